@@ -1,0 +1,8 @@
+/* Finds deadlocks and other hangs among the waits that outlasted a trace, in the live target. */
+#pragma once
+
+#include "model/report.h"
+#include "symbols/symbols.h"
+
+/* Adds to Report.hangs, and blames the owner of a lock that was held throughout. */
+void hangs_find(Report *report, const Recording *recording, Target *target, Symbols *symbols);

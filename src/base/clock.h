@@ -1,0 +1,16 @@
+/* The clock that all live timestamps use: CLOCK_MONOTONIC, as in BPF. */
+#pragma once
+
+#include <glib.h>
+#include <time.h>
+
+#define NS_PER_US G_GINT64_CONSTANT(1000)
+#define NS_PER_MS G_GINT64_CONSTANT(1000000)
+#define NS_PER_S G_GINT64_CONSTANT(1000000000)
+
+static inline gint64 clock_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}

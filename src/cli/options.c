@@ -1,0 +1,154 @@
+#include "cli/options.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#define MAX_SECONDS 1e7
+
+void options_clear_target(TargetOptions *options)
+{
+    g_free(options->pid);
+    g_free(options->match);
+    g_free(options->user);
+    g_strfreev(options->command);
+    g_strfreev(options->symbols.debug_dirs);
+}
+
+static void add_target_entries(GOptionContext *context, TargetOptions *target)
+{
+    const GOptionEntry entries[] = {
+        {"pid", 'p', 0, G_OPTION_ARG_FILENAME, &target->pid, "The process to look at", "PID"},
+        {"match", 0, 0, G_OPTION_ARG_FILENAME, &target->match,
+         "The process whose command line holds TEXT", "TEXT"},
+        {"user", 0, 0, G_OPTION_ARG_FILENAME, &target->user, "Run COMMAND as this user", "NAME"},
+        {"children", 0, 0, G_OPTION_ARG_NONE, &target->children,
+         "Include the target's child processes", NULL},
+        {"debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &target->symbols.debug_dirs,
+         "Also look for debug files here", "DIR"},
+        {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &target->symbols.debuginfod,
+         "Fetch debug files from DEBUGINFOD_URLS", NULL},
+        {NULL},
+    };
+    g_option_context_add_main_entries(context, entries, NULL);
+}
+
+/* Moves what follows "--" into the target's command, and returns the arguments before it. */
+static char **split_command(int argc, char **argv, TargetOptions *target)
+{
+    g_autoptr(GStrvBuilder) before = g_strv_builder_new();
+    for (int i = 0; i < argc; i++) {
+        if (target && g_str_equal(argv[i], "--")) {
+            target->command = g_strdupv(argv + i + 1);
+            break;
+        }
+        g_strv_builder_add(before, argv[i]);
+    }
+    return g_strv_builder_end(before);
+}
+
+static gboolean check_target(const TargetOptions *target, GError **error)
+{
+    if (target->command && !target->command[0])
+        return error_set(error, ERROR_USAGE, "no command follows '--'");
+    if (!!target->pid + !!target->match + !!target->command > 1)
+        return error_set(error, ERROR_USAGE, "give only one of -p, --match and -- COMMAND");
+    if (target->user && !target->command)
+        return error_set(error, ERROR_USAGE, "--user goes with -- COMMAND");
+    for (char **dir = target->symbols.debug_dirs; dir && *dir; dir++)
+        if (!g_file_test(*dir, G_FILE_TEST_IS_DIR))
+            return error_set(error, ERROR_USAGE, "--debug-dir: '%s' is not a directory", *dir);
+    return TRUE;
+}
+
+gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new(usage->arguments);
+    g_autofree char *examples = g_strconcat("Examples:\n", usage->examples, NULL);
+    g_option_context_set_summary(context, usage->summary);
+    g_option_context_set_description(context, examples);
+    if (usage->target)
+        add_target_entries(context, usage->target);
+    if (usage->entries)
+        g_option_context_add_main_entries(context, usage->entries, NULL);
+    g_auto(GStrv) operands = NULL;
+    const GOptionEntry rest[] = {
+        {G_OPTION_REMAINING, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME_ARRAY, &operands, NULL,
+         NULL},
+        {NULL},
+    };
+    g_option_context_add_main_entries(context, rest, NULL);
+
+    g_auto(GStrv) args = split_command(argc, argv, usage->target);
+    g_autoptr(GError) failure = NULL;
+    if (!g_option_context_parse_strv(context, &args, &failure))
+        return error_set(error, ERROR_USAGE, "%s", failure->message);
+    if (operands && !usage->operands)
+        return error_set(error, ERROR_USAGE, "unexpected argument '%s'%s", operands[0],
+                         usage->target ? "; a pid goes after -p, and a command after --" : "");
+    if (usage->operands)
+        *usage->operands = operands ? g_steal_pointer(&operands) : g_new0(char *, 1);
+    return !usage->target || check_target(usage->target, error);
+}
+
+gboolean options_seconds(const char *flag, const char *text, gint64 *value_ns, GError **error)
+{
+    if (!text)
+        return TRUE;
+    char *end;
+    double seconds = g_ascii_strtod(text, &end);
+    if (*end || !(seconds >= 0.001 && seconds <= MAX_SECONDS))
+        return error_set(error, ERROR_USAGE,
+                         "%s takes seconds from 0.001 to %.0f, such as 2.5, not '%s'", flag,
+                         MAX_SECONDS, text);
+    *value_ns = (gint64)(seconds * NS_PER_S);
+    return TRUE;
+}
+
+gboolean options_number(const char *flag, const char *text, int min, int max, int *value,
+                        GError **error)
+{
+    gint64 number;
+    if (!text)
+        return TRUE;
+    if (!g_ascii_string_to_signed(text, 10, min, max, &number, NULL))
+        return error_set(error, ERROR_USAGE, "%s takes a whole number from %d to %d, not '%s'",
+                         flag, min, max, text);
+    *value = (int)number;
+    return TRUE;
+}
+
+gboolean options_choice(const char *flag, const char *text, const char *const *choices, int *index,
+                        GError **error)
+{
+    if (!text)
+        return TRUE;
+    for (int i = 0; choices[i]; i++)
+        if (g_str_equal(text, choices[i])) {
+            *index = i;
+            return TRUE;
+        }
+    g_autofree char *list = g_strjoinv(", ", (char **)choices);
+    return error_set(error, ERROR_USAGE, "%s takes one of %s, not '%s'", flag, list, text);
+}
+
+gboolean options_name_target(const TargetOptions *options)
+{
+    return options->pid || options->match || options->command;
+}
+
+Target *options_open_target(const TargetOptions *options, gboolean report_to_stdout, GError **error)
+{
+    Target *target = NULL;
+    int pid = 0;
+    if (options->command)
+        target = target_launch(options->command, options->user, report_to_stdout, error);
+    else if (options->match)
+        target = target_match(options->match, error);
+    else if (!options->pid)
+        error_set(error, ERROR_USAGE, "no target: give -p PID, --match TEXT or -- COMMAND");
+    else if (options_number("-p", options->pid, 1, G_MAXINT, &pid, error))
+        target = target_open(pid, error);
+    if (target && options->children)
+        target_follow_children(target);
+    return target;
+}

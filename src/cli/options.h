@@ -1,0 +1,42 @@
+/* The command-line options that subcommands share. */
+#pragma once
+
+#include "report/format.h"
+#include "symbols/symbols.h"
+
+/* TARGET, and how to find its symbols. Start from {0}. */
+typedef struct {
+    char *pid, *match, *user;
+    char **command; /* what follows "--" */
+    gboolean children;
+    SymbolsOptions symbols;
+} TargetOptions;
+
+void options_clear_target(TargetOptions *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TargetOptions, options_clear_target)
+
+typedef struct {
+    const char *arguments; /* for the usage line: "TARGET [-d SECONDS]" */
+    const char *summary;
+    const char *examples;        /* lines, each indented by two spaces */
+    const GOptionEntry *entries; /* take text as G_OPTION_ARG_FILENAME, which converts nothing */
+    TargetOptions *target;       /* NULL for a subcommand that takes none */
+    char ***operands;            /* where the other arguments go; NULL if there may be none */
+} Usage;
+
+/* --help prints and exits here. Every failure is a usage error. */
+gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error);
+
+/* Each leaves the value alone when `text` is NULL. `flag` is for the message. */
+gboolean options_seconds(const char *flag, const char *text, gint64 *value_ns, GError **error);
+gboolean options_number(const char *flag, const char *text, int min, int max, int *value,
+                        GError **error);
+/* Gives the index in `choices`, which ends with NULL. */
+gboolean options_choice(const char *flag, const char *text, const char *const *choices, int *index,
+                        GError **error);
+
+gboolean options_name_target(const TargetOptions *options);
+
+/* Opens or launches the target. A launched one waits for target_release. */
+Target *options_open_target(const TargetOptions *options, gboolean report_to_stdout,
+                            GError **error);

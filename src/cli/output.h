@@ -1,0 +1,22 @@
+/* Where results, progress and warnings go. A NULL path, or "-", is stdout. */
+#pragma once
+
+#include "base/progress.h"
+#include "report/format.h"
+
+gboolean output_is_stdout(const char *path);
+
+/* Finds an unwritable path before the work is done. */
+gboolean output_check(const char *path, GError **error);
+
+/* A file is replaced atomically. */
+gboolean output_write(const char *path, const GString *contents, GError **error);
+
+/* Sets colour and width for where the output goes. */
+void output_fit(const char *path, RenderOptions *options);
+
+/* Shows a passing line on stderr; NULL when that is no terminal. An empty line clears it. */
+ProgressFunc output_progress(void);
+
+/* Prints "whylock: " and the text, made safe, on stderr. */
+void output_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -1,0 +1,12 @@
+/* Tells the application's own frames from those of libc, language runtimes and lock wrappers. It
+ * goes by names and paths alone, so it works on saved reports and on other tools' stacks. */
+#pragma once
+
+#include "model/stack.h"
+
+/* The index of the innermost frame that is the application's own, or -1. */
+int callsite_index(const Stack *stack);
+
+/* The index of the thread's entry function, looking through start_thread, std::thread and similar
+ * trampolines, or -1 when the stack is empty or was cut before it. */
+int callsite_entry_index(const Stack *stack);

@@ -1,0 +1,38 @@
+/* What a futex is called in a trace, and what a futex syscall means. */
+#pragma once
+
+#include <glib.h>
+
+/* A word in memory that several processes share goes by the first pid and address seen for it. */
+typedef struct {
+    guint64 address;
+    int pid;
+} FutexKey;
+
+guint futex_key_hash(gconstpointer key);
+gboolean futex_key_equal(gconstpointer a, gconstpointer b);
+
+/* Syscalls that are newer than Debian 12's headers, or than older ones. */
+enum {
+    FUTEX_NR_WAITV = 449,
+    FUTEX_NR_WAKE = 454,
+    FUTEX_NR_WAIT = 455,
+};
+
+/* Stands in the place of `op & 127` for futex_waitv and futex_wait, which have no command. */
+#define FUTEX_COMMAND_WAITV 31
+
+/* How a thread went to sleep: evidence for the kind of lock. */
+typedef struct {
+    gboolean known;
+    guint8 command; /* op & 127 */
+    guint8 shared;  /* FUTEX_PRIVATE_FLAG was not given */
+    guint8 timed;
+    guint32 value; /* that the word was expected to hold */
+} FutexCall;
+
+gboolean futex_command_waits(guint command);
+gboolean futex_command_wakes(guint command);
+
+/* From the arguments of futex(2). */
+FutexCall futex_call_of(guint op, guint32 value, gboolean timed);

@@ -1,0 +1,103 @@
+#include "model/lock.h"
+
+static const char *const kind_names[KIND_COUNT] = {
+    [KIND_UNKNOWN] = "unknown", [KIND_MUTEX] = "mutex",         [KIND_RWLOCK] = "rwlock",
+    [KIND_MALLOC] = "malloc",   [KIND_LIBC] = "libc",           [KIND_ANNOTATED] = "annotated",
+    [KIND_CONDVAR] = "condvar", [KIND_SEMAPHORE] = "semaphore", [KIND_JOIN] = "join",
+    [KIND_BARRIER] = "barrier",
+};
+
+static void free_site(gpointer data)
+{
+    Site *site = data;
+    stack_unref(site->stack);
+    g_array_unref(site->threads);
+    g_free(site);
+}
+
+static void clear_long_wait(gpointer data)
+{
+    LongWait *wait = data;
+    stack_unref(wait->stack);
+    stack_unref(wait->holder_stack);
+}
+
+static void clear_watched(gpointer watched)
+{
+    stack_unref(((Watched *)watched)->stack);
+}
+
+Lock *lock_new(void)
+{
+    Lock *lock = g_new0(Lock, 1);
+    lock->members = 1;
+    lock->waits = lock->max_wait_ns = lock->p50_ns = lock->p99_ns = UNKNOWN;
+    lock->timeouts = lock->retries = lock->releases = UNKNOWN;
+    lock->handoff_ns = lock->unattributed_ns = UNKNOWN;
+    lock->timeline_ns = g_array_new(FALSE, TRUE, sizeof(gint64));
+    lock->waiters = g_ptr_array_new_with_free_func(free_site);
+    lock->holders = g_ptr_array_new_with_free_func(free_site);
+    lock->holder_time = g_array_new(FALSE, TRUE, sizeof(HolderTime));
+    lock->longest = g_array_new(FALSE, TRUE, sizeof(LongWait));
+    g_array_set_clear_func(lock->longest, clear_long_wait);
+    lock->watched = g_array_new(FALSE, TRUE, sizeof(Watched));
+    g_array_set_clear_func(lock->watched, clear_watched);
+    return lock;
+}
+
+void lock_free(Lock *lock)
+{
+    if (!lock)
+        return;
+    g_array_unref(lock->timeline_ns);
+    g_ptr_array_unref(lock->waiters);
+    g_ptr_array_unref(lock->holders);
+    g_array_unref(lock->holder_time);
+    g_array_unref(lock->longest);
+    g_array_unref(lock->watched);
+    g_free(lock);
+}
+
+Site *lock_add_site(GPtrArray *sites, Stack *stack)
+{
+    Site *site = g_new0(Site, 1);
+    site->stack = stack_ref(stack);
+    site->threads = g_array_new(FALSE, TRUE, sizeof(ThreadShare));
+    g_ptr_array_add(sites, site);
+    return site;
+}
+
+static int compare_by_hits(gconstpointer left, gconstpointer right)
+{
+    const Watched *a = left, *b = right;
+    return (a->hits < b->hits) - (a->hits > b->hits);
+}
+
+void lock_add_hits(Lock *lock, int tid, Stack *stack, gint64 hits)
+{
+    guint i = 0;
+    for (; i < lock->watched->len; i++) {
+        const Watched *known = &g_array_index(lock->watched, Watched, i);
+        if (known->tid == tid && stack_equal(known->stack, stack))
+            break;
+    }
+    if (i == lock->watched->len) {
+        Watched added = {.tid = tid, .stack = stack_ref(stack)};
+        g_array_append_val(lock->watched, added);
+    }
+    g_array_index(lock->watched, Watched, i).hits += hits;
+    g_array_sort(lock->watched, compare_by_hits);
+}
+
+const char *lock_kind_name(LockKind kind)
+{
+    return kind_names[kind];
+}
+
+LockKind lock_kind_named(const char *name)
+{
+    for (LockKind kind = 0; kind < KIND_COUNT; kind++)
+        if (g_strcmp0(name, kind_names[kind]) == 0)
+            return kind;
+    return KIND_UNKNOWN;
+}

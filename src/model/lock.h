@@ -1,0 +1,101 @@
+/* One row of a report: a lock, an idle wait, or a group of locks, with all that is known of it.
+ * Figures may be UNKNOWN. Lists are never NULL, and are sorted by weight. */
+#pragma once
+
+#include "model/recording.h"
+#include "model/stack.h"
+
+typedef enum {
+    KIND_UNKNOWN,
+    KIND_MUTEX,
+    KIND_RWLOCK,
+    KIND_MALLOC,
+    KIND_LIBC,
+    KIND_ANNOTATED,
+    KIND_CONDVAR,
+    KIND_SEMAPHORE,
+    KIND_JOIN,
+    KIND_BARRIER,
+    KIND_COUNT,
+} LockKind;
+
+typedef struct {
+    int tid;
+    gint64 weight_ns, samples;
+} ThreadShare;
+
+/* One stack among a lock's waiters (weighed by wait) or holders (by blame). */
+typedef struct {
+    Stack *stack;
+    gint64 weight_ns;
+    GArray *threads;   /* ThreadShare */
+    gboolean borrowed; /* the lock had no sample: this is from others like it */
+} Site;
+
+/* The watchpoint hits of one thread and stack. */
+typedef struct {
+    int tid;
+    gint64 hits;
+    Stack *stack;
+} Watched;
+
+/* A part of the holders' time while others waited. */
+typedef struct {
+    HolderState state;
+    const char *syscall; /* HOLDER_ASLEEP; NULL outside any */
+    guint64 futex;       /* HOLDER_ON_FUTEX: the address of that row, or 0 */
+    double share;        /* of 1 */
+} HolderTime;
+
+/* One of the longest waits. Times count from the start of the trace. */
+typedef struct {
+    int tid;
+    gint64 start_ns, wait_ns;
+    Stack *stack;
+    int holder_tid; /* of the hold that covered most of it; 0 if none was sampled */
+    gint64 hold_start_ns, hold_ns;
+    Stack *holder_stack; /* or NULL */
+} LongWait;
+
+typedef struct {
+    guint64 address; /* where the lock begins; 0 for a group, or a row made of per-thread words */
+    guint64 word;    /* the futex word to watch; 0 where there is none */
+    int pid;
+    LockKind kind;
+    const char *name;
+    gboolean name_guessed; /* as in "lock in FUNCTION" */
+    const char *type;      /* from DWARF */
+    const char *declared;  /* "shop.c:12" */
+    const char *runtime;   /* whose lock it is: "glibc", "rust", "innodb"... */
+    gint64 members;        /* the locks that a group sums; otherwise 1 */
+
+    gint64 waits, wait_ns, max_wait_ns, p50_ns, p99_ns;
+    gint64 timeouts, retries, releases;
+    /* With the holders' weights, these two add up to wait_ns. */
+    gint64 handoff_ns, unattributed_ns;
+    Histogram histogram;
+    GArray *timeline_ns; /* gint64: estimated waiting in each Report.slot_ns */
+
+    GPtrArray *waiters, *holders; /* Site; for an idle wait the holders are its wakers */
+    GArray *holder_time;          /* HolderTime */
+    GArray *longest;              /* LongWait */
+    const char *cause;            /* a keyword for scripts, or NULL where the evidence is weak */
+    const char *verdict;          /* the same as a sentence, with the remedy */
+
+    GArray *watched;        /* Watched */
+    const char *watch_note; /* why there are no hits, or fewer than asked for */
+} Lock;
+
+/* All figures but wait_ns start UNKNOWN. */
+Lock *lock_new(void);
+void lock_free(Lock *lock);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lock, lock_free)
+
+/* Appends an empty site to waiters or holders, with its own reference to the stack. */
+Site *lock_add_site(GPtrArray *sites, Stack *stack);
+
+/* Counts hits, merging equal stacks of one thread and keeping the list sorted. */
+void lock_add_hits(Lock *lock, int tid, Stack *stack, gint64 hits);
+
+const char *lock_kind_name(LockKind kind);
+LockKind lock_kind_named(const char *name); /* KIND_UNKNOWN if it is none */

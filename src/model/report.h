@@ -1,0 +1,85 @@
+/* The result of an investigation. Every format is a function of this, and JSON holds all of it. */
+#pragma once
+
+#include "model/lock.h"
+
+#define REPORT_MAX_LOCKS 1000
+
+/* A row of the table by entry function, thread and function. */
+typedef struct {
+    const char *entry, *thread, *function;
+    int tid;
+    gint64 count;
+    gint64 wait_ns; /* that thread's wait for locks in that function, or UNKNOWN */
+} SampleRow;
+
+typedef enum {
+    HANG_CYCLE,      /* each thread waits for the next one's lock */
+    HANG_SELF,       /* a thread waits for a lock that it holds */
+    HANG_DEAD_OWNER, /* the owner exited with the lock held */
+    HANG_LONG_HOLD,  /* held for the whole trace by a live thread */
+} HangKind;
+
+typedef struct {
+    int tid;
+    guint64 waits_for, holds; /* addresses of locks, or 0 */
+    Stack *stack;             /* empty for a thread that has exited */
+} HangThread;
+
+typedef struct {
+    HangKind kind;
+    const char *summary; /* one sentence */
+    GArray *threads;     /* HangThread; a cycle's are in order */
+} Hang;
+
+typedef struct {
+    int pid;
+    const char *command;
+    gint64 thread_count;
+    gint64 exit_status; /* of a launched command, 128 + N for signal N; otherwise UNKNOWN */
+    gboolean exited;    /* before the trace's end */
+
+    const char *tracer;
+    gint64 started_unix_ns, duration_ns, slot_ns;
+    gboolean totals_estimated, shares_estimated;
+
+    const char *watcher; /* "gdb" or "perf"; NULL if nothing was watched */
+    gint64 longest_pause_ns;
+
+    GPtrArray *locks, *groups, *idle; /* Lock */
+    struct {
+        gint64 locks, waits, wait_ns;
+    } other; /* with `locks`, it makes the total */
+    gint64 idle_threads;
+
+    GArray *samples;           /* SampleRow */
+    gboolean samples_are_hits; /* rather than the tracer's stack samples */
+    GPtrArray *hangs;          /* Hang */
+
+    /* All threads' time, summed. Each is UNKNOWN where it was not measured. */
+    struct {
+        gint64 running_ns, runnable_ns, asleep_ns; /* asleep includes waiting for locks */
+    } time;
+
+    GHashTable *threads; /* tid -> interned name */
+    GPtrArray *hints;    /* interned sentences for the first screen: what to look at next */
+    GPtrArray *notes;    /* interned sentences: what the report lacks, and why */
+    Quality quality;
+} Report;
+
+/* Figures that may be unknown start UNKNOWN. */
+Report *report_new(void);
+void report_free(Report *report);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
+
+Hang *report_add_hang(Report *report, HangKind kind);
+
+/* Adds a sentence to `hints` or `notes`, unless it is there already. */
+void report_say(GPtrArray *sentences, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The waiting for all locks, `other` included. */
+gint64 report_wait_ns(const Report *report);
+
+/* Each gives NULL where there is none. */
+const char *report_thread_name(const Report *report, int tid);
+Lock *report_lock_at(const Report *report, guint64 address); /* by address or word; idle too */

@@ -1,0 +1,41 @@
+/* A named call stack, innermost frame first. Strings are interned, and NULL where unknown. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct {
+    const char *function; /* demangled and shortened */
+    const char *file;
+    int line;           /* 0 where unknown */
+    const char *module; /* path as the target sees it */
+    guint64 offset;     /* in the module, or the address where there is no module; 0 if unknown */
+    gboolean inlined;   /* into the next frame */
+    gboolean tail_call; /* was not on the stack: put back from its caller's call instruction */
+    const char *args;   /* only with --args */
+    const char *source; /* the text of the line, where the file was at hand */
+} Frame;
+
+/* Reference counted. Not changed once it is shared. */
+typedef struct {
+    Frame *frames;
+    guint depth_frames;
+    gboolean cut; /* outer frames are missing */
+} Stack;
+
+Stack *stack_new(void);
+Stack *stack_ref(Stack *stack);
+void stack_unref(Stack *stack); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stack, stack_unref)
+
+/* Adds the next outer frame. */
+void stack_append(Stack *stack, const Frame *frame);
+
+/* A new stack of up to `count` frames from `first` on, marked cut if it drops outer frames. */
+Stack *stack_slice(const Stack *stack, guint first, guint count);
+
+/* For hash tables. Frames are equal when they read the same: offsets count only without a name. */
+guint stack_hash(gconstpointer stack);
+gboolean stack_equal(gconstpointer a, gconstpointer b);
+
+/* The function, or `libfoo.so+0x1a2b` where there is no symbol. Interned. */
+const char *stack_frame_label(const Frame *frame);

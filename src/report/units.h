@@ -1,0 +1,16 @@
+/* Figures and untrusted text as a terminal shows them. A negative (unknown) figure gives "-". */
+#pragma once
+
+#include <glib.h>
+
+/* Returned by value, so that `units_time(ns).text` can be an argument. */
+typedef struct {
+    char text[32];
+} Figure;
+
+Figure units_time(gint64 ns);                  /* "19.8 ms" */
+Figure units_count(gint64 count);              /* "412", "1.25 M" */
+Figure units_share(double part, double whole); /* "99%", "<1%" */
+
+/* Appends text with control characters, bidirectional overrides and invalid UTF-8 made visible. */
+void units_append_safe(GString *out, const char *text);

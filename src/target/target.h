@@ -1,0 +1,59 @@
+/* The process under investigation, held by a pidfd so that a reused pid is never mistaken for it.
+ * Every pid and tid in whylock is as whylock's own PID namespace numbers it. */
+#pragma once
+
+#include "model/futex.h"
+
+typedef struct Target Target;
+
+/* Errors name the cause: no such pid, a thread id, a 32-bit process, whylock itself. */
+Target *target_open(int pid, GError **error);
+
+/* The one process whose command line holds the text, leaving out whylock and its ancestors. */
+Target *target_match(const char *text, GError **error);
+
+/* Forks a child that waits before exec, so that a tracer can be ready for its first instruction.
+ * `user` may be NULL. */
+Target *target_launch(char **argv, const char *user, gboolean stdout_to_stderr, GError **error);
+
+/* Ends a launched command that still runs. An attached process is left alone. */
+void target_free(Target *target);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Target, target_free)
+
+/* Lets a launched command go, and returns once it has exec'd. Does nothing for an attached one. */
+gboolean target_release(Target *target, GError **error);
+
+/* Sends a launched command SIGTERM if it still runs, reaps it, and returns its exit status, 128 + N
+ * for signal N. Returns -1, and does nothing, for an attached process. */
+int target_finish(Target *target);
+
+int target_pid(const Target *target);
+int target_pidfd(const Target *target); /* readable once the process has exited */
+gboolean target_launched(const Target *target);
+gboolean target_exited(const Target *target);
+
+/* The interned name of the program, which stays known after it exits. */
+const char *target_command(Target *target);
+
+/* --children: the target's descendants count as part of it. */
+void target_follow_children(Target *target);
+gboolean target_follows_children(const Target *target);
+
+/* The live pids (int) that make up the target, its own first. The caller frees the array. */
+GArray *target_processes(Target *target);
+
+typedef struct {
+    int pid, tid;
+} ThreadId;
+
+/* The live threads (ThreadId) of those processes. The caller frees the array. */
+GArray *target_threads(Target *target);
+
+/* Reads memory of one of those processes without stopping it. All or nothing. */
+gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes);
+
+/* With --children, the one key for a word in shared memory, wherever each process maps it. */
+FutexKey target_futex_key(Target *target, int pid, guint64 address);
+
+/* Turns a tid that the process stored in its own PID namespace into ours. 0 if no thread has it. */
+int target_outer_tid(Target *target, int pid, int inner_tid);

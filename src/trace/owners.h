@@ -1,0 +1,14 @@
+/* Samples what the owners of the top locks are doing, from the locks' owner fields and /proc, for
+ * tracers that can't see it themselves. */
+#pragma once
+
+#include "model/recording.h"
+#include "target/target.h"
+
+typedef struct Owners Owners;
+
+Owners *owners_new(Target *target, Recording *recording);
+void owners_free(Owners *owners);
+
+/* Adds Activity to the tallies. To be called every few milliseconds. */
+void owners_sample(Owners *owners);

@@ -1,0 +1,117 @@
+"""Builds test targets, starts them, and runs whylock as a user would."""
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import pathlib
+import pwd
+import shutil
+import subprocess
+import tempfile
+import time
+
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+TARGETS = ROOT / "tests" / "targets"
+DATA = ROOT / "tests" / "data"
+WHYLOCK = os.environ.get("WHYLOCK", str(ROOT / "build" / "whylock"))
+PATIENCE_S = 120
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="BPF, perf and namespaces need root")
+
+
+@functools.lru_cache(maxsize=None)
+def _scratch():
+    directory = tempfile.TemporaryDirectory(prefix="whylock-test-")
+    os.chmod(directory.name, 0o755)
+    return directory
+
+
+def scratch():
+    """A directory that lasts for the test run, and that every user can read."""
+    return pathlib.Path(_scratch().name)
+
+
+@functools.lru_cache(maxsize=None)
+def build(source, *flags, compiler=None):
+    """Compiles tests/targets/SOURCE, with -O2 -g unless the flags say otherwise."""
+    path = TARGETS / source
+    compiler = compiler or ("g++" if path.suffix == ".cc" else "gcc")
+    variant = hashlib.sha1(repr((source, compiler, flags)).encode()).hexdigest()[:8]
+    program = scratch() / variant / path.stem
+    program.parent.mkdir(exist_ok=True)
+    subprocess.run([compiler, "-O2", "-g", "-pthread", f"-I{ROOT / 'include'}", path, *flags,
+                    "-o", program], check=True)
+    return program
+
+
+def wait_for(condition, what="the condition"):
+    """Polls until condition() is true, and returns its value."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def unprivileged():
+    """Arguments for subprocess that run a program without root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": [], "cwd": "/"}
+
+
+@functools.lru_cache(maxsize=None)
+def _public_whylock():
+    return shutil.copy(WHYLOCK, scratch() / "whylock")
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    """Starts a target, waits for its "ready", and kills it on the way out."""
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE, text=True,
+                          **options) as process:
+        try:
+            assert process.stdout.readline().strip() == "ready"
+            yield process
+        finally:
+            process.kill()
+
+
+def truth(process):
+    """Ends a running target, and returns the JSON that it prints last."""
+    process.terminate()
+    output = process.communicate(timeout=PATIENCE_S)[0]
+    assert process.returncode == 0
+    return json.loads(output.splitlines()[-1])
+
+
+def whylock(*args, status=0, privileged=True, **options):
+    """Runs whylock and checks its exit status."""
+    program = WHYLOCK if privileged else _public_whylock()
+    options = {"errors": "replace", "timeout": PATIENCE_S, **options,
+               **({} if privileged else unprivileged())}
+    result = subprocess.run([program, *map(str, args)], capture_output=True, **options)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def report(*args, **options):
+    """Runs the main job and returns its JSON report."""
+    return json.loads(whylock("--format", "json", *args, **options).stdout)
+
+
+def launched(seconds, *args, **options):
+    """Traces `-- COMMAND` until it ends by itself. Returns the report and the target's truth."""
+    result = whylock("--format", "json", *args,
+                     env={**os.environ, "TRUTH_SECONDS": str(seconds)}, **options)
+    lines = [line for line in result.stderr.splitlines() if line.startswith("{")]
+    return json.loads(result.stdout), json.loads(lines[-1])
+
+
+def functions(entry):
+    """The function names in the stack of a waiter, holder or hit."""
+    return [frame["function"] for frame in entry["stack"]]
