@@ -14,3 +14,9 @@ Figure units_share(double part, double whole); /* "99%", "<1%" */
 
 /* Appends text with control characters, bidirectional overrides and invalid UTF-8 made visible. */
 void units_append_safe(GString *out, const char *text);
+
+/* The same as a new string. */
+char *units_safe(const char *text);
+
+/* The columns that safe text takes on a terminal. */
+guint units_columns(const char *text);
