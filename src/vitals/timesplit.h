@@ -15,3 +15,6 @@ void timesplit_end(TimeSplit *split);
 
 /* Sets Report.time and, when locks explain little, hints at the subcommand to run next. */
 void timesplit_explain(const TimeSplit *split, Report *report);
+
+/* The hint alone, from Report.time. `pid` goes into the suggested command, unless it is 0. */
+void timesplit_hint(Report *report, int pid);
