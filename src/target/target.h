@@ -57,3 +57,7 @@ FutexKey target_futex_key(Target *target, int pid, guint64 address);
 
 /* Turns a tid that the process stored in its own PID namespace into ours. 0 if no thread has it. */
 int target_outer_tid(Target *target, int pid, int inner_tid);
+
+/* The same, with the thread's process, which under --children may be another than `pid`. In a PID
+ * namespace, a thread that began within the last moments may not be found yet. */
+ThreadId target_find_thread(Target *target, int pid, int inner_tid);

@@ -34,3 +34,26 @@ gboolean task_read_syscall(int pid, int tid, TaskSyscall *call);
 /* Whether that syscall is a futex wait of any kind, restarted ones included, and on which word. */
 gboolean task_futex_wait(int pid, int tid, const TaskSyscall *call, guint64 *address,
                          FutexCall *futex);
+
+/* The halves of task_read_stat and task_read_syscall, for callers that keep the files open. */
+gboolean task_parse_stat(const char *text, TaskStat *stat);
+gboolean task_parse_syscall(const char *text, TaskSyscall *call);
+
+/* Opens /proc/PID/task/TID/NAME for reading; -1 and errno on failure. */
+int task_open(int pid, int tid, const char *name);
+
+/* Whether the thread exists and has not exited. */
+gboolean task_alive(int pid, int tid);
+
+/* The tids (int) that /proc lists for a process, an exited main thread included. */
+GArray *task_list(int pid);
+
+/* A thread through which the process's memory and files can be reached: its main thread, unless
+ * that has exited while others go on. 0 if the process is gone. */
+int task_live_tid(int pid);
+
+/* The tid as the thread itself knows it, in its own PID namespace. 0 if it is gone. */
+int task_inner_tid(int pid, int tid);
+
+/* Reads memory through a live thread. Returns how many bytes came before the first hole. */
+gsize task_read_memory(int tid, guint64 address, void *into, gsize bytes);

@@ -1,0 +1,314 @@
+#include "target/target.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/intern.h"
+#include "target/family.h"
+#include "target/launch.h"
+#include "target/task.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define TID_SEARCH_GAP_NS (50 * NS_PER_MS)
+
+struct Target {
+    int pid, pidfd;
+    const char *command;
+    Launch *launch; /* NULL for an attached process */
+    Family *family; /* NULL without --children */
+
+    GHashTable *nested;     /* pid -> 1 + whether it is in a PID namespace below ours */
+    GHashTable *outer_tids; /* inner tid -> ThreadId, as of the last search */
+    int searched_pid;       /* in whose namespace those inner tids are */
+    gint64 next_search_ns;
+};
+
+static gboolean is_32_bit(const char *program)
+{
+    unsigned char ident[EI_NIDENT];
+    int fd = open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return FALSE;
+    gboolean whole = read(fd, ident, sizeof ident) == sizeof ident;
+    close(fd);
+    return whole && memcmp(ident, ELFMAG, SELFMAG) == 0 && ident[EI_CLASS] == ELFCLASS32;
+}
+
+static gboolean check_proc(GError **error)
+{
+    g_autofree char *self = g_file_read_link("/proc/self", NULL);
+    if (self && g_ascii_strtoll(self, NULL, 10) == getpid())
+        return TRUE;
+    return error_set(error, ERROR_UNSUPPORTED,
+                     "/proc is missing or shows another PID namespace; mount this one's there "
+                     "(unshare --mount-proc, or nsenter --mount)");
+}
+
+static gboolean check_process(int pid, GError **error)
+{
+    gint64 process = task_read_status(pid, pid, "Tgid");
+    if (process < 0)
+        return error_set(error, ERROR_GONE, "no such process: pid %d", pid);
+    if (process != pid)
+        return error_set(error, ERROR_FAILED, "%d is a thread of process %ld; use -p %ld", pid,
+                         process, process);
+    if (pid == getpid())
+        return error_set(error, ERROR_FAILED, "pid %d is whylock itself", pid);
+    int tid = task_live_tid(pid);
+    if (!tid)
+        return error_set(error, ERROR_GONE, "pid %d has exited", pid);
+    if (task_read_status(pid, tid, "VmSize") < 0)
+        return error_set(error, ERROR_FAILED, "pid %d is a kernel thread, or is exiting", pid);
+    g_autofree char *program = g_strdup_printf("/proc/%d/exe", tid);
+    if (is_32_bit(program))
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "pid %d is a 32-bit process; whylock supports x86-64 only", pid);
+    return TRUE;
+}
+
+static Target *hold(int pid, Launch *launch, GError **error)
+{
+    g_autoptr(Target) target = g_new0(Target, 1);
+    target->pid = pid;
+    target->launch = launch;
+    target->nested = g_hash_table_new(NULL, NULL);
+    target->outer_tids = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    int failure = errno;
+    if (!launch && !check_process(pid, error))
+        return NULL;
+    if (target->pidfd < 0) {
+        error_set(error, error_code_of_errno(failure), "cannot open pid %d: %s%s", pid,
+                  g_strerror(failure), failure == ENOSYS ? "; pidfd_open needs Linux 5.3" : "");
+        return NULL;
+    }
+    return g_steal_pointer(&target);
+}
+
+Target *target_open(int pid, GError **error)
+{
+    Target *target = check_proc(error) ? hold(pid, NULL, error) : NULL;
+    if (target)
+        target_command(target);
+    return target;
+}
+
+Target *target_launch(char **argv, const char *user, gboolean stdout_to_stderr, GError **error)
+{
+    g_autofree char *program = g_find_program_in_path(argv[0]);
+    if (program && is_32_bit(program)) {
+        error_set(error, ERROR_UNSUPPORTED,
+                  "'%s' is a 32-bit program; whylock supports x86-64 only", argv[0]);
+        return NULL;
+    }
+    Launch *launch = check_proc(error) ? launch_new(argv, user, stdout_to_stderr, error) : NULL;
+    Target *target = launch ? hold(launch_pid(launch), launch, error) : NULL;
+    g_autofree char *name = g_path_get_basename(argv[0]);
+    if (target)
+        target->command = intern_text(name);
+    return target;
+}
+
+void target_free(Target *target)
+{
+    if (!target)
+        return;
+    target_finish(target);
+    launch_free(target->launch);
+    family_free(target->family);
+    g_hash_table_unref(target->nested);
+    g_hash_table_unref(target->outer_tids);
+    if (target->pidfd >= 0)
+        close(target->pidfd);
+    g_free(target);
+}
+
+gboolean target_release(Target *target, GError **error)
+{
+    return !target->launch || launch_release(target->launch, error);
+}
+
+int target_finish(Target *target)
+{
+    return target->launch ? launch_finish(target->launch, target->pidfd) : -1;
+}
+
+int target_pid(const Target *target)
+{
+    return target->pid;
+}
+
+int target_pidfd(const Target *target)
+{
+    return target->pidfd;
+}
+
+gboolean target_launched(const Target *target)
+{
+    return target->launch != NULL;
+}
+
+gboolean target_exited(const Target *target)
+{
+    struct pollfd exited = {.fd = target->pidfd, .events = POLLIN};
+    return TEMP_FAILURE_RETRY(poll(&exited, 1, 0)) > 0;
+}
+
+/* The file's name is better than the main thread's, which is cut short and often changed. */
+static const char *read_command(int pid)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", task_live_tid(pid));
+    g_autofree char *path = g_file_read_link(link, NULL);
+    if (!path)
+        return NULL;
+    if (g_str_has_suffix(path, " (deleted)"))
+        *strrchr(path, ' ') = '\0';
+    g_autofree char *name = g_path_get_basename(path);
+    return intern_text(name);
+}
+
+const char *target_command(Target *target)
+{
+    gboolean runs = !target_exited(target) && (!target->launch || launch_released(target->launch));
+    const char *command = runs ? read_command(target->pid) : NULL;
+    TaskStat stat;
+    if (command)
+        target->command = command;
+    else if (!target->command)
+        target->command =
+            intern_text(task_read_stat(target->pid, target->pid, &stat) ? stat.name : "?");
+    return target->command;
+}
+
+void target_follow_children(Target *target)
+{
+    if (!target->family)
+        target->family = family_new(target->pid);
+}
+
+gboolean target_follows_children(const Target *target)
+{
+    return target->family != NULL;
+}
+
+GArray *target_processes(Target *target)
+{
+    GArray *pids = g_array_new(FALSE, FALSE, sizeof(int));
+    if (!target_exited(target))
+        g_array_append_val(pids, target->pid);
+    if (target->family)
+        family_list(target->family, pids);
+    return pids;
+}
+
+GArray *target_threads(Target *target)
+{
+    GArray *threads = g_array_new(FALSE, FALSE, sizeof(ThreadId));
+    g_autoptr(GArray) pids = target_processes(target);
+    for (guint i = 0; i < pids->len; i++) {
+        int pid = g_array_index(pids, int, i);
+        g_autoptr(GArray) tids = task_list(pid);
+        for (guint j = 0; j < tids->len; j++) {
+            ThreadId thread = {pid, g_array_index(tids, int, j)};
+            if (thread.tid != pid || task_alive(pid, pid))
+                g_array_append_val(threads, thread);
+        }
+    }
+    return threads;
+}
+
+gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes)
+{
+    if (pid == target->pid && target_exited(target))
+        return FALSE;
+    errno = 0;
+    if (task_read_memory(pid, address, into, bytes) == bytes)
+        return TRUE;
+    return errno == ESRCH && task_read_memory(task_live_tid(pid), address, into, bytes) == bytes;
+}
+
+FutexKey target_futex_key(Target *target, int pid, guint64 address)
+{
+    FutexKey key = {.address = address, .pid = pid};
+    return target->family ? family_futex_key(target->family, key) : key;
+}
+
+static char *read_pid_namespace(int pid)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/ns/pid", pid);
+    return g_file_read_link(link, NULL);
+}
+
+static gboolean is_nested(Target *target, int pid)
+{
+    int known = GPOINTER_TO_INT(g_hash_table_lookup(target->nested, GINT_TO_POINTER(pid)));
+    if (!known) {
+        g_autofree char *ours = read_pid_namespace(getpid()), *theirs = read_pid_namespace(pid);
+        known = 1 + (theirs ? g_strcmp0(ours, theirs) != 0 : task_inner_tid(pid, pid) != pid);
+        g_hash_table_insert(target->nested, GINT_TO_POINTER(pid), GINT_TO_POINTER(known));
+    }
+    return known - 1;
+}
+
+/* Reads a file per thread, so it is done for a tenth of the time at most. */
+static void search_inner_tids(Target *target, int pid)
+{
+    gint64 start_ns = clock_now_ns();
+    g_autoptr(GArray) threads = target_threads(target);
+    g_autofree char *wanted = read_pid_namespace(pid);
+    g_hash_table_remove_all(target->outer_tids);
+    for (guint i = 0; i < threads->len; i++) {
+        const ThreadId *thread = &g_array_index(threads, ThreadId, i);
+        g_autofree char *space = thread->pid == pid ? NULL : read_pid_namespace(thread->pid);
+        if (thread->pid == pid || g_strcmp0(space, wanted) == 0)
+            g_hash_table_insert(target->outer_tids,
+                                GINT_TO_POINTER(task_inner_tid(thread->pid, thread->tid)),
+                                g_memdup2(thread, sizeof *thread));
+    }
+    gint64 now_ns = clock_now_ns();
+    target->searched_pid = pid;
+    target->next_search_ns = now_ns + MAX(TID_SEARCH_GAP_NS, 9 * (now_ns - start_ns));
+}
+
+static gboolean same_pid_namespace(int pid, int other_pid)
+{
+    if (pid == other_pid)
+        return TRUE;
+    g_autofree char *space = read_pid_namespace(pid), *other = read_pid_namespace(other_pid);
+    return space && g_strcmp0(space, other) == 0;
+}
+
+ThreadId target_find_thread(Target *target, int pid, int inner_tid)
+{
+    const ThreadId none = {0};
+    if (inner_tid <= 0)
+        return none;
+    if (!is_nested(target, pid)) {
+        if (task_alive(pid, inner_tid))
+            return (ThreadId){pid, inner_tid};
+        if (!target->family || !task_alive(inner_tid, inner_tid))
+            return none;
+        int process = (int)task_read_status(inner_tid, inner_tid, "Tgid");
+        return family_has(target->family, process) ? (ThreadId){process, inner_tid} : none;
+    }
+    gpointer key = GINT_TO_POINTER(inner_tid);
+    if (!same_pid_namespace(pid, target->searched_pid) ||
+        (!g_hash_table_contains(target->outer_tids, key) &&
+         clock_now_ns() >= target->next_search_ns))
+        search_inner_tids(target, pid);
+    const ThreadId *thread = g_hash_table_lookup(target->outer_tids, key);
+    if (thread && task_alive(thread->pid, thread->tid))
+        return *thread;
+    g_hash_table_remove(target->outer_tids, key);
+    return none;
+}
+
+int target_outer_tid(Target *target, int pid, int inner_tid)
+{
+    return target_find_thread(target, pid, inner_tid).tid;
+}
