@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#define MIN_NAME_COLUMNS 8
+#define MAX_NAMESPACES 16
+
 /* Three significant digits, in the first unit that leaves the figure under 1000. */
 static Figure scaled(double value, const char *const *units)
 {
@@ -47,6 +50,11 @@ Figure units_share(double part, double whole)
     return figure;
 }
 
+const char *units_plural(gint64 count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* Format characters take in the bidirectional overrides and the invisible joiners. */
 static gboolean is_hidden(gunichar c)
 {
@@ -78,13 +86,77 @@ char *units_safe(const char *text)
     return g_string_free(out, FALSE);
 }
 
+static guint char_columns(const char *text)
+{
+    gunichar c = g_utf8_get_char(text);
+    return g_unichar_iszerowidth(c) ? 0 : 1 + !!g_unichar_iswide(c);
+}
+
 guint units_columns(const char *text)
 {
     guint columns = 0;
-    for (; *text; text = g_utf8_next_char(text)) {
-        gunichar c = g_utf8_get_char(text);
-        if (!g_unichar_iszerowidth(c))
-            columns += g_unichar_iswide(c) ? 2 : 1;
-    }
+    for (; *text; text = g_utf8_next_char(text))
+        columns += char_columns(text);
     return columns;
+}
+
+/* Leaves alone a name whose brackets do not pair up, such as operator<<. */
+static void drop_template_arguments(GString *name)
+{
+    g_autoptr(GString) brief = g_string_new(NULL);
+    int depth = 0;
+    for (const char *c = name->str; *c && depth >= 0; c++) {
+        depth -= *c == '>';
+        if (depth == 0)
+            g_string_append_c(brief, *c);
+        depth += *c == '<';
+    }
+    /* A leading bracket is Rust's <Type as Trait>, which is the telling part. */
+    if (depth == 0 && name->str[0] != '<')
+        g_string_assign(name, brief->str);
+}
+
+/* Never the last qualifier, which is the class. */
+static gboolean drop_namespace(GString *name)
+{
+    const char *end = strstr(name->str, "::");
+    if (!end || !strstr(end + 2, "::"))
+        return FALSE;
+    const char *start = end;
+    if (end > name->str && end[-1] == ')') /* (anonymous namespace) */
+        start = memrchr(name->str, '(', end - name->str);
+    while (start && start > name->str && (g_ascii_isalnum(start[-1]) || start[-1] == '_'))
+        start--;
+    if (!start || start == end)
+        return FALSE;
+    g_string_erase(name, start - name->str, end + 2 - start);
+    return TRUE;
+}
+
+static void drop_middle(GString *name, guint max_columns)
+{
+    guint head_columns = max_columns / 3, tail_columns = max_columns - head_columns - 2;
+    const char *head = name->str, *tail = name->str + name->len;
+    for (guint used = 0; (used += char_columns(head)) <= head_columns;)
+        head = g_utf8_next_char(head);
+    for (guint used = 0; (used += char_columns(g_utf8_prev_char(tail))) <= tail_columns;)
+        tail = g_utf8_prev_char(tail);
+    gssize at = head - name->str;
+    g_string_erase(name, at, tail - head);
+    g_string_insert(name, at, "..");
+}
+
+char *units_shorten(const char *name, guint max_columns)
+{
+    max_columns = MAX(max_columns, MIN_NAME_COLUMNS);
+    GString *text = g_string_new(NULL);
+    units_append_safe(text, name);
+    if (units_columns(text->str) > max_columns)
+        drop_template_arguments(text);
+    for (guint i = 0; i < MAX_NAMESPACES && units_columns(text->str) > max_columns; i++)
+        if (!drop_namespace(text))
+            break;
+    if (units_columns(text->str) > max_columns)
+        drop_middle(text, max_columns);
+    return g_string_free(text, FALSE);
 }

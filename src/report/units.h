@@ -12,6 +12,8 @@ Figure units_time(gint64 ns);                  /* "19.8 ms" */
 Figure units_count(gint64 count);              /* "412", "1.25 M" */
 Figure units_share(double part, double whole); /* "99%", "<1%" */
 
+const char *units_plural(gint64 count); /* "s", or "" for 1 */
+
 /* Appends text with control characters, bidirectional overrides and invalid UTF-8 made visible. */
 void units_append_safe(GString *out, const char *text);
 
@@ -20,3 +22,7 @@ char *units_safe(const char *text);
 
 /* The columns that safe text takes on a terminal. */
 guint units_columns(const char *text);
+
+/* A safe copy of a name, within max_columns. It gives up template arguments first, then outer
+ * namespaces, then its middle. */
+char *units_shorten(const char *name, guint max_columns);
