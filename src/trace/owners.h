@@ -12,3 +12,6 @@ void owners_free(Owners *owners);
 
 /* Adds Activity to the tallies. To be called every few milliseconds. */
 void owners_sample(Owners *owners);
+
+/* Records what one owner is doing, for a caller that has found it by itself. */
+void owners_observe(Owners *owners, FutexKey lock, ThreadId owner, gint64 weight_ns);

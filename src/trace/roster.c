@@ -1,0 +1,175 @@
+#include "trace/roster.h"
+
+#include "target/task.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define MAX_KEPT_FILES 512
+
+typedef struct {
+    Roster *roster;
+    int syscall_fd, schedstat_fd; /* -1 where not kept open */
+    guint64 sweep;                /* the last one that listed the thread */
+    gboolean waiting;
+    gint64 timeslices; /* when the wait was first seen; 0 if the kernel does not count them */
+    Sighting sighting;
+} Entry;
+
+struct Roster {
+    Target *target;
+    void (*ended)(const Sighting *sighting, gpointer data);
+    gpointer data;
+    GHashTable *entries; /* tid -> Entry */
+    GPtrArray *waits;
+    guint64 sweep;
+    int spare_files;
+};
+
+static void close_file(Entry *entry, int *fd)
+{
+    if (*fd < 0)
+        return;
+    close(*fd);
+    *fd = -1;
+    entry->roster->spare_files++;
+}
+
+static void free_entry(gpointer data)
+{
+    Entry *entry = data;
+    close_file(entry, &entry->syscall_fd);
+    close_file(entry, &entry->schedstat_fd);
+    g_free(entry);
+}
+
+Roster *roster_new(Target *target, void (*ended)(const Sighting *sighting, gpointer data),
+                   gpointer data)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    Roster *roster = g_new(Roster, 1);
+    *roster = (Roster){
+        .target = target,
+        .ended = ended,
+        .data = data,
+        .entries = g_hash_table_new_full(NULL, NULL, NULL, free_entry),
+        .waits = g_ptr_array_new(),
+        .spare_files = (int)MIN(files.rlim_cur / 4, MAX_KEPT_FILES),
+    };
+    return roster;
+}
+
+void roster_free(Roster *roster)
+{
+    if (!roster)
+        return;
+    g_hash_table_unref(roster->entries);
+    g_ptr_array_unref(roster->waits);
+    g_free(roster);
+}
+
+/* Opening costs more than reading, so files stay open as far as there are descriptors to spare. */
+static gboolean read_file(Entry *entry, int *fd, const char *name, char *text, gsize capacity_bytes)
+{
+    if (*fd < 0) {
+        *fd = task_open(entry->sighting.thread.pid, entry->sighting.thread.tid, name);
+        if (*fd < 0)
+            return FALSE;
+        entry->roster->spare_files--;
+    }
+    gssize bytes = pread(*fd, text, capacity_bytes - 1, 0);
+    if (bytes <= 0 || entry->roster->spare_files < 0)
+        close_file(entry, fd);
+    text[MAX(bytes, 0)] = '\0';
+    return bytes > 0;
+}
+
+static gint64 read_timeslices(Entry *entry)
+{
+    char text[128];
+    if (!read_file(entry, &entry->schedstat_fd, "schedstat", text, sizeof text))
+        return 0;
+    const char *last = strrchr(text, ' ');
+    return last ? g_ascii_strtoll(last, NULL, 10) : 0;
+}
+
+static void end_wait(Entry *entry)
+{
+    if (entry->waiting)
+        entry->roster->ended(&entry->sighting, entry->roster->data);
+    entry->waiting = FALSE;
+}
+
+static void look_at(Entry *entry, gint64 previous_ns, gint64 now_ns)
+{
+    Sighting *sighting = &entry->sighting;
+    ThreadId thread = sighting->thread;
+    /* A thread that has not been on a CPU is in the same wait, even if it has been woken. */
+    if (entry->waiting && entry->timeslices && read_timeslices(entry) == entry->timeslices)
+        return;
+
+    char text[256];
+    TaskSyscall call;
+    FutexCall futex;
+    guint64 word;
+    if (!read_file(entry, &entry->syscall_fd, "syscall", text, sizeof text) ||
+        !task_parse_syscall(text, &call) ||
+        !task_futex_wait(thread.pid, thread.tid, &call, &word, &futex)) {
+        end_wait(entry);
+        return;
+    }
+    gboolean same =
+        entry->waiting && word == sighting->word && (sighting->disturbed || !entry->timeslices);
+    entry->timeslices = read_timeslices(entry);
+    sighting->disturbed = FALSE;
+    if (same)
+        return;
+    end_wait(entry);
+    entry->waiting = TRUE;
+    *sighting = (Sighting){
+        .thread = thread,
+        .word = word,
+        .wait = {.key = target_futex_key(entry->roster->target, thread.pid, word),
+                 .call = futex,
+                 .tid = thread.tid,
+                 .start_ns = previous_ns},
+        .first_seen_ns = now_ns,
+    };
+}
+
+static gboolean has_left(G_GNUC_UNUSED gpointer tid, gpointer data, G_GNUC_UNUSED gpointer unused)
+{
+    Entry *entry = data;
+    if (entry->sweep == entry->roster->sweep)
+        return FALSE;
+    end_wait(entry);
+    return TRUE;
+}
+
+GPtrArray *roster_sweep(Roster *roster, gint64 previous_ns, gint64 now_ns)
+{
+    g_autoptr(GArray) threads = target_threads(roster->target);
+    g_ptr_array_set_size(roster->waits, 0);
+    roster->sweep++;
+    for (guint i = 0; i < threads->len; i++) {
+        ThreadId thread = g_array_index(threads, ThreadId, i);
+        Entry *entry = g_hash_table_lookup(roster->entries, GINT_TO_POINTER(thread.tid));
+        if (!entry) {
+            entry = g_new(Entry, 1);
+            *entry = (Entry){.roster = roster, .syscall_fd = -1, .schedstat_fd = -1};
+            g_hash_table_insert(roster->entries, GINT_TO_POINTER(thread.tid), entry);
+        } else if (entry->sweep == roster->sweep) {
+            continue; /* a listing can repeat a thread while others exit */
+        }
+        entry->sweep = roster->sweep;
+        entry->sighting.thread = thread;
+        look_at(entry, previous_ns, now_ns);
+        if (entry->waiting) {
+            entry->sighting.last_seen_ns = now_ns;
+            g_ptr_array_add(roster->waits, &entry->sighting);
+        }
+    }
+    g_hash_table_foreach_remove(roster->entries, has_left, NULL);
+    return roster->waits;
+}

@@ -1,0 +1,24 @@
+/* Follows each thread of the target into and out of its futex waits, by polling /proc. */
+#pragma once
+
+#include "model/recording.h"
+#include "target/target.h"
+
+/* A wait as polling sees it. Each sighting stands for the time since the sweep before. */
+typedef struct {
+    ThreadId thread;
+    guint64 word; /* in the thread's own process */
+    OpenWait wait;
+    gint64 first_seen_ns, last_seen_ns;
+    gboolean disturbed; /* set it after stopping the thread, so that the wait is not split */
+} Sighting;
+
+typedef struct Roster Roster;
+
+/* `ended` gets each wait once it is over. */
+Roster *roster_new(Target *target, void (*ended)(const Sighting *sighting, gpointer data),
+                   gpointer data);
+void roster_free(Roster *roster);
+
+/* Looks at every thread. Returns the waits going on (Sighting), borrowed until the next sweep. */
+GPtrArray *roster_sweep(Roster *roster, gint64 previous_ns, gint64 now_ns);
