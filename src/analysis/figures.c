@@ -1,0 +1,319 @@
+#include "analysis/figures.h"
+
+#include "analysis/rows.h"
+#include "analysis/sites.h"
+
+#include <math.h>
+
+/* What bounds a report's size, however long the trace. */
+typedef struct {
+    guint below_rank, sites, threads, longest;
+    gboolean timeline;
+} Detail;
+
+static const Detail details[] = {
+    {.below_rank = 20, .sites = 200, .threads = 256, .longest = 16, .timeline = TRUE},
+    {.below_rank = 100, .sites = 8, .threads = 16, .timeline = TRUE},
+    {.below_rank = G_MAXUINT, .sites = 2, .threads = 4},
+};
+
+static const Part *part_at(const Row *row, guint index)
+{
+    return &g_array_index(row->parts, Part, index);
+}
+
+/* The part's open waits, one by one: start with *next at 0. */
+static const OpenWait *next_open(Study *study, const Part *part, guint *next)
+{
+    const GPtrArray *open = part->word->open;
+    while (open && *next < open->len) {
+        const OpenWait *wait = open->pdata[(*next)++];
+        if (rows_has_waiter(study, part, wait->stack))
+            return wait;
+    }
+    return NULL;
+}
+
+/* How much of the word's ended waiting the part has. */
+static double fraction_of(const Part *part)
+{
+    gint64 ended_ns = part->word->tally->counts.wait_ns;
+    return part->whole ? 1 : ended_ns > 0 ? (double)part->ended_ns / ended_ns : 0;
+}
+
+/* Samples can split a word's time among call sites, but not its counts. */
+static gboolean has_counts(const Row *row)
+{
+    for (guint i = 0; i < row->parts->len; i++)
+        if (!part_at(row, i)->whole && part_at(row, i)->ended_ns > 0)
+            return FALSE;
+    return TRUE;
+}
+
+gint64 figures_waits(Study *study, const Row *row)
+{
+    if (!study->recording->has_waits || !has_counts(row))
+        return UNKNOWN;
+    gint64 waits = 0;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = part_at(row, i);
+        waits += part->whole ? part->word->tally->counts.waits : 0;
+        for (guint next = 0; next_open(study, part, &next);)
+            waits++;
+    }
+    return waits;
+}
+
+static gboolean is_empty(const Histogram *histogram)
+{
+    for (guint i = 0; i < HISTOGRAM_BUCKETS; i++)
+        if (histogram->counts[i])
+            return FALSE;
+    return TRUE;
+}
+
+static void add_counts(Study *study, const Row *row, Lock *lock)
+{
+    lock->waits = figures_waits(study, row);
+    if (!has_counts(row))
+        return;
+    Counts sum = {0};
+    gboolean has_max = TRUE, has_histogram = TRUE;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = part_at(row, i);
+        const Counts *counts = &part->word->tally->counts;
+        if (part->whole) {
+            sum.timeouts += counts->timeouts;
+            sum.retries += counts->retries;
+            sum.wakes += counts->wakes;
+            sum.max_wait_ns = MAX(sum.max_wait_ns, counts->max_wait_ns);
+            histogram_merge(&sum.histogram, &counts->histogram);
+            has_max &= counts->wait_ns == 0 || counts->max_wait_ns > 0;
+            has_histogram &= counts->wait_ns == 0 || !is_empty(&counts->histogram);
+        }
+        const OpenWait *wait;
+        for (guint next = 0; (wait = next_open(study, part, &next));) {
+            sum.max_wait_ns = MAX(sum.max_wait_ns, study_open_ns(study, wait));
+            histogram_add(&sum.histogram, study_open_ns(study, wait));
+        }
+    }
+    if (has_max && sum.max_wait_ns > 0)
+        lock->max_wait_ns = sum.max_wait_ns;
+    if (has_histogram) {
+        lock->histogram = sum.histogram;
+        lock->p50_ns = histogram_quantile_ns(&sum.histogram, 0.5, lock->max_wait_ns);
+        lock->p99_ns = histogram_quantile_ns(&sum.histogram, 0.99, lock->max_wait_ns);
+    }
+    if (study->recording->has_wakes) {
+        lock->timeouts = sum.timeouts;
+        lock->retries = sum.retries;
+        lock->releases = sum.wakes;
+    }
+}
+
+static void add_waiters_of(Study *study, const Part *part, Sites *sites)
+{
+    const Tally *tally = part->word->tally;
+    double sampled_ns = study_sampled_ns(tally, SIDE_WAITERS);
+    if (sampled_ns > 0) {
+        GHashTableIter shares;
+        const Share *share;
+        g_hash_table_iter_init(&shares, tally->shares[SIDE_WAITERS]);
+        while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+            if (rows_has_waiter(study, part, share->stack))
+                sites_add(sites, study_trail(study, share->stack)->stack, share->tid,
+                          share->weight_ns / sampled_ns * tally->counts.wait_ns, share->samples);
+    }
+    const OpenWait *wait;
+    for (guint next = 0; (wait = next_open(study, part, &next));)
+        sites_add(sites, study_trail(study, wait->stack)->stack, wait->tid,
+                  study_open_ns(study, wait), 1);
+}
+
+static void add_waiters(Study *study, const Row *row, const Detail *detail, Lock *lock)
+{
+    if (row->borrowed) {
+        Site *site = lock_add_site(lock->waiters, row->trail->stack);
+        site->weight_ns = lock->wait_ns;
+        site->borrowed = TRUE;
+        return;
+    }
+    g_autoptr(Sites) sites = sites_new();
+    for (guint i = 0; i < row->parts->len; i++)
+        add_waiters_of(study, part_at(row, i), sites);
+    sites_write(sites, lock->wait_ns, detail->sites, detail->threads, lock->waiters);
+}
+
+/* Returns the part's blame that its samples account for or, having none, would. */
+static double add_holders_of(Study *study, const Part *part, Sites *sites)
+{
+    const Tally *tally = part->word->tally;
+    double sampled_ns = study_sampled_ns(tally, SIDE_HOLDERS);
+    if (sampled_ns <= 0)
+        return part->whole ? tally->counts.blamed_ns : 0;
+    double scale = tally->counts.blamed_ns > 0 ? tally->counts.blamed_ns / sampled_ns : 1;
+    double blamed_ns = 0;
+    GHashTableIter shares;
+    const Share *share;
+    g_hash_table_iter_init(&shares, tally->shares[SIDE_HOLDERS]);
+    while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
+        double weight_ns =
+            share->weight_ns * scale * rows_share_of_waker(study, part, share->stack);
+        if (weight_ns > 0)
+            sites_add(sites, study_trail(study, share->stack)->stack, share->tid, weight_ns,
+                      share->samples);
+        blamed_ns += weight_ns;
+    }
+    return blamed_ns;
+}
+
+static void add_holders(Study *study, const Row *row, const Detail *detail, Lock *lock)
+{
+    g_autoptr(Sites) sites = sites_new();
+    double blamed_ns = 0, handoff_ns = 0;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = part_at(row, i);
+        blamed_ns += add_holders_of(study, part, sites);
+        handoff_ns += part->word->tally->counts.handoff_ns * fraction_of(part);
+    }
+    /* Tracers read their clocks at slightly different moments for waits and for wakes. */
+    double scale = MIN(lock->wait_ns / MAX(blamed_ns + handoff_ns, 1), 1);
+    gint64 left_ns = lock->wait_ns;
+    if (study->recording->has_wakes) {
+        lock->handoff_ns = MIN(llround(handoff_ns * scale), left_ns);
+        left_ns -= lock->handoff_ns;
+    }
+    gint64 held_ns = sites_weight_ns(sites) > 0 ? MIN(llround(blamed_ns * scale), left_ns) : 0;
+    sites_write(sites, held_ns, detail->sites, detail->threads, lock->holders);
+    lock->unattributed_ns = left_ns - held_ns;
+}
+
+static void add_timeline(Study *study, const Row *row, Lock *lock)
+{
+    if (study->duration_ns <= 0)
+        return;
+    const Recording *recording = study->recording;
+    guint slots = (study->duration_ns - 1) / study->slot_ns + 1;
+    double ended[RECORDING_SLOTS] = {0}, open[RECORDING_SLOTS] = {0};
+    double sampled_ns = 0, ended_ns = 0;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = part_at(row, i);
+        const gint64 *timeline_ns = part->word->tally->timeline_ns;
+        ended_ns += part->ended_ns;
+        for (guint slot = 0; timeline_ns && slot < RECORDING_SLOTS; slot++) {
+            double weight_ns = timeline_ns[slot] * fraction_of(part);
+            ended[MIN(slot / (study->slot_ns / recording->slot_ns), slots - 1)] += weight_ns;
+            sampled_ns += weight_ns;
+        }
+        const OpenWait *wait;
+        for (guint next = 0; (wait = next_open(study, part, &next));) {
+            gint64 from_ns = study->duration_ns - study_open_ns(study, wait);
+            for (guint slot = from_ns / study->slot_ns; slot < slots; slot++) {
+                gint64 base_ns = slot * study->slot_ns;
+                open[slot] +=
+                    MIN(study->duration_ns - base_ns, study->slot_ns) - MAX(from_ns - base_ns, 0);
+            }
+        }
+    }
+    if (sampled_ns <= 0 && ended_ns > 0)
+        return;
+    for (guint slot = 0; slot < slots; slot++) {
+        gint64 wait_ns = llround(open[slot] + ended[slot] * ended_ns / MAX(sampled_ns, 1));
+        g_array_append_val(lock->timeline_ns, wait_ns);
+    }
+}
+
+typedef struct {
+    Span span;
+    const Part *part;
+} Candidate;
+
+static int compare_by_length(gconstpointer left, gconstpointer right)
+{
+    const Span *a = &((const Candidate *)left)->span, *b = &((const Candidate *)right)->span;
+    gint64 a_ns = a->end_ns - a->start_ns, b_ns = b->end_ns - b->start_ns;
+    return (a_ns < b_ns) - (a_ns > b_ns);
+}
+
+/* The sampled hold that covers most of a wait. Less than a third of it explains nothing. */
+static const Span *hold_during(const Candidate *wait)
+{
+    const Span *best = NULL;
+    gint64 best_ns = (wait->span.end_ns - wait->span.start_ns) / 3;
+    const GArray *holds = wait->part->word->tally->longest[SIDE_HOLDERS];
+    for (guint i = 0; holds && i < holds->len; i++) {
+        const Span *hold = &g_array_index(holds, Span, i);
+        gint64 overlap_ns =
+            MIN(hold->end_ns, wait->span.end_ns) - MAX(hold->start_ns, wait->span.start_ns);
+        if (hold->tid != wait->span.tid && overlap_ns > best_ns) {
+            best = hold;
+            best_ns = overlap_ns;
+        }
+    }
+    return best;
+}
+
+static void add_long_wait(Study *study, const Candidate *candidate, Lock *lock)
+{
+    gint64 origin_ns = study->recording->start_ns;
+    const Span *span = &candidate->span, *hold = hold_during(candidate);
+    LongWait wait = {.tid = span->tid,
+                     .start_ns = MAX(span->start_ns - origin_ns, 0),
+                     .wait_ns = span->end_ns - span->start_ns,
+                     .stack = stack_ref(study_trail(study, span->stack)->stack),
+                     .hold_start_ns = UNKNOWN,
+                     .hold_ns = UNKNOWN};
+    if (hold) {
+        wait.holder_tid = hold->tid;
+        wait.hold_start_ns = MAX(hold->start_ns - origin_ns, 0);
+        wait.hold_ns = hold->end_ns - hold->start_ns;
+        wait.holder_stack = stack_ref(study_trail(study, hold->stack)->stack);
+    }
+    g_array_append_val(lock->longest, wait);
+}
+
+static void add_longest(Study *study, const Row *row, guint count, Lock *lock)
+{
+    if (study->duration_ns == UNKNOWN)
+        return;
+    g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(Candidate));
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = part_at(row, i);
+        const GArray *spans = part->word->tally->longest[SIDE_WAITERS];
+        for (guint j = 0; spans && j < spans->len; j++) {
+            Candidate candidate = {g_array_index(spans, Span, j), part};
+            if (rows_has_waiter(study, part, candidate.span.stack))
+                g_array_append_val(candidates, candidate);
+        }
+        const OpenWait *wait;
+        for (guint next = 0; (wait = next_open(study, part, &next));) {
+            gint64 end_ns = study->recording->end_ns;
+            Candidate candidate = {
+                {wait->tid, wait->stack, end_ns - study_open_ns(study, wait), end_ns}, part};
+            g_array_append_val(candidates, candidate);
+        }
+    }
+    g_array_sort(candidates, compare_by_length);
+    for (guint i = 0; i < MIN(candidates->len, count); i++)
+        add_long_wait(study, &g_array_index(candidates, Candidate, i), lock);
+}
+
+Lock *figures_of(Study *study, const Row *row, guint rank)
+{
+    const Detail *detail = details;
+    while (rank >= detail->below_rank)
+        detail++;
+    Lock *lock = lock_new();
+    lock->pid = row->pid;
+    lock->kind = row->identity.kind;
+    lock->members = row->members;
+    lock->wait_ns = row->wait_ns;
+    add_counts(study, row, lock);
+    add_waiters(study, row, detail, lock);
+    add_holders(study, row, detail, lock);
+    if (detail->timeline)
+        add_timeline(study, row, lock);
+    if (detail->longest)
+        add_longest(study, row, detail->longest, lock);
+    return lock;
+}

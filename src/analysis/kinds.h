@@ -1,0 +1,14 @@
+/* Decides what each futex word is, from its stacks, its futex call, the memory around it and its
+ * behaviour. Any of those may be missing. */
+#pragma once
+
+#include "analysis/study.h"
+
+/* Fills in every Word.identity. */
+void kinds_identify(Study *study);
+
+/* What a rule says of a word at this address. */
+Identity kinds_of_rule(const Rule *rule, guint64 address);
+
+/* Whether the word lies where glibc puts the lock of any arena but the main one. */
+gboolean kinds_is_heap_arena(const Word *word);

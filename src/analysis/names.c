@@ -1,0 +1,135 @@
+#include "analysis/names.h"
+
+#include "analysis/kinds.h"
+#include "base/intern.h"
+#include "model/callsite.h"
+
+const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns)
+{
+    g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
+    const char *top = NULL;
+    *weight_ns = 0;
+    for (guint i = 0; i < sites->len; i++) {
+        const Site *site = sites->pdata[i];
+        int index = callsite_index(site->stack);
+        if (index < 0)
+            continue;
+        const char *function = stack_frame_label(&site->stack->frames[index]);
+        gint64 sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(weights, function)) + site->weight_ns;
+        g_hash_table_insert(weights, (gpointer)function, GSIZE_TO_POINTER(sum_ns));
+        if (!top || sum_ns > *weight_ns) {
+            top = function;
+            *weight_ns = sum_ns;
+        }
+    }
+    return top;
+}
+
+const char *names_of(const Lock *lock)
+{
+    if (lock->name)
+        return lock->name;
+    return lock->address ? intern_printf("0x%" G_GINT64_MODIFIER "x", lock->address)
+                         : "an unnamed lock";
+}
+
+static void guess_name(const Row *row, Lock *lock)
+{
+    gint64 weight_ns;
+    const char *function = names_top_function(lock->waiters, &weight_ns);
+    if (!function)
+        return;
+    const char *noun = lock->members > 1 ? "locks" : row->identity.idle ? "wait" : "lock";
+    lock->name = intern_printf("%s in %s", noun, function);
+    lock->name_guessed = TRUE;
+}
+
+/* C++'s locks are pthread locks inside. They show in the type, or in inlined frames. */
+static gboolean is_cxx(const Row *row, const Lock *lock)
+{
+    if (g_strcmp0(row->identity.runtime, "glibc") != 0 || lock->kind == KIND_MALLOC ||
+        lock->kind == KIND_LIBC)
+        return FALSE;
+    if (lock->type && g_str_has_prefix(lock->type, "std::"))
+        return TRUE;
+    const Trail *trail = row->trail;
+    for (guint i = 0; trail && i < trail->stack->depth_frames; i++) {
+        const Frame *frame = &trail->stack->frames[i];
+        if (frame == trail->frame)
+            break;
+        if (frame->function && g_str_has_prefix(frame->function, "std::"))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+/* glibc does not number its arenas. These go by address, downwards, as mmap hands them out. */
+static guint arena_number(const GPtrArray *arenas, const Row *row)
+{
+    guint number = 1;
+    for (guint i = 0; i < arenas->len; i++) {
+        const Row *other = arenas->pdata[i];
+        number += other->pid == row->pid && other->identity.start > row->identity.start;
+    }
+    return number;
+}
+
+static const char *plain_name(const Row *row, const GPtrArray *arenas)
+{
+    const Identity *identity = &row->identity;
+    if (identity->name)
+        return intern_text(identity->name);
+    if (identity->kind != KIND_MALLOC)
+        return NULL;
+    if (row->members > 1)
+        return intern_text("malloc arenas");
+    if (g_strcmp0(identity->runtime, "glibc") != 0)
+        return intern_text("malloc lock");
+    if (!g_ptr_array_find((GPtrArray *)arenas, row, NULL))
+        return intern_text("malloc main arena");
+    return intern_printf("malloc arena %u", arena_number(arenas, row));
+}
+
+static void look_up(Study *study, const Row *row, Lock *lock)
+{
+    DataName data = {0};
+    if (!symbols_name_data(study->symbols, row->pid, lock->word, &data))
+        return;
+    if (data.type)
+        lock->address = data.start;
+    else if (lock->address != lock->word &&
+             !symbols_name_data(study->symbols, row->pid, lock->address, &data))
+        return;
+    lock->type = data.type;
+    lock->declared = data.declared;
+    if (!lock->name)
+        lock->name = data.name;
+}
+
+static void give_name(Study *study, const Row *row, const GPtrArray *arenas)
+{
+    Lock *lock = row->lock;
+    lock->name = plain_name(row, arenas);
+    if (row->members == 1 && row->identity.scope != SCOPE_THREAD) {
+        lock->word = row->word->key.address;
+        lock->address = row->identity.scope == SCOPE_WORD ? row->identity.start : lock->word;
+    }
+    if (row->members == 1 && row->identity.scope == SCOPE_WORD)
+        look_up(study, row, lock);
+    if (!lock->name)
+        guess_name(row, lock);
+    lock->runtime = intern_text(is_cxx(row, lock) ? "c++" : row->identity.runtime);
+}
+
+void names_give(Study *study, const GPtrArray *rows)
+{
+    g_autoptr(GPtrArray) arenas = g_ptr_array_new();
+    for (guint i = 0; i < rows->len; i++) {
+        const Row *row = rows->pdata[i];
+        if (row->identity.kind == KIND_MALLOC && kinds_is_heap_arena(row->word))
+            g_ptr_array_add(arenas, (gpointer)row);
+    }
+    for (guint i = 0; i < rows->len; i++)
+        if (((const Row *)rows->pdata[i])->lock)
+            give_name(study, rows->pdata[i], arenas);
+}

@@ -1,0 +1,13 @@
+/* Gives the rows of a report their addresses and names. */
+#pragma once
+
+#include "analysis/study.h"
+
+/* Names the Lock of each row that has one. */
+void names_give(Study *study, const GPtrArray *rows);
+
+/* The application's function that has most of the sites' weight, with that weight; or NULL. */
+const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns);
+
+/* For a sentence: the name, or else the address. */
+const char *names_of(const Lock *lock);

@@ -1,0 +1,360 @@
+#include "analysis/rows.h"
+
+#include "analysis/kinds.h"
+
+#include <math.h>
+
+#define MIN_GROUP_LOCKS 2
+#define MIN_FAMILY_LOCKS 3           /* with stacks, before a neighbour borrows theirs */
+#define MAX_BORROW_BYTES (16u << 20) /* well within one heap */
+#define BORROW_GAPS 16               /* a neighbour is within this many of a family's mean gaps */
+
+static void free_row(gpointer data)
+{
+    Row *row = data;
+    g_array_unref(row->parts);
+    g_free(row);
+}
+
+static Row *new_row(const Row *model)
+{
+    Row *row = g_new0(Row, 1);
+    *row = (Row){.pid = model->pid, .identity = model->identity, .place = model->place};
+    row->parts = g_array_sized_new(FALSE, FALSE, sizeof(Part), 1);
+    return row;
+}
+
+static guint hash_row(gconstpointer data)
+{
+    const Row *row = data;
+    FutexKey key = {row->identity.start, row->pid};
+    return futex_key_hash(&key) ^ g_direct_hash(row->place);
+}
+
+static gboolean rows_equal(gconstpointer left, gconstpointer right)
+{
+    const Row *a = left, *b = right;
+    const Identity *x = &a->identity, *y = &b->identity;
+    return a->pid == b->pid && a->place == b->place && x->start == y->start && x->idle == y->idle &&
+           x->scope == y->scope &&
+           (x->scope == SCOPE_WORD || (x->kind == y->kind && x->name == y->name));
+}
+
+/* The key of the row for a wait on the word. Only a per-thread word's depends on the stack. */
+static Row key_for(const Word *word, const Trail *trail)
+{
+    Row key = {.pid = word->key.pid, .identity = word->identity};
+    if (key.identity.scope == SCOPE_THREAD && trail) {
+        if (trail->rule && trail->rule->scope == SCOPE_THREAD)
+            key.identity = kinds_of_rule(trail->rule, 0);
+        /* Runtimes that name their rows have call sites that mean nothing to the reader. */
+        key.place = key.identity.name ? NULL : trail->place;
+    }
+    if (key.identity.scope != SCOPE_WORD)
+        key.identity.start = 0;
+    return key;
+}
+
+static Row *row_for(Study *study, const Word *word, const Trail *trail)
+{
+    Row key = key_for(word, trail);
+    Row *row = g_hash_table_lookup(study->rows, &key);
+    if (!row) {
+        row = new_row(&key);
+        row->members = 1;
+        g_hash_table_add(study->rows, row);
+    }
+    return row;
+}
+
+static void add_part(Row *row, const Part *part, const Trail *trail)
+{
+    gboolean heaviest = !row->word || part->word->wait_ns > row->word->wait_ns;
+    if (heaviest)
+        row->word = part->word;
+    if (trail && (heaviest || !row->trail))
+        row->trail = trail;
+    /* The writers of InnoDB's rwlock queue on a mutex at its start. */
+    LockKind kind = part->word->identity.kind;
+    if (row->identity.scope == SCOPE_WORD &&
+        (kind == KIND_RWLOCK || row->identity.kind == KIND_UNKNOWN))
+        row->identity = part->word->identity;
+    row->wait_ns += part->wait_ns;
+    g_array_append_val(row->parts, *part);
+}
+
+typedef struct {
+    Row *row;
+    const Trail *trail;
+    double sampled_ns;
+    gint64 open_ns;
+} Piece;
+
+static Piece *piece_for(Study *study, GArray *pieces, const Word *word, StackId stack)
+{
+    const Trail *trail = stack == STACK_NONE ? word->trail : study_trail(study, stack);
+    Row *row = row_for(study, word, trail);
+    for (guint i = 0; i < pieces->len; i++)
+        if (g_array_index(pieces, Piece, i).row == row)
+            return &g_array_index(pieces, Piece, i);
+    Piece added = {.row = row, .trail = trail};
+    g_array_append_val(pieces, added);
+    return &g_array_index(pieces, Piece, pieces->len - 1);
+}
+
+/* A per-thread word has one sleeper, so a wake that falls within a wait is that wait's. */
+static void match_wakers(Study *study, const Word *word)
+{
+    const GArray *waits = word->tally->longest[SIDE_WAITERS];
+    const GArray *holds = word->tally->longest[SIDE_HOLDERS];
+    for (guint i = 0; waits && holds && i < holds->len; i++) {
+        const Span *hold = &g_array_index(holds, Span, i);
+        for (guint j = 0; j < waits->len; j++) {
+            const Span *wait = &g_array_index(waits, Span, j);
+            if (hold->end_ns <= wait->start_ns || hold->end_ns > wait->end_ns)
+                continue;
+            GHashTable *rows = g_hash_table_lookup(study->woken, GUINT_TO_POINTER(hold->stack));
+            if (!rows) {
+                rows = g_hash_table_new(NULL, NULL);
+                g_hash_table_insert(study->woken, GUINT_TO_POINTER(hold->stack), rows);
+            }
+            Row key = key_for(word, study_trail(study, wait->stack));
+            g_hash_table_add(rows, g_hash_table_lookup(study->rows, &key));
+        }
+    }
+}
+
+static void split_word(Study *study, Word *word)
+{
+    g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(Piece));
+    double sampled_ns = study_sampled_ns(word->tally, SIDE_WAITERS);
+    if (sampled_ns > 0) {
+        GHashTableIter shares;
+        const Share *share;
+        g_hash_table_iter_init(&shares, word->tally->shares[SIDE_WAITERS]);
+        while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+            piece_for(study, pieces, word, share->stack)->sampled_ns += share->weight_ns;
+    } else {
+        sampled_ns = piece_for(study, pieces, word, STACK_NONE)->sampled_ns = 1;
+    }
+    for (guint i = 0; word->open && i < word->open->len; i++) {
+        const OpenWait *wait = word->open->pdata[i];
+        piece_for(study, pieces, word, wait->stack)->open_ns += study_open_ns(study, wait);
+    }
+
+    double so_far_ns = 0;
+    gint64 given_ns = 0, most_ns = -1, ended_ns = word->tally->counts.wait_ns;
+    for (guint i = 0; i < pieces->len; i++) {
+        const Piece *piece = &g_array_index(pieces, Piece, i);
+        so_far_ns += piece->sampled_ns;
+        gint64 due_ns = i + 1 == pieces->len
+                            ? ended_ns
+                            : MIN(llround(so_far_ns / sampled_ns * ended_ns), ended_ns);
+        Part part = {.word = word, .row = piece->row, .ended_ns = due_ns - given_ns};
+        part.whole = piece->sampled_ns == sampled_ns;
+        part.wait_ns = part.ended_ns + piece->open_ns;
+        given_ns = due_ns;
+        add_part(piece->row, &part, piece->trail);
+        if (part.wait_ns > most_ns) {
+            most_ns = part.wait_ns;
+            word->row = piece->row;
+        }
+    }
+    match_wakers(study, word);
+}
+
+void rows_build(Study *study)
+{
+    study->rows = g_hash_table_new_full(hash_row, rows_equal, free_row, NULL);
+    GHashTableIter words;
+    Word *word;
+    g_hash_table_iter_init(&words, study->words);
+    while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word)) {
+        if (word->identity.scope == SCOPE_THREAD) {
+            split_word(study, word);
+            continue;
+        }
+        word->row = row_for(study, word, NULL);
+        Part part = {.word = word,
+                     .row = word->row,
+                     .whole = TRUE,
+                     .ended_ns = word->tally->counts.wait_ns,
+                     .wait_ns = word->wait_ns};
+        add_part(word->row, &part, word->trail);
+    }
+}
+
+gboolean rows_has_waiter(Study *study, const Part *part, StackId stack)
+{
+    const Word *word = part->word;
+    if (word->identity.scope != SCOPE_THREAD)
+        return TRUE;
+    Row key = key_for(word, stack == STACK_NONE ? word->trail : study_trail(study, stack));
+    return rows_equal(&key, part->row);
+}
+
+double rows_share_of_waker(Study *study, const Part *part, StackId stack)
+{
+    if (part->whole)
+        return 1;
+    GHashTable *woken = g_hash_table_lookup(study->woken, GUINT_TO_POINTER(stack));
+    if (!woken || !g_hash_table_contains(woken, part->row))
+        return 0;
+    /* It is shared among the rows that it woke, as this thread's waiting is. */
+    double mine_ns = 0, all_ns = 0;
+    GHashTableIter shares;
+    const Share *share;
+    g_hash_table_iter_init(&shares, part->word->tally->shares[SIDE_WAITERS]);
+    while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
+        Row key = key_for(part->word, study_trail(study, share->stack));
+        const Row *row = g_hash_table_lookup(study->rows, &key);
+        all_ns += g_hash_table_contains(woken, row) ? share->weight_ns : 0;
+        mine_ns += row == part->row ? share->weight_ns : 0;
+    }
+    return all_ns > 0 ? mine_ns / all_ns : 0;
+}
+
+static int compare_by_address(gconstpointer left, gconstpointer right)
+{
+    const Row *a = *(Row *const *)left, *b = *(Row *const *)right;
+    if (a->pid != b->pid)
+        return a->pid < b->pid ? -1 : 1;
+    if (a->identity.start != b->identity.start)
+        return a->identity.start < b->identity.start ? -1 : 1;
+    return g_strcmp0(a->place, b->place);
+}
+
+static int compare_by_wait(gconstpointer left, gconstpointer right)
+{
+    const Row *a = *(Row *const *)left, *b = *(Row *const *)right;
+    if (a->wait_ns != b->wait_ns)
+        return a->wait_ns > b->wait_ns ? -1 : 1;
+    return compare_by_address(left, right);
+}
+
+GPtrArray *rows_ranked(const Study *study, gboolean idle)
+{
+    GPtrArray *ranked = g_ptr_array_new();
+    GHashTableIter rows;
+    Row *row;
+    g_hash_table_iter_init(&rows, study->rows);
+    while (g_hash_table_iter_next(&rows, (gpointer *)&row, NULL))
+        if (!row->identity.idle == !idle)
+            g_ptr_array_add(ranked, row);
+    g_ptr_array_sort(ranked, compare_by_wait);
+    return ranked;
+}
+
+/* The call site that a lock shares with its like. All arenas are alike, wherever malloc is called,
+ * while libc's other locks have nothing in common but a caller. */
+static const char *family_of(const Row *row)
+{
+    if (row->identity.scope != SCOPE_WORD || row->identity.kind == KIND_LIBC)
+        return NULL;
+    if (row->identity.kind == KIND_MALLOC)
+        return lock_kind_name(KIND_MALLOC);
+    return row->trail ? row->trail->place : NULL;
+}
+
+typedef struct {
+    guint locks;
+    guint64 lowest, highest;
+} Family;
+
+static GHashTable *count_families(const GPtrArray *by_address)
+{
+    GHashTable *families = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (guint i = 0; i < by_address->len; i++) {
+        const Row *row = by_address->pdata[i];
+        if (!row->trail || !family_of(row))
+            continue;
+        Family *family = g_hash_table_lookup(families, family_of(row));
+        if (!family) {
+            family = g_new0(Family, 1);
+            family->lowest = G_MAXUINT64;
+            g_hash_table_insert(families, (gpointer)family_of(row), family);
+        }
+        family->locks++;
+        family->lowest = MIN(family->lowest, row->identity.start);
+        family->highest = MAX(family->highest, row->identity.start);
+    }
+    return families;
+}
+
+/* The distance to a lender that is near enough and of the same kind; otherwise G_MAXUINT64. */
+static guint64 borrowing_distance(const Row *row, const Row *lender, GHashTable *families)
+{
+    if (!lender || lender->pid != row->pid ||
+        (row->identity.kind != lender->identity.kind && row->identity.kind != KIND_UNKNOWN))
+        return G_MAXUINT64;
+    const Family *family = g_hash_table_lookup(families, family_of(lender));
+    guint64 gap = (family->highest - family->lowest) / (family->locks - 1);
+    guint64 distance = MAX(row->identity.start, lender->identity.start) -
+                       MIN(row->identity.start, lender->identity.start);
+    return distance <= MAX_BORROW_BYTES && distance / BORROW_GAPS <= gap ? distance : G_MAXUINT64;
+}
+
+static gboolean can_lend(const Row *row, GHashTable *families)
+{
+    if (!row->trail || row->borrowed)
+        return FALSE;
+    const Family *family = g_hash_table_lookup(families, family_of(row));
+    return family && family->locks >= MIN_FAMILY_LOCKS;
+}
+
+void rows_borrow(GPtrArray *ranked)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_copy(ranked, NULL, NULL);
+    g_ptr_array_sort(rows, compare_by_address);
+    g_autoptr(GHashTable) families = count_families(rows);
+    const Row *below = NULL;
+    for (guint i = 0, next = 0; i < rows->len; i++) {
+        Row *row = rows->pdata[i];
+        if (can_lend(row, families))
+            below = row;
+        if (row->trail || row->identity.scope != SCOPE_WORD)
+            continue;
+        while (next < rows->len && (next <= i || !can_lend(rows->pdata[next], families)))
+            next++;
+        const Row *above = next < rows->len ? rows->pdata[next] : NULL;
+        guint64 down = borrowing_distance(row, below, families);
+        guint64 up = borrowing_distance(row, above, families);
+        const Row *lender = down <= up ? below : above;
+        if (lender && MIN(down, up) != G_MAXUINT64) {
+            row->trail = lender->trail;
+            row->identity.kind = lender->identity.kind;
+            row->identity.runtime = lender->identity.runtime;
+            row->borrowed = TRUE;
+        }
+    }
+}
+
+GPtrArray *rows_group(const GPtrArray *ranked)
+{
+    GPtrArray *groups = g_ptr_array_new_with_free_func(free_row);
+    g_autoptr(GHashTable) by_family = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < ranked->len; i++) {
+        const Row *row = ranked->pdata[i];
+        const char *family = family_of(row);
+        if (!family)
+            continue;
+        Row *group = g_hash_table_lookup(by_family, family);
+        if (!group) {
+            group = new_row(row);
+            group->identity.start = 0;
+            group->place = family;
+            group->word = row->word;
+            group->trail = row->trail;
+            g_hash_table_insert(by_family, (gpointer)family, group);
+            g_ptr_array_add(groups, group);
+        }
+        g_array_append_vals(group->parts, row->parts->data, row->parts->len);
+        group->wait_ns += row->wait_ns;
+        group->members++;
+    }
+    for (guint i = groups->len; i-- > 0;)
+        if (((Row *)groups->pdata[i])->members < MIN_GROUP_LOCKS)
+            g_ptr_array_remove_index_fast(groups, i);
+    g_ptr_array_sort(groups, compare_by_wait);
+    return groups;
+}

@@ -1,0 +1,22 @@
+/* Sorts identified words into rows, and rows into groups. */
+#pragma once
+
+#include "analysis/study.h"
+
+/* Fills Study.rows. */
+void rows_build(Study *study);
+
+/* The idle rows or the others, heaviest first. The array borrows them. */
+GPtrArray *rows_ranked(const Study *study, gboolean idle);
+
+/* Whether a wait with this stack belongs to the part. */
+gboolean rows_has_waiter(Study *study, const Part *part, StackId stack);
+
+/* How much of a waker's blame belongs to the part, from 0 to 1. */
+double rows_share_of_waker(Study *study, const Part *part, StackId stack);
+
+/* Gives a lock with no stack that of a neighbour, where many locks nearby share a call site. */
+void rows_borrow(GPtrArray *ranked);
+
+/* A new row for each call site at which several locks are taken, heaviest first. */
+GPtrArray *rows_group(const GPtrArray *ranked);

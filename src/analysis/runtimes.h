@@ -1,0 +1,40 @@
+/* What the frames above a futex call say about the futex: one table of the lock implementations
+ * that whylock knows. */
+#pragma once
+
+#include "model/report.h"
+
+/* What a futex word stands for. */
+typedef enum {
+    SCOPE_WORD,    /* a lock that begins Rule.offset_bytes before it */
+    SCOPE_THREAD,  /* the waiting thread, whatever it waits for: rows are made by call site */
+    SCOPE_PROCESS, /* a part of something that a process has one of */
+} Scope;
+
+typedef struct {
+    const char *functions; /* globs, separated by '|', without leading underscores */
+    const char *runtime;
+    LockKind kind;
+    Scope scope;
+    const char *name; /* in plain words; NULL to look the address up */
+    int offset_bytes;
+    gboolean idle; /* for KIND_UNKNOWN; other kinds decide by themselves */
+} Rule;
+
+/* Remembers which rule each function name matches. */
+typedef struct Runtimes Runtimes;
+
+Runtimes *runtimes_new(void);
+void runtimes_free(Runtimes *runtimes);
+
+/* The first rule of the table that matches a frame below the call site, or NULL. */
+const Rule *runtimes_match(Runtimes *runtimes, const Stack *stack, int callsite);
+
+/* "jvm", "cpython" or "musl" if a process that maps this file runs on it; otherwise NULL. */
+const char *runtimes_of_module(const char *path);
+
+/* What a futex trace can and cannot show of a runtime, or NULL if it shows all. */
+const char *runtimes_caveat(const char *runtime);
+
+/* The GIL's rule, for a stripped interpreter, in which it is found by its address. */
+const Rule *runtimes_gil(void);

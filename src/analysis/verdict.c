@@ -1,0 +1,328 @@
+#include "analysis/verdict.h"
+
+#include "analysis/names.h"
+#include "base/clock.h"
+#include "base/intern.h"
+#include "base/sysname.h"
+
+#define MAX_VERDICTS 20
+#define MIN_WAITING_THREADS 0.05 /* on average: below this a lock is healthy */
+#define MIN_ACTIVITY_SAMPLES 3
+#define MAJORITY 0.5 /* of a lock's waiting, for a cause */
+#define CULPRIT 0.6  /* of the blame, for a function to be named */
+#define LONG_HOLD_NS (100 * NS_PER_US)
+#define SLOW_HANDOFF_NS (200 * NS_PER_US) /* a wake-up with a CPU free takes a tenth of this */
+#define CONVOY_RELEASES_PER_S 500
+#define MAX_CHAIN_LOCKS 8
+
+#define BUSY_WAITS_PER_S 50
+#define BUSY_WAITING_THREADS 0.25
+
+static const Row *row_of(const Study *study, FutexKey key)
+{
+    const Word *word = g_hash_table_lookup(study->words, &key);
+    return word ? word->row : NULL;
+}
+
+/* One kind of activity, summed over a row's words. */
+typedef struct {
+    HolderState state;
+    int syscall;
+    const Row *row; /* HOLDER_ON_FUTEX, where it is known */
+    double share;
+} Doing;
+
+static int compare_by_share(gconstpointer left, gconstpointer right)
+{
+    const Doing *a = left, *b = right;
+    return (a->share < b->share) - (a->share > b->share);
+}
+
+static void add_doing(GArray *doings, const Doing *added)
+{
+    for (guint i = 0; i < doings->len; i++) {
+        Doing *known = &g_array_index(doings, Doing, i);
+        if (known->state == added->state && known->syscall == added->syscall &&
+            known->row == added->row) {
+            known->share += added->share;
+            return;
+        }
+    }
+    g_array_append_val(doings, *added);
+}
+
+/* What a row's holders did, the commonest first. */
+static GArray *doings_of(const Study *study, const Row *row, gint64 *samples)
+{
+    GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
+    double total_ns = 0;
+    *samples = 0;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = &g_array_index(row->parts, Part, i);
+        /* The activities of a split word mix those of unrelated wakers. */
+        if (part->ended_ns < part->word->tally->counts.wait_ns * 0.9)
+            continue;
+        const GArray *activities = part->word->tally->activities;
+        for (guint j = 0; activities && j < activities->len; j++) {
+            const Activity *activity = &g_array_index(activities, Activity, j);
+            if (activity->weight_ns <= 0)
+                continue;
+            Doing doing = {.state = activity->state, .syscall = -1, .share = activity->weight_ns};
+            if (activity->state == HOLDER_ASLEEP)
+                doing.syscall = activity->syscall;
+            if (activity->state == HOLDER_ON_FUTEX) {
+                const Row *other = row_of(study, activity->futex);
+                /* It was still waiting for this lock, so it was not the holder yet. */
+                if (other == part->row)
+                    continue;
+                doing.row = other && other->lock ? other : NULL;
+            }
+            add_doing(doings, &doing);
+            total_ns += doing.share;
+            *samples += activity->samples;
+        }
+    }
+    for (guint i = 0; i < doings->len; i++)
+        g_array_index(doings, Doing, i).share /= total_ns;
+    g_array_sort(doings, compare_by_share);
+    return doings;
+}
+
+static void write_holder_time(const GArray *doings, Lock *lock)
+{
+    for (guint i = 0; i < doings->len; i++) {
+        const Doing *doing = &g_array_index(doings, Doing, i);
+        HolderTime time = {.state = doing->state,
+                           .syscall = doing->syscall >= 0 ? sysname_of(doing->syscall) : NULL,
+                           .futex = doing->row ? doing->row->lock->address : 0,
+                           .share = doing->share};
+        g_array_append_val(lock->holder_time, time);
+    }
+}
+
+/* A lock's waiting by what it went on, in shares of the whole. */
+typedef struct {
+    double running, runnable, blocked, nested, handoff;
+    const Doing *block, *nest;  /* the largest of each */
+    double hold_ns, handoff_ns; /* per contended release; 0 where unknown */
+    double releases_per_s;
+    const char *culprit; /* the function with most of the blame, or NULL */
+} Evidence;
+
+static gboolean is_nested(const Doing *doing)
+{
+    return doing->state == HOLDER_ON_FUTEX && doing->row && !doing->row->identity.idle;
+}
+
+static Evidence weigh(const Study *study, const Lock *lock, const GArray *doings)
+{
+    Evidence evidence = {0};
+    gint64 handoff_ns = MAX(lock->handoff_ns, 0), top_ns;
+    gint64 held_ns = lock->wait_ns - handoff_ns - lock->unattributed_ns;
+    evidence.handoff = (double)handoff_ns / lock->wait_ns;
+    for (guint i = 0; doings && i < doings->len; i++) {
+        const Doing *doing = &g_array_index(doings, Doing, i);
+        double share = doing->share * held_ns / lock->wait_ns;
+        if (doing->state == HOLDER_RUNNING) {
+            evidence.running += share;
+        } else if (doing->state == HOLDER_RUNNABLE) {
+            evidence.runnable += share;
+        } else if (is_nested(doing)) {
+            evidence.nested += share;
+            evidence.nest = evidence.nest ? evidence.nest : doing;
+        } else if (doing->state == HOLDER_ASLEEP || doing->row) {
+            evidence.blocked += share;
+            evidence.block = evidence.block ? evidence.block : doing;
+        }
+    }
+    if (lock->releases > 0) {
+        /* Blame counts each moment once for every thread that waits through it. */
+        double waiters = MAX((double)lock->wait_ns / study->duration_ns / lock->members, 1);
+        evidence.hold_ns = held_ns / waiters / lock->releases;
+        evidence.handoff_ns = handoff_ns / waiters / lock->releases;
+        evidence.releases_per_s = (double)lock->releases * NS_PER_S / study->duration_ns;
+    }
+    const char *top = names_top_function(lock->holders, &top_ns);
+    if (top_ns >= CULPRIT * held_ns)
+        evidence.culprit = top;
+    return evidence;
+}
+
+static const char *subject(const Evidence *evidence)
+{
+    return evidence->culprit ? intern_printf("%s() holds it", evidence->culprit) : "It is held";
+}
+
+static void conclude(Lock *lock, const char *cause, const char *verdict)
+{
+    lock->cause = intern_text(cause);
+    lock->verdict = intern_text(verdict);
+}
+
+static const char *blocked_in(const Doing *block)
+{
+    if (block->row)
+        return intern_printf("waiting on a %s (%s)",
+                             block->row->identity.kind == KIND_UNKNOWN
+                                 ? "futex"
+                                 : lock_kind_name(block->row->identity.kind),
+                             names_of(block->row->lock));
+    if (block->syscall < 0)
+        return "asleep outside any syscall, as in a page fault";
+    return intern_printf("asleep in %s", sysname_of(block->syscall));
+}
+
+/* Follows holders that wait for other locks, to the lock whose holder does not. */
+static void conclude_nested(const Study *study, Lock *lock, const Evidence *evidence)
+{
+    const Row *next = evidence->nest->row, *root = next;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%s while waiting for %s", subject(evidence), names_of(next->lock));
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(seen, lock);
+    while (next && g_hash_table_add(seen, next->lock) &&
+           g_hash_table_size(seen) <= MAX_CHAIN_LOCKS) {
+        if (next != root)
+            g_string_append_printf(text, ", whose holder waits for %s", names_of(next->lock));
+        root = next;
+        gint64 samples;
+        g_autoptr(GArray) doings = doings_of(study, root, &samples);
+        Evidence further = weigh(study, root->lock, doings);
+        next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
+        if (!next && further.blocked >= MAJORITY && further.block)
+            g_string_append_printf(text, ", which %s%s holds while %s",
+                                   further.culprit ? further.culprit : "a thread",
+                                   further.culprit ? "()" : "", blocked_in(further.block));
+    }
+    g_string_append_printf(text, ": start with %s, or let go of this lock first.",
+                           names_of(root->lock));
+    conclude(lock, "nested", text->str);
+}
+
+/* A rare long hold hides in the mean among many short ones, but not among the longest waits. */
+static gboolean has_long_holds(const Lock *lock, const Evidence *evidence)
+{
+    if (evidence->hold_ns == 0)
+        return FALSE;
+    if (evidence->hold_ns * evidence->running >= LONG_HOLD_NS * MAJORITY &&
+        evidence->hold_ns >= LONG_HOLD_NS)
+        return TRUE;
+    gint64 weight_ns;
+    if (!evidence->culprit || evidence->culprit == names_top_function(lock->waiters, &weight_ns))
+        return FALSE;
+    guint long_holds = 0;
+    for (guint i = 0; i < lock->longest->len; i++)
+        long_holds += g_array_index(lock->longest, LongWait, i).hold_ns >= 10 * LONG_HOLD_NS;
+    return long_holds > lock->longest->len / 2;
+}
+
+static void judge(const Study *study, Lock *lock, const GArray *doings)
+{
+    Evidence evidence = weigh(study, lock, doings);
+    gboolean slow_handoff = evidence.handoff_ns >= SLOW_HANDOFF_NS;
+    double starved = evidence.runnable + (slow_handoff ? evidence.handoff : 0);
+    double churn = evidence.running + (slow_handoff ? 0 : evidence.handoff);
+    gboolean brisk = evidence.releases_per_s >= CONVOY_RELEASES_PER_S &&
+                     evidence.hold_ns < LONG_HOLD_NS && !slow_handoff;
+
+    if (evidence.blocked >= MAJORITY && evidence.block)
+        conclude(lock, "blocking",
+                 intern_printf("%s while %s: move that out of the critical section.",
+                               subject(&evidence), blocked_in(evidence.block)));
+    else if (evidence.nested >= MAJORITY && evidence.nest)
+        conclude_nested(study, lock, &evidence);
+    else if (evidence.running >= MAJORITY && has_long_holds(lock, &evidence))
+        conclude(lock, "computation",
+                 intern_printf("%s through a long computation: do that work outside the critical "
+                               "section, or on a copy.",
+                               subject(&evidence)));
+    else if (starved >= MAJORITY)
+        conclude(lock, "cpu_shortage",
+                 intern_printf("%s waiting for a CPU, which is not the code's fault: give the "
+                               "process more CPUs or quota, or run fewer threads.",
+                               evidence.runnable >= starved / 2
+                                   ? "Its holders spend most of their time"
+                                   : "Threads that are woken to take it are left"));
+    else if (brisk && churn >= MAJORITY)
+        conclude(lock, "convoy",
+                 intern_printf("Threads queue behind many short holds, %.0f a second (a convoy): "
+                               "shard the lock, or do more work each time it is taken.",
+                               evidence.releases_per_s));
+}
+
+static gboolean matters(const Study *study, gint64 wait_ns)
+{
+    return study->duration_ns > 0 && wait_ns >= MIN_WAITING_THREADS * study->duration_ns;
+}
+
+void verdict_give(const Study *study, const GPtrArray *rows)
+{
+    for (guint i = 0; i < rows->len; i++) {
+        const Row *row = rows->pdata[i];
+        Lock *lock = row->lock;
+        if (!lock)
+            break;
+        gint64 samples;
+        g_autoptr(GArray) doings = doings_of(study, row, &samples);
+        write_holder_time(doings, lock);
+        if (i >= MAX_VERDICTS || !matters(study, lock->wait_ns))
+            continue;
+        if (lock->kind == KIND_MALLOC)
+            conclude(lock, "allocator",
+                     "Threads contend in the allocator: allocate less often, or give them more "
+                     "arenas (MALLOC_ARENA_MAX) or an allocator with larger per-thread caches.");
+        else if (row->identity.scope == SCOPE_PROCESS)
+            conclude(lock, "gil",
+                     "Only one thread runs Python code at a time: use processes, or move the work "
+                     "into code that releases the GIL.");
+        else
+            judge(study, lock, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
+    }
+}
+
+/* The share of the wakers' blame that falls on threads that wait here themselves. */
+static double share_woken_by_waiters(const Lock *lock)
+{
+    g_autoptr(GHashTable) waiters = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < lock->waiters->len; i++) {
+        const GArray *threads = ((const Site *)lock->waiters->pdata[i])->threads;
+        for (guint j = 0; j < threads->len; j++)
+            g_hash_table_add(waiters, GINT_TO_POINTER(g_array_index(threads, ThreadShare, j).tid));
+    }
+    double own_ns = 0;
+    for (guint i = 0; i < lock->holders->len; i++) {
+        const GArray *threads = ((const Site *)lock->holders->pdata[i])->threads;
+        for (guint j = 0; j < threads->len; j++) {
+            const ThreadShare *share = &g_array_index(threads, ThreadShare, j);
+            if (g_hash_table_contains(waiters, GINT_TO_POINTER(share->tid)))
+                own_ns += share->weight_ns;
+        }
+    }
+    return own_ns / MAX(lock->wait_ns - MAX(lock->handoff_ns, 0) - lock->unattributed_ns, 1);
+}
+
+void verdict_point_at_idle(Report *report)
+{
+    if (report->duration_ns <= 0)
+        return;
+    double duration_s = (double)report->duration_ns / NS_PER_S;
+    for (guint i = 0; i < report->idle->len; i++) {
+        const Lock *lock = report->idle->pdata[i];
+        double waiting_threads = (double)lock->wait_ns / report->duration_ns;
+        if (waiting_threads < BUSY_WAITING_THREADS)
+            return;
+        if ((lock->kind != KIND_CONDVAR && lock->kind != KIND_SEMAPHORE) ||
+            lock->waits < BUSY_WAITS_PER_S * duration_s || lock->timeouts > lock->waits / 2 ||
+            share_woken_by_waiters(lock) < 0.8)
+            continue;
+        gint64 weight_ns;
+        const char *function = names_top_function(lock->waiters, &weight_ns);
+        report_say(report->hints,
+                   "Busy threads keep blocking on a %s%s%s and waking each other, as with a lock: "
+                   "%.1f threads wait there on average. It may be the bottleneck; --idle shows it "
+                   "with its wakers.",
+                   lock->kind == KIND_CONDVAR ? "condition variable" : "semaphore",
+                   function ? " in " : "", function ? function : "", waiting_threads);
+        return;
+    }
+}
