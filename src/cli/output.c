@@ -46,6 +46,13 @@ gboolean output_check(const char *path, GError **error)
     return TRUE;
 }
 
+gboolean output_check_format(const char *path, const Format *format, GError **error)
+{
+    if (format->binary && output_is_stdout(path) && isatty(STDOUT_FILENO))
+        return error_set(error, ERROR_USAGE, "%s is a binary format: give -o FILE", format->name);
+    return TRUE;
+}
+
 static gboolean write_stream(FILE *stream, const GString *contents)
 {
     return fwrite(contents->str, 1, contents->len, stream) == contents->len && fflush(stream) == 0;

@@ -9,6 +9,9 @@ gboolean output_is_stdout(const char *path);
 /* Finds an unwritable path before the work is done. */
 gboolean output_check(const char *path, GError **error);
 
+/* Refuses to send a binary format to a terminal. */
+gboolean output_check_format(const char *path, const Format *format, GError **error);
+
 /* A file is replaced atomically. */
 gboolean output_write(const char *path, const GString *contents, GError **error);
 

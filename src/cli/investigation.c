@@ -1,0 +1,196 @@
+#include "cli/investigation.h"
+
+#include "analysis/analysis.h"
+#include "analysis/hangs.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "cli/output.h"
+#include "target/task.h"
+#include "trace/savedtrace.h"
+#include "trace/tracer.h"
+#include "vitals/timesplit.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
+#define THREAD_NAME_CHARS 15 /* the kernel keeps no more */
+
+static void watch(const Investigation *plan, Target *target, Symbols *symbols, Report *report)
+{
+    interrupt_clear();
+    if (!plan->watcher || report->locks->len == 0 || target_exited(target))
+        return;
+    if (interrupt_pending()) {
+        report_say(report->notes, "Nothing was watched: whylock was told to stop.");
+        return;
+    }
+    WatchSetup setup = plan->watch;
+    setup.target = target;
+    setup.symbols = symbols;
+    setup.symbols_options = &plan->target->symbols;
+    setup.progress = output_progress();
+    g_autoptr(GError) error = NULL;
+    if (!plan->watcher->run(&setup, report, &error))
+        report_say(report->notes, "The watch with %s failed: %s.", plan->watcher->name,
+                   error->message);
+}
+
+static gboolean record(const Investigation *plan, const TraceSetup *setup, Tracer *tracer,
+                       GError **error)
+{
+    const Recording *recording = setup->recording;
+    gint64 end_ns =
+        plan->duration_ns == UNKNOWN ? G_MAXINT64 : recording->start_ns + plan->duration_ns;
+    /* A launched command shares the terminal, and a passing line would garble its output. */
+    ProgressFunc progress = target_launched(setup->target) ? NULL : setup->progress;
+    for (gint64 now_ns = clock_now_ns();
+         now_ns < end_ns && !interrupt_pending() && !target_exited(setup->target);
+         now_ns = clock_now_ns()) {
+        progress_say(progress, "tracing pid %d with %s: %.0f s left (Ctrl-C ends this step)",
+                     recording->pid, recording->tracer, (double)(end_ns - now_ns) / NS_PER_S);
+        if (!tracer_run(tracer, MIN(end_ns, now_ns + PROGRESS_PERIOD_NS), error))
+            return FALSE;
+    }
+    progress_say(progress, "reading symbols");
+    return tracer_sync(tracer, TRUE, error);
+}
+
+static Report *trace_and_analyse(const Investigation *plan, Target *target, Symbols *symbols,
+                                 GError **error)
+{
+    g_autoptr(Recording) recording = recording_new();
+    TraceSetup setup = {target, symbols, recording, plan->buffer_bytes, output_progress()};
+    g_autoptr(Tracer) tracer = tracer_start(plan->tracer, &setup, error);
+    if (!tracer)
+        return NULL;
+    gint64 started_unix_ns = g_get_real_time() * NS_PER_US;
+    g_autoptr(TimeSplit) split = timesplit_begin(target);
+    if (!target_release(target, error) || !record(plan, &setup, tracer, error))
+        return NULL;
+    timesplit_end(split);
+    gboolean exited = target_exited(target);
+    g_autoptr(GArray) threads = target_threads(target);
+    g_clear_pointer(&tracer, tracer_free);
+
+    Report *report = analysis_run(recording, symbols);
+    report->started_unix_ns = started_unix_ns;
+    report->exited = exited;
+    if (!exited) {
+        report->thread_count = threads->len;
+        hangs_find(report, recording, target, symbols);
+    }
+    timesplit_explain(split, report);
+    return report;
+}
+
+static Report *investigate_live(const Investigation *plan, GError **error)
+{
+    g_autoptr(Target) target = options_open_target(plan->target, plan->report_to_stdout, error);
+    if (!target)
+        return NULL;
+    g_autoptr(Symbols) symbols = symbols_new(target, &plan->target->symbols);
+    Report *report = trace_and_analyse(plan, target, symbols, error);
+    if (!report)
+        return NULL;
+    watch(plan, target, symbols, report);
+    report->exit_status = target_finish(target);
+    analysis_finish(report, symbols, plan->depth_frames);
+    return report;
+}
+
+static gboolean read_file(const char *path, int pid, Symbols *symbols, Recording *recording,
+                          GError **error)
+{
+    if (g_str_equal(path, "-"))
+        return savedtrace_read(stdin, "stdin", pid, symbols, recording, error);
+    FILE *input = fopen(path, "re");
+    if (!input)
+        return error_set(error, error_code_of_errno(errno), "cannot read %s: %s", path,
+                         g_strerror(errno));
+    gboolean read = savedtrace_read(input, path, pid, symbols, recording, error);
+    fclose(input);
+    return read;
+}
+
+static gboolean has_recorded_name(Target *target, const Recording *recording)
+{
+    g_autoptr(GHashTable) recorded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GList) names = g_hash_table_get_values(recording->threads);
+    for (const GList *name = names; name; name = name->next)
+        if (name->data)
+            g_hash_table_add(recorded, g_strndup(name->data, THREAD_NAME_CHARS));
+    if (recording->command)
+        g_hash_table_add(recorded, g_strndup(recording->command, THREAD_NAME_CHARS));
+    g_autoptr(GArray) threads = target_threads(target);
+    for (guint i = 0; i < threads->len; i++) {
+        ThreadId thread = g_array_index(threads, ThreadId, i);
+        TaskStat stat;
+        if (task_read_stat(thread.pid, thread.tid, &stat) &&
+            g_hash_table_contains(recorded, stat.name))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+/* The file may be old or from another machine, and its pid somebody else's by now. */
+static Target *open_recorded_target(const Recording *recording, GError **error)
+{
+    int id = recording->pid;
+    gint64 pid = id > 0 ? task_read_status(id, id, "Tgid") : -1;
+    if (pid <= 0) {
+        if (id > 0)
+            error_set(error, ERROR_GONE, "pid %d is gone", id);
+        else
+            error_set(error, ERROR_GONE, "the file names no process");
+        return NULL;
+    }
+    g_autoptr(Target) target = target_open((int)pid, error);
+    if (!target || has_recorded_name(target, recording))
+        return g_steal_pointer(&target);
+    if (recording->command)
+        error_set(error, ERROR_GONE, "pid %d is now '%s', and has no thread called '%s'", id,
+                  target_command(target), recording->command);
+    else
+        error_set(error, ERROR_GONE,
+                  "the file has no name to confirm that pid %d is the same process", id);
+    return NULL;
+}
+
+static Report *investigate_file(const Investigation *plan, GError **error)
+{
+    /* With nothing to watch, -p only picks among the file's processes. */
+    int pid = 0;
+    g_autoptr(Target) target = NULL;
+    if (plan->target->match || (plan->target->pid && plan->watcher)) {
+        if (!(target = options_open_target(plan->target, FALSE, error)))
+            return NULL;
+        pid = target_pid(target);
+    } else if (!options_number("-p", plan->target->pid, 1, G_MAXINT, &pid, error)) {
+        return NULL;
+    }
+    g_autoptr(Symbols) named = symbols_new(NULL, NULL);
+    g_autoptr(Recording) recording = recording_new();
+    if (!read_file(plan->file, pid, named, recording, error))
+        return NULL;
+    g_autoptr(GError) absent = NULL;
+    if (!target && plan->watcher && !(target = open_recorded_target(recording, &absent)))
+        recording_note(recording, "Nothing was attached to: %s. -p PID names the process to watch.",
+                       absent->message);
+    Report *report = analysis_run(recording, named);
+    g_autoptr(Symbols) live = target ? symbols_new(target, &plan->target->symbols) : NULL;
+    if (target) {
+        report->pid = target_pid(target);
+        for (guint i = 0; i < report->locks->len; i++)
+            ((Lock *)report->locks->pdata[i])->pid = report->pid;
+        watch(plan, target, live, report);
+    }
+    analysis_finish(report, live ? live : named, plan->depth_frames);
+    return report;
+}
+
+Report *investigation_run(const Investigation *plan, GError **error)
+{
+    return plan->file ? investigate_file(plan, error) : investigate_live(plan, error);
+}

@@ -1,0 +1,120 @@
+/* The BPF tracer's maps, and what it remembers of each thread. */
+#pragma once
+
+#include "trace/futex_abi.h"
+#include "trace/scope.bpf.h"
+
+enum thread_origin {
+    THREAD_UNSEEN, /* it may be inside a syscall whose start was missed */
+    THREAD_SEEDED, /* the same, though futex_seed has looked at it */
+    THREAD_FOLLOWED,
+};
+
+struct thread_state {
+    __u32 origin;
+    __u32 waiting;
+    __u32 op, value;
+    __u64 wait_start_ns;
+    struct futex_id id; /* of the present wait, or the last */
+    struct futex_name name;
+    /* The scheduler's counters as they were at marked_ns. */
+    __u64 marked_ns, run_delay_ns, runtime_ns, arrivals, sleeps;
+    __u32 next_stretch;
+    struct futex_stretch stretches[FUTEX_STRETCHES];
+};
+
+struct futex_globals globals;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_state);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, FUTEX_MAX_TALLIES);
+    __type(key, struct futex_id);
+    __type(value, struct futex_tally);
+} tallies SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct futex_mishaps);
+} mishaps SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 16 << 20);
+} records SEC(".maps");
+
+#define ADD(field, amount) ((void)__sync_fetch_and_add(&(field), amount))
+
+#define MISHAP(field, amount)                                                                      \
+    do {                                                                                           \
+        struct futex_mishaps *counts = bpf_map_lookup_elem(&mishaps, &(__u32){0});                 \
+        if (counts)                                                                                \
+            counts->field += (amount);                                                             \
+    } while (0)
+
+static __always_inline bool is_traced(struct task_struct *task)
+{
+    return scope_has(task) && !globals.stopped;
+}
+
+static __always_inline struct thread_state *state_of(struct task_struct *task)
+{
+    struct thread_state *state =
+        bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!state)
+        MISHAP(lost_events, 1);
+    return state;
+}
+
+static __always_inline __u64 run_delay_ns(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+}
+
+static __always_inline __u64 arrivals(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info.pcount) ? task->sched_info.pcount : 0;
+}
+
+static __always_inline void state_reset_mark(struct thread_state *state, struct task_struct *task,
+                                             __u64 now_ns)
+{
+    state->marked_ns = now_ns;
+    state->run_delay_ns = run_delay_ns(task);
+    state->runtime_ns = task->se.sum_exec_runtime;
+    state->arrivals = arrivals(task);
+    state->sleeps = task->nvcsw;
+}
+
+/* Notes what the thread has done since the last mark, if it did anything but run. This is how a
+ * hold is explained afterwards without a hook on every context switch. */
+static __always_inline void state_mark(struct thread_state *state, struct task_struct *task,
+                                       __u64 now_ns, int syscall, bool on_futex)
+{
+    bool slept = task->nvcsw != state->sleeps;
+    __u64 runnable_ns = run_delay_ns(task) - state->run_delay_ns;
+    if (slept || runnable_ns) {
+        struct futex_stretch *stretch = &state->stretches[state->next_stretch++ % FUTEX_STRETCHES];
+        stretch->start_ns = state->marked_ns ? state->marked_ns : task->start_time;
+        stretch->end_ns = now_ns;
+        stretch->runnable_ns = runnable_ns;
+        stretch->arrivals = arrivals(task) - state->arrivals;
+        stretch->syscall = syscall;
+        stretch->futex = on_futex ? state->name : (struct futex_name){0};
+        /* The runtime lags by up to a tick, too coarse for the short life of a syscall. */
+        __s64 asleep_ns = now_ns - stretch->start_ns - runnable_ns;
+        if (syscall < 0)
+            asleep_ns -= task->se.sum_exec_runtime - state->runtime_ns;
+        stretch->asleep_ns = slept && asleep_ns > 0 ? asleep_ns : 0;
+    }
+    state_reset_mark(state, task, now_ns);
+}
