@@ -63,8 +63,6 @@ static gint64 find_count(const char *pattern, const char *messages)
 
 const char *stapmessages_stage(const char *messages)
 {
-    if (strstr(messages, "Pass 4: "))
-        return "loading the SystemTap module";
     if (strstr(messages, "Pass 3: "))
         return "compiling the SystemTap module, once for this kernel";
     return "SystemTap is reading the kernel's headers";

@@ -35,10 +35,13 @@ struct StapProcess {
     struct pollfd pipes[PIPE_COUNT]; /* -1 after their end */
     StapOutput *output;
     GString *messages;
+    char *directory;      /* private: stap leaves the module there if it can't use its cache */
+    GString *module_path; /* as stap prints it */
+    gboolean compiled;    /* the process is then staprun, no longer stap */
 };
 
-/* In a session of its own, stap does not get the Ctrl-C that only ends whylock's current step.
- * It unloads its module if whylock is killed. */
+/* In a session of its own, the child does not get the Ctrl-C that only ends whylock's current step.
+ * staprun unloads its module if whylock is killed. */
 static void prepare_child(G_GNUC_UNUSED gpointer unused)
 {
     setsid();
@@ -46,49 +49,27 @@ static void prepare_child(G_GNUC_UNUSED gpointer unused)
     prctl(PR_SET_PDEATHSIG, SIGTERM);
 }
 
-/* stap's cache goes by the script and the -D options, so those never vary. */
-static char **make_arguments(int pid, gsize buffer_bytes)
+static gboolean spawn(StapProcess *process, const char *const *arguments, int input, GError **error)
 {
-    GPtrArray *words = g_ptr_array_new();
-    const char *const fixed[] = {
-        "stap", "-v", "-DMAXACTION=200000", "-DMAXSKIPPED=1000000000", "-DMAXTRYLOCK=1000",
-        "-Gdriven=1",
-    };
-    for (guint i = 0; i < G_N_ELEMENTS(fixed); i++)
-        g_ptr_array_add(words, g_strdup(fixed[i]));
-    if (pid)
-        g_ptr_array_add(words, g_strdup_printf("-x%d", pid));
-    if (buffer_bytes)
-        g_ptr_array_add(words, g_strdup_printf("-s%zu", CLAMP(buffer_bytes / MEBIBYTE, 1, 4095)));
-    g_ptr_array_add(words, g_strdup("-"));
-    g_ptr_array_add(words, NULL);
-    return (char **)g_ptr_array_free(words, FALSE);
-}
-
-static gboolean spawn(StapProcess *process, char **arguments, GError **error)
-{
-    int script = memfd_create("whylock.stp", MFD_CLOEXEC);
-    if (script < 0 || pwrite(script, embedded_whylock_stp, embedded_whylock_stp_bytes, 0) < 0) {
-        error_set(error, ERROR_FAILED, "cannot hand stap its script: %s", g_strerror(errno));
-        if (script >= 0)
-            close(script);
-        return FALSE;
-    }
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LC_ALL", "C", TRUE);
     /* With these, stap would look for kernel debuginfo over the network. */
     environment = g_environ_unsetenv(environment, "DEBUGINFOD_URLS");
     g_autoptr(GError) failure = NULL;
     g_spawn_async_with_pipes_and_fds(
-        NULL, (const char *const *)arguments, (const char *const *)environment,
-        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL, script, -1, -1, NULL,
+        process->compiled ? "/" : process->directory, arguments, (const char *const *)environment,
+        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL, input, -1, -1, NULL,
         NULL, 0, &process->pid, NULL, &process->pipes[PIPE_OUTPUT].fd,
         &process->pipes[PIPE_MESSAGES].fd, &failure);
-    close(script);
     if (g_error_matches(failure, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT))
         return error_set(error, ERROR_UNSUPPORTED,
-                         "cannot run stap: it is not on PATH; install systemtap and the running "
-                         "kernel's headers, or use --tracer bpf or perf");
-    return !failure || error_set(error, ERROR_FAILED, "cannot run stap: %s", failure->message);
+                         "cannot run %s: it is not on PATH; install systemtap and the running "
+                         "kernel's headers, or use --tracer bpf or perf",
+                         arguments[0]);
+    if (g_error_matches(failure, G_SPAWN_ERROR, G_SPAWN_ERROR_ACCES))
+        return error_set(error, ERROR_DENIED, "cannot run %s: not permitted; run with sudo",
+                         arguments[0]);
+    return !failure ||
+           error_set(error, ERROR_FAILED, "cannot run %s: %s", arguments[0], failure->message);
 }
 
 /* Returns whether a pipe is still open. */
@@ -107,6 +88,8 @@ static gboolean read_pipes(StapProcess *process, int timeout_ms)
         if (count == 0 || (count < 0 && errno != EINTR)) {
             close(pipes[i].fd);
             pipes[i].fd = -1;
+        } else if (count > 0 && i == PIPE_OUTPUT && !process->compiled) {
+            g_string_append_len(process->module_path, bytes, count);
         } else if (count > 0 && i == PIPE_OUTPUT) {
             stapoutput_feed(process->output, bytes, count);
         } else if (count > 0) {
@@ -119,21 +102,41 @@ static gboolean read_pipes(StapProcess *process, int timeout_ms)
     return TRUE;
 }
 
+/* Returns whether it exited with status 0. */
+static gboolean reap(StapProcess *process)
+{
+    int status = -1;
+    while (waitpid(process->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    process->pid = 0;
+    return status == 0;
+}
+
 void stapprocess_stop(StapProcess *process)
 {
     if (!process->pid)
         return;
-    /* Until the module is loaded, there may be a compiler to stop too. */
-    kill(process->output->module ? process->pid : -process->pid, SIGTERM);
+    /* stap may have a compiler to stop too. staprun's helper has to live, to unload the module. */
+    kill(process->compiled ? process->pid : -process->pid, SIGTERM);
     gint64 deadline_ns = clock_now_ns() + STOP_PATIENCE_NS;
     while (read_pipes(process, 100))
         if (clock_now_ns() > deadline_ns) {
             kill(-process->pid, SIGKILL);
             break;
         }
-    while (waitpid(process->pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    process->pid = 0;
+    reap(process);
+}
+
+static void remove_directory(StapProcess *process)
+{
+    g_autoptr(GDir) entries = process->directory ? g_dir_open(process->directory, 0, NULL) : NULL;
+    if (!entries)
+        return;
+    for (const char *name; (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(process->directory, name, NULL);
+        unlink(path);
+    }
+    rmdir(process->directory);
 }
 
 void stapprocess_free(StapProcess *process)
@@ -144,6 +147,9 @@ void stapprocess_free(StapProcess *process)
     for (guint i = 0; i < PIPE_COUNT; i++)
         if (process->pipes[i].fd >= 0)
             close(process->pipes[i].fd);
+    remove_directory(process);
+    g_free(process->directory);
+    g_string_free(process->module_path, TRUE);
     g_string_free(process->messages, TRUE);
     g_free(process);
 }
@@ -161,27 +167,75 @@ gboolean stapprocess_read(StapProcess *process, int timeout_ms, GError **error)
     return read_pipes(process, timeout_ms) || explain(process, error);
 }
 
+/* stap's cache goes by the script, the -D options, and the executable of any process named with
+ * -x. So stap only compiles, always in the same way, and it is staprun that gets the pid. */
+static gboolean compile(StapProcess *process, ProgressFunc progress, GError **error)
+{
+    const char *const arguments[] = {
+        "stap", "-v", "-p4", "-DMAXACTION=200000", "-DMAXSKIPPED=1000000000", "-DMAXTRYLOCK=1000",
+        "-", NULL,
+    };
+    int script = memfd_create("whylock.stp", MFD_CLOEXEC);
+    gboolean started =
+        script >= 0 && pwrite(script, embedded_whylock_stp, embedded_whylock_stp_bytes, 0) > 0
+            ? spawn(process, arguments, script, error)
+            : error_set(error, ERROR_FAILED, "cannot hand stap its script: %s", g_strerror(errno));
+    if (script >= 0)
+        close(script);
+    if (!started)
+        return FALSE;
+    for (gint64 began_ns = clock_now_ns(); read_pipes(process, 500);) {
+        if (interrupt_pending())
+            return error_set(error, ERROR_FAILED, "interrupted before SystemTap was ready");
+        progress_say(progress, "%s (%d s)", stapmessages_stage(process->messages->str),
+                     (int)((clock_now_ns() - began_ns) / NS_PER_S));
+    }
+    process->compiled = reap(process);
+    return process->compiled || explain(process, error);
+}
+
+static gboolean load(StapProcess *process, int pid, gsize buffer_bytes, GError **error)
+{
+    g_autofree char *path =
+        g_canonicalize_filename(g_strchomp(process->module_path->str), process->directory);
+    g_autoptr(GPtrArray) arguments = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(arguments, g_strdup("staprun"));
+    g_ptr_array_add(arguments, g_strdup("-R")); /* a name of its own, beside another whylock's */
+    if (pid)
+        g_ptr_array_add(arguments, g_strdup_printf("-x%d", pid));
+    if (buffer_bytes)
+        g_ptr_array_add(arguments, g_strdup_printf("-b%zu", CLAMP(buffer_bytes / MEBIBYTE, 1, 4095)));
+    g_ptr_array_add(arguments, g_steal_pointer(&path));
+    g_ptr_array_add(arguments, g_strdup("driven=1"));
+    g_ptr_array_add(arguments, NULL);
+    g_string_truncate(process->messages, 0);
+    if (!spawn(process, (const char *const *)arguments->pdata, -1, error))
+        return FALSE;
+    while (!process->output->module) {
+        if (interrupt_pending())
+            return error_set(error, ERROR_FAILED, "interrupted before SystemTap was ready");
+        if (!stapprocess_read(process, 500, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
 StapProcess *stapprocess_start(int pid, gsize buffer_bytes, StapOutput *output,
                                ProgressFunc progress, GError **error)
 {
     g_autoptr(StapProcess) process = g_new0(StapProcess, 1);
     process->output = output;
     process->messages = g_string_new(NULL);
+    process->module_path = g_string_new(NULL);
     for (guint i = 0; i < PIPE_COUNT; i++)
         process->pipes[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-    g_auto(GStrv) arguments = make_arguments(pid, buffer_bytes);
-    if (!spawn(process, arguments, error))
+    process->directory = g_dir_make_tmp("whylock-stap-XXXXXX", error);
+    if (!process->directory || !compile(process, progress, error))
         return NULL;
-    for (gint64 began_ns = clock_now_ns(); !output->module;) {
-        if (interrupt_pending()) {
-            error_set(error, ERROR_FAILED, "interrupted before SystemTap was ready");
-            return NULL;
-        }
-        progress_say(progress, "%s (%d s)", stapmessages_stage(process->messages->str),
-                     (int)((clock_now_ns() - began_ns) / NS_PER_S));
-        if (!stapprocess_read(process, 500, error))
-            return NULL;
-    }
+    progress_say(progress, "loading the SystemTap module");
+    if (!load(process, pid, buffer_bytes, error))
+        return NULL;
+    remove_directory(process);
     return g_steal_pointer(&process);
 }
 

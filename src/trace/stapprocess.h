@@ -1,4 +1,4 @@
-/* A running `stap` with stap/whylock.stp loaded, and the files that steer it. */
+/* Compiles stap/whylock.stp with `stap`, runs it with `staprun`, and steers it through its files. */
 #pragma once
 
 #include "base/progress.h"
@@ -11,12 +11,12 @@ typedef struct StapProcess StapProcess;
 StapProcess *stapprocess_start(int pid, gsize buffer_bytes, StapOutput *output,
                                ProgressFunc progress, GError **error);
 
-/* Has stap unload the module and exit, and waits for that. It may be called twice. */
+/* Has staprun unload the module and exit, and waits for that. It may be called twice. */
 void stapprocess_stop(StapProcess *process);
 void stapprocess_free(StapProcess *process);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StapProcess, stapprocess_free)
 
-/* Takes in what has been printed, sleeping for timeout_ms at most. Fails if stap has exited. */
+/* Takes in what has been printed, sleeping for timeout_ms at most. Fails if staprun has exited. */
 gboolean stapprocess_read(StapProcess *process, int timeout_ms, GError **error);
 
 /* Takes in the tallies, in up to so many small batches. */
@@ -26,5 +26,5 @@ gboolean stapprocess_read_tallies(StapProcess *process, guint batches, GError **
 gboolean stapprocess_command(StapProcess *process, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
-/* What stap has written on stderr. */
+/* What staprun has written on stderr. */
 const char *stapprocess_messages(const StapProcess *process);
