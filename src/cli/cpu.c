@@ -1,0 +1,82 @@
+/* whylock cpu: the hottest functions, spinning, and how each thread spends its time. */
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/reading.h"
+#include "report/cpuview.h"
+#include "report/jsonvalue.h"
+#include "report/soundness.h"
+
+#define DEFAULT_ROWS 15
+#define MAX_RATE_HZ 10000
+
+/* Folded stacks have no place for these. */
+static void warn_of_gaps(const Window *window, const CpuProfile *profile)
+{
+    for (guint i = 0; i < window->notes->len; i++)
+        output_warn("%s", (const char *)window->notes->pdata[i]);
+    g_autoptr(GString) faults = g_string_new(NULL);
+    soundness_describe(&profile->quality, faults);
+    if (faults->len > 0)
+        output_warn("%s", g_strchomp(faults->str));
+    if (profile->sample_count == 0)
+        output_warn("no samples: the target hardly ran");
+}
+
+static int run(Reading *reading, int rate_hz, const CpuView *view, GError **error)
+{
+    const CpuProfileOptions options = {&reading->options.symbols, rate_hz,
+                                       reading->format == READING_FOLDED};
+    g_autoptr(CpuProfile) profile = cpuprofile_measure(reading->window, &options, error);
+    if (!profile)
+        return STATUS_FAILED;
+    reading_finish(reading);
+    g_autoptr(GString) out = g_string_new(NULL);
+    if (reading->format == READING_JSON) {
+        jsonvalue_write(cpuview_json(reading->window, profile), out);
+    } else if (reading->format == READING_FOLDED) {
+        warn_of_gaps(reading->window, profile);
+        cpuview_folded(profile, view, out);
+    } else {
+        cpuview_text(reading->window, profile, view, out);
+    }
+    return reading_write(reading, out, error);
+}
+
+int command_cpu(int argc, char **argv, GError **error)
+{
+    static const char *const groupings[] = {"function", "thread", NULL};
+    static const char *const orders[] = {"self", "total", NULL};
+    g_auto(Reading) reading = {0};
+    g_autofree char *rate = NULL, *rows = NULL, *by = NULL, *sort = NULL;
+    const GOptionEntry entries[] = {
+        reading_duration_option(&reading),
+        {"rate", 'F', 0, G_OPTION_ARG_FILENAME, &rate,
+         "Samples a second of each running thread (499; less on many CPUs)", "HZ"},
+        {"rows", 'n', 0, G_OPTION_ARG_FILENAME, &rows,
+         "How many functions and threads the text shows (15)", "N"},
+        {"by", 0, 0, G_OPTION_ARG_FILENAME, &by, "function, or thread for each one's own", "VIEW"},
+        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &sort, "self or total", "ORDER"},
+        reading_format_option(&reading, "text, json or folded"),
+        reading_output_option(&reading),
+        {NULL},
+    };
+    const Usage usage = {
+        .arguments = "TARGET [-d SECONDS]",
+        .summary = "Shows where a process's CPU time goes, spinning on locks included.",
+        .examples = "  whylock cpu -p 4121 -d 5\n"
+                    "  whylock cpu --match mariadbd -o cpu.folded\n",
+        .entries = entries,
+        .target = &reading.options,
+    };
+    int rate_hz = 0, most_rows = DEFAULT_ROWS;
+    CpuView view = {0};
+    if (!options_parse(&usage, argc, argv, error) ||
+        !options_number("-F", rate, 1, MAX_RATE_HZ, &rate_hz, error) ||
+        !options_number("-n", rows, 1, G_MAXINT, &most_rows, error) ||
+        !options_choice("--by", by, groupings, &view.by_thread, error) ||
+        !options_choice("--sort", sort, orders, &view.by_total, error) ||
+        !reading_begin(&reading, READING_FOLDED, error))
+        return STATUS_FAILED;
+    view.most_rows = most_rows;
+    return run(&reading, rate_hz, &view, error);
+}

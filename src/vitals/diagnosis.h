@@ -1,0 +1,10 @@
+/* Tells blocking in the code from competition for cores. */
+#pragma once
+
+#include "vitals/scheduling.h"
+
+Manner diagnosis_manner(const ThreadUsage *usage);
+const char *diagnosis_manner_name(Manner manner); /* NULL for MANNER_UNKNOWN */
+
+/* Sets each thread's manner, the cause and the conclusion. */
+void diagnosis_conclude(Scheduling *scheduling, gint64 duration_ns);
