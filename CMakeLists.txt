@@ -47,6 +47,11 @@ target_link_libraries(whylock_core PUBLIC PkgConfig::DEPS ${IBERTY} ${PFM} m)
 add_executable(whylock src/cli/main.c)
 target_link_libraries(whylock PRIVATE whylock_core)
 
+find_package(Threads REQUIRED)
+add_executable(shop examples/shop.c)
+target_compile_definitions(shop PRIVATE _GNU_SOURCE)
+target_link_libraries(shop PRIVATE Threads::Threads)
+
 include(cmake/Embed.cmake)
 include(cmake/Syscalls.cmake)
 include(cmake/Reports.cmake OPTIONAL)
