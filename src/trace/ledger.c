@@ -102,10 +102,7 @@ static Counts *counts_of(Ledger *ledger, FutexKey key)
 static void add_sample(Ledger *ledger, Side side, const LedgerEvent *event, gint64 start_ns,
                        gint64 end_ns, gint64 weight_ns)
 {
-    if (event->weight == 0)
-        return;
-    Sample sample = {
-        side, {event->tid, event->stack, start_ns, end_ns}, (double)weight_ns * event->weight};
+    Sample sample = {side, {event->tid, event->stack, start_ns, end_ns}, weight_ns};
     if (ledger->sample)
         ledger->sample(event->key, &sample, ledger->data);
     else
@@ -331,11 +328,8 @@ void ledger_add(Ledger *ledger, const LedgerEvent *event)
 static void learn_from_sleeper(Ledger *ledger, const OpenWait *sleeper)
 {
     Thread *thread = g_hash_table_lookup(ledger->threads, GINT_TO_POINTER(sleeper->tid));
-    if (thread && thread->state == THREAD_WAITING) {
-        if (thread->wait.stack == STACK_NONE && futex_key_equal(&thread->wait.key, &sleeper->key))
-            thread->wait.stack = sleeper->stack;
-    } else if (thread && thread->heard_ns <= ledger->loss_end_ns &&
-               ledger->loss_end_ns < ledger->now_ns) {
+    if (thread && thread->state != THREAD_WAITING && thread->heard_ns <= ledger->loss_end_ns &&
+        ledger->loss_end_ns < ledger->now_ns) {
         OpenWait wait = *sleeper;
         wait.start_ns = MAX(ledger->loss_end_ns, ledger->recording->start_ns);
         g_array_append_val(ledger->recording->open_waits, wait);

@@ -28,7 +28,6 @@ typedef struct {
     FutexKey key;
     FutexCall call;
     StackId stack;
-    float weight; /* how many calls like it this one stands for as a sample; 0 makes no sample */
 
     int error;         /* LEDGER_RETURN: errno, or 0 */
     gboolean measured; /* LEDGER_RETURN: the source timed the call, and duration_ns holds that */
@@ -43,7 +42,8 @@ typedef struct Ledger Ledger;
 typedef void (*LedgerSampleFunc)(FutexKey key, const Sample *sample, gpointer data);
 
 /* Borrows the recording. In a `live` trace, a thread may first be heard of as it leaves a call.
- * Samples go to the function or, if that is NULL, straight to the recording. */
+ * Every wait and hold is a sample, which goes to the function or, if that is NULL, straight to the
+ * recording. */
 Ledger *ledger_new(Recording *recording, gboolean live, LedgerSampleFunc sample, gpointer data);
 void ledger_free(Ledger *ledger);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ledger, ledger_free)
@@ -53,6 +53,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ledger, ledger_free)
 void ledger_add(Ledger *ledger, const LedgerEvent *event);
 
 /* Brings the counts up to end_ns, and sets Recording.end_ns and open_waits. More may follow.
- * `sleepers` is NULL, or the OpenWait that /proc shows now: they give back the stacks that were not
- * sampled, and the waits that a loss had hidden. */
+ * `sleepers` is NULL, or the OpenWait that /proc showed just before end_ns: they give back the
+ * waits that a loss had hidden. */
 void ledger_sync(Ledger *ledger, gint64 end_ns, const GArray *sleepers);

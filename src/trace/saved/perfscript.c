@@ -74,7 +74,7 @@ static const char *scan_heading(const char *line, Entry *entry)
     for (const char *at = line; *at && at - line < MAX_HEADING_BYTES; at++) {
         if (!g_ascii_isdigit(*at) || (at > line && !g_ascii_isspace(at[-1])))
             continue;
-        *entry = (Entry){.event.weight = 1, .cpu = -1};
+        *entry = (Entry){.cpu = -1};
         const char *rest = scan_ids(at, entry);
         if (rest) {
             g_autofree char *name = g_strchomp(g_strndup(line, at - line));

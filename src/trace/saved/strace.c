@@ -200,7 +200,6 @@ static void add_event(Strace *strace, const Tracee *tracee, LedgerEvent *event)
     event->tid = tracee->tid;
     event->key.pid = tracee->pid;
     event->time_ns += strace->time_ns;
-    event->weight = 1;
     import_add_event(strace->import, event, tracee->name);
 }
 
