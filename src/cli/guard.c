@@ -1,0 +1,8 @@
+/* `whylock __guard`: see watch/guard.h. */
+#include "watch/guard.h"
+#include "cli/commands.h"
+
+int command_guard(G_GNUC_UNUSED int argc, G_GNUC_UNUSED char **argv, GError **error)
+{
+    return guard_run(error) ? STATUS_DONE : STATUS_FAILED;
+}

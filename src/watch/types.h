@@ -1,0 +1,21 @@
+/* What gdb's knowledge of types adds to a hit: the name of a lock on the heap, and the values of
+ * arguments. gdb gets a module's symbols only when one of those needs them. */
+#pragma once
+
+#include "model/lock.h"
+#include "watch/session.h"
+
+typedef struct Types Types;
+
+/* Borrows the session. */
+Types *types_new(Session *session);
+void types_free(Types *types);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Types, types_free)
+
+/* Both need gdb to be at the hit whose stack this is, and do what they can. */
+
+/* Names a lock that has no name, or only a guessed one. */
+void types_name_lock(Types *types, const Stack *stack, Lock *lock);
+
+/* A new stack, with Frame.args. */
+Stack *types_add_args(Types *types, const Stack *stack);
