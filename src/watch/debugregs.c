@@ -77,7 +77,7 @@ static gboolean any_seized(void)
 
 static gboolean visit_all(int pid, Visit *visit, GError **error)
 {
-    g_autoptr(GArray) tids = threads_list(pid);
+    g_autoptr(GArray) tids = task_list(pid);
     gboolean seized = TRUE;
     for (guint i = 0; seized && i < tids->len; i++) {
         int tid = g_array_index(tids, int, i);
@@ -85,7 +85,7 @@ static gboolean visit_all(int pid, Visit *visit, GError **error)
             ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
         } else {
             int number = errno;
-            if (!strchr("XZ", threads_state(pid, tid)))
+            if (task_alive(pid, tid))
                 seized = cannot_seize(pid, tid, number, error);
         }
         while (visit_next(visit))

@@ -335,7 +335,7 @@ static gboolean is_live(const Gdbserver *server)
 /* The threads that have yet to halt. The caller frees the array. */
 static GArray *list_stragglers(const Gdbserver *server)
 {
-    GArray *tids = threads_list(server->pid);
+    GArray *tids = task_list(server->pid);
     for (guint i = tids->len; i-- > 0;) {
         int tid = g_array_index(tids, int, i);
         if (g_hash_table_contains(server->halted, GINT_TO_POINTER(tid))

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "target/task.h"
 #include "watch/debugregs.h"
 #include "watch/packet.h"
 #include "watch/stub.h"
@@ -69,11 +70,11 @@ static void record_hit(gpointer data, int tid, guint64 address)
     g_autofree GuardHit *hit = g_new(GuardHit, 1);
     int pid = guard->board->pid;
     if (!gdbserver_registers(guard->server, tid, hit->registers) ||
-        stub_read_live(pid, address, &hit->word, sizeof hit->word) != sizeof hit->word)
+        task_read_memory(pid, address, &hit->word, sizeof hit->word) != sizeof hit->word)
         return;
     hit->tid = tid;
     hit->address = address;
-    hit->stack_bytes = stub_read_live(pid, hit->registers[GDB_RSP] - GUARD_RED_ZONE_BYTES,
+    hit->stack_bytes = task_read_memory(pid, hit->registers[GDB_RSP] - GUARD_RED_ZONE_BYTES,
                                       hit->stack, sizeof hit->stack);
     g_queue_push_tail(&guard->hits, g_steal_pointer(&hit));
 }
@@ -112,7 +113,7 @@ static void attach(Guard *guard)
     if (guard->server || has_ended(guard))
         return;
     GuardBoard *board = guard->board;
-    g_autoptr(GArray) tids = threads_list(board->pid);
+    g_autoptr(GArray) tids = task_list(board->pid);
     guard->round_gap_ns = ROUND_GAP_NS + tids->len * ROUND_GAP_PER_THREAD_NS;
     guard->server =
         gdbserver_new(board->pid, GUARD_FD_PIDFD, &board->longest_pause_ns, record_hit, guard);

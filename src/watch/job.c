@@ -3,6 +3,13 @@
 #include "base/intern.h"
 #include "target/task.h"
 
+#include <poll.h>
+
+gboolean job_process_exited(const Job *job)
+{
+    return poll(&(struct pollfd){.fd = job->pidfd, .events = POLLIN}, 1, 0) > 0;
+}
+
 gint64 job_hits(const Lock *lock)
 {
     gint64 hits = 0;

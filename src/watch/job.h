@@ -19,6 +19,8 @@ typedef struct {
 gboolean job_watch_with_gdb(Job *job, GError **error);
 gboolean job_watch_with_perf(Job *job, GError **error);
 
+gboolean job_process_exited(const Job *job);
+
 gint64 job_hits(const Lock *lock);
 
 /* Counts a hit, and makes sure that the report knows the thread. */

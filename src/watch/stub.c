@@ -1,18 +1,10 @@
 #include "watch/stub.h"
 
+#include "target/task.h"
 #include "watch/packet.h"
-
-#include <sys/uio.h>
 
 #define MAX_READ_BYTES 2048
 #define FAILED "E01"
-
-gsize stub_read_live(int pid, guint64 address, void *into, gsize bytes)
-{
-    struct iovec local = {into, bytes}, remote = {GSIZE_TO_POINTER(address), bytes};
-    ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
-    return MAX(got, 0);
-}
 
 gboolean stub_wants(const Stub *stub, guint64 address)
 {
@@ -43,7 +35,7 @@ static char *read_memory(const GuardBoard *board, const char *range)
     if (offset < hit->stack_bytes)
         return in_hex(hit->stack + offset, MIN(bytes, hit->stack_bytes - offset));
     guint8 live[MAX_READ_BYTES];
-    bytes = stub_read_live(board->pid, address, live, bytes);
+    bytes = task_read_memory(board->pid, address, live, bytes);
     return bytes ? in_hex(live, bytes) : g_strdup(FAILED);
 }
 

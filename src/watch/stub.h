@@ -15,6 +15,3 @@ typedef struct {
 char *stub_answer(Stub *stub, const char *request);
 
 gboolean stub_wants(const Stub *stub, guint64 address);
-
-/* Reads as much of the range as is mapped, and returns how much that was. */
-gsize stub_read_live(int pid, guint64 address, void *into, gsize bytes);

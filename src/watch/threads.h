@@ -3,9 +3,6 @@
 
 #include <glib.h>
 
-/* Their tids (int); empty once the process is gone. The caller frees the array. */
-GArray *threads_list(int pid);
-
 /* The state letter of /proc, or 'X' for a thread that is gone. */
 char threads_state(int pid, int tid);
 

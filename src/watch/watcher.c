@@ -28,6 +28,7 @@ static const char *find_obstacle(const WatchSetup *setup, const Lock *lock)
         return "not watched: it has no single word in memory";
     if (lock->word % sizeof word)
         return "not watched: the address is not that of a futex, which is a multiple of 4";
+    errno = 0;
     if (!target_read(setup->target, pid_of(setup, lock), lock->word, &word, sizeof word) &&
         errno == EFAULT)
         return "not watched: the address is no longer mapped";

@@ -1,0 +1,180 @@
+/* A server that notices harm. Each of ten locks has two threads at it; the argument picks what else
+ * goes on. It lists the locks after "ready", and at the end tells what it went through.
+ *
+ *   busy     nothing else
+ *   quiet    nobody touches the locks
+ *   signals  it sends itself signals of many kinds, and counts them going out and coming in
+ *   churn    it forks, and starts and ends threads, all of which use the first lock
+ *   taken    like busy, but perf breakpoints of its own hold all the debug registers
+ *
+ * SIGUSR2 makes it exec itself.
+ */
+#include "truth.h"
+
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+enum {
+    LOCKS = 10,
+    USERS = 2,
+};
+
+static struct {
+    pthread_mutex_t mu;
+    long uses;
+} __attribute__((aligned(64))) locks[LOCKS];
+
+static char **arguments;
+static atomic_long sent, received, strays, children, harmed_children;
+static atomic_llong longest_stall_ns;
+static atomic_int exec_wanted;
+
+NOINLINE void use_lock(long index)
+{
+    pthread_mutex_lock(&locks[index].mu);
+    locks[index].uses++;
+    pthread_mutex_unlock(&locks[index].mu);
+    __asm__ volatile(""); /* no tail call */
+}
+
+static void *user(void *index)
+{
+    while (!truth_stopping) {
+        use_lock((long)index);
+        truth_sleep_us(2000);
+    }
+    return NULL;
+}
+
+/* Touches no lock, and measures how late it ever wakes. */
+static void *bystander(void *unused)
+{
+    for (long long last_ns = truth_now_ns(); !truth_stopping;) {
+        truth_sleep_us(500);
+        long long now_ns = truth_now_ns();
+        if (now_ns - last_ns > longest_stall_ns)
+            longest_stall_ns = now_ns - last_ns;
+        last_ns = now_ns;
+        if (exec_wanted)
+            execv("/proc/self/exe", arguments);
+    }
+    return unused;
+}
+
+static void count_signal(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    if (number == SIGUSR2)
+        exec_wanted = 1;
+    else if (number != SIGCONT && (info->si_pid == getpid() || info->si_code == SI_KERNEL))
+        received++;
+    else
+        strays++;
+}
+
+static void *signaller(void *unused)
+{
+    const int numbers[] = {SIGPIPE, SIGINT, SIGTRAP, SIGSEGV, SIGUSR1, SIGHUP, SIGRTMIN + 1};
+    while (!truth_stopping) {
+        for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+            sent += raise(numbers[i]) == 0;
+        sent += sigqueue(getpid(), SIGRTMIN + 2, (union sigval){0}) == 0;
+        __asm__ volatile("int3");
+        sent++;
+        truth_sleep_us(2000);
+    }
+    return unused;
+}
+
+static void *visitor(void *unused)
+{
+    use_lock(0);
+    return unused;
+}
+
+static void *churner(void *unused)
+{
+    while (!truth_stopping) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, visitor, NULL) != 0)
+            abort();
+        pthread_join(thread, NULL);
+        pid_t child = fork();
+        if (child == 0) {
+            (void)pthread_mutex_trylock(&locks[0].mu);
+            _exit(0);
+        }
+        int status = -1;
+        waitpid(child, &status, WUNTRACED);
+        children++;
+        harmed_children += status != 0;
+        truth_sleep_us(3000);
+    }
+    return unused;
+}
+
+static void take_debug_registers(void)
+{
+    static long decoys[4];
+    for (int i = 0; i < 4; i++) {
+        struct perf_event_attr attr = {.size = sizeof attr,
+                                       .type = PERF_TYPE_BREAKPOINT,
+                                       .bp_type = HW_BREAKPOINT_RW,
+                                       .bp_addr = (unsigned long)&decoys[i],
+                                       .bp_len = HW_BREAKPOINT_LEN_4,
+                                       .inherit = 1,
+                                       .exclude_kernel = 1};
+        if (syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0) < 0)
+            abort();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 1 ? argv[1] : "busy";
+    arguments = argv;
+    const int caught[] = {SIGPIPE, SIGINT, SIGUSR1, SIGUSR2, SIGHUP, SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
+    struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (size_t i = 0; i < sizeof caught / sizeof *caught; i++)
+        sigaction(caught[i], &action, NULL);
+    if (strcmp(mode, "taken") == 0)
+        take_debug_registers();
+
+    pthread_t threads[LOCKS * USERS + 2];
+    int count = 0;
+    threads[count++] = truth_thread("bystander", bystander, NULL);
+    for (long i = 0; strcmp(mode, "quiet") != 0 && i < LOCKS * USERS; i++)
+        threads[count++] = truth_thread("user", user, (void *)(i % LOCKS));
+    if (strcmp(mode, "churn") == 0)
+        threads[count++] = truth_thread("churner", churner, NULL);
+    if (strcmp(mode, "signals") == 0) {
+        sigaction(SIGTRAP, &action, NULL);
+        sigaction(SIGSEGV, &action, NULL);
+        threads[count++] = truth_thread("signaller", signaller, NULL);
+    }
+
+    signal(SIGTERM, truth_stop);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    puts("ready");
+    for (int i = 0; i < LOCKS; i++)
+        printf("%p%c", (void *)&locks[i].mu, i + 1 < LOCKS ? ' ' : '\n');
+    fflush(stdout);
+    for (long long end_ns = truth_now_ns() + 600000000000LL; !truth_stopping;) {
+        truth_sleep_us(10000);
+        if (truth_now_ns() > end_ns)
+            truth_stopping = 1;
+    }
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
+    for (long i = 0; i < LOCKS; i++)
+        use_lock(i); /* fatal if a watchpoint was left behind */
+    printf("{\"sent\": %ld, \"received\": %ld, \"strays\": %ld, \"children\": %ld, "
+           "\"harmed_children\": %ld, \"longest_stall_ns\": %lld}\n",
+           (long)sent, (long)received, (long)strays, (long)children, (long)harmed_children,
+           (long long)longest_stall_ns);
+    return 0;
+}
