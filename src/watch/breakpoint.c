@@ -25,8 +25,6 @@ typedef struct {
 struct Breakpoint {
     int fd;
     struct perf_event_mmap_page *page;
-    gboolean armed;
-    Record *record; /* the last one */
 };
 
 Breakpoint *breakpoint_open(int tid, guint64 address, GError **error)
@@ -44,12 +42,14 @@ Breakpoint *breakpoint_open(int tid, guint64 address, GError **error)
     void *page = mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED) {
         int number = errno;
-        error_set(error, error_code_of_errno(number),
-                  "cannot map a perf buffer for each thread: %s; run with sudo, or raise 'ulimit -l'",
-                  g_strerror(number));
+        error_set(
+            error, error_code_of_errno(number),
+            "cannot map a perf buffer for each thread: %s; run with sudo, or raise 'ulimit -l'",
+            g_strerror(number));
         close(fd);
         return NULL;
     }
+    ioctl(fd, PERF_EVENT_IOC_REFRESH, 1);
     Breakpoint *breakpoint = g_new(Breakpoint, 1);
     *breakpoint = (Breakpoint){.fd = fd, .page = page};
     return breakpoint;
@@ -61,50 +61,20 @@ void breakpoint_close(Breakpoint *breakpoint)
         return;
     munmap(breakpoint->page, PAGE_BYTES + RING_BYTES);
     close(breakpoint->fd);
-    g_free(breakpoint->record);
     g_free(breakpoint);
 }
 
-void breakpoint_arm(Breakpoint *breakpoint)
-{
-    if (breakpoint->armed)
-        return;
-    /* The kernel turns a spent event off a moment after it writes the sample. */
-    ioctl(breakpoint->fd, PERF_EVENT_IOC_DISABLE, 0);
-    breakpoint->armed = ioctl(breakpoint->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
-}
-
-static void copy_out(const Breakpoint *breakpoint, guint64 position, void *into, gsize bytes)
-{
-    const guint8 *ring = (const guint8 *)breakpoint->page + PAGE_BYTES;
-    gsize offset = position % RING_BYTES, first_bytes = MIN(bytes, RING_BYTES - offset);
-    memcpy(into, ring + offset, first_bytes);
-    memcpy((guint8 *)into + first_bytes, ring, bytes - first_bytes);
-}
-
-gboolean breakpoint_take(Breakpoint *breakpoint, Snapshot *snapshot)
+gboolean breakpoint_sample(const Breakpoint *breakpoint, Snapshot *snapshot)
 {
     /* perf's numbering of the registers is their order in a sample. */
     static const int dwarf_numbers[SNAPSHOT_REGISTERS] = {
         SNAPSHOT_RAX, SNAPSHOT_RBX, SNAPSHOT_RCX, SNAPSHOT_RDX, SNAPSHOT_RSI, SNAPSHOT_RDI,
         SNAPSHOT_RBP, SNAPSHOT_RSP, SNAPSHOT_RIP, SNAPSHOT_R8,  SNAPSHOT_R9,  SNAPSHOT_R10,
         SNAPSHOT_R11, SNAPSHOT_R12, SNAPSHOT_R13, SNAPSHOT_R14, SNAPSHOT_R15};
-    guint64 head = __atomic_load_n(&breakpoint->page->data_head, __ATOMIC_ACQUIRE);
-    gboolean found = FALSE;
-    struct perf_event_header header;
-    for (guint64 at = breakpoint->page->data_tail; at < head; at += header.size) {
-        copy_out(breakpoint, at, &header, sizeof header);
-        breakpoint->armed &= header.type != PERF_RECORD_SAMPLE;
-        if (header.type != PERF_RECORD_SAMPLE || header.size != sizeof(Record))
-            continue;
-        breakpoint->record = g_realloc(breakpoint->record, sizeof(Record));
-        copy_out(breakpoint, at, breakpoint->record, sizeof(Record));
-        found = TRUE;
-    }
-    __atomic_store_n(&breakpoint->page->data_tail, head, __ATOMIC_RELEASE);
-    if (!found)
+    const Record *record = (const Record *)((const char *)breakpoint->page + PAGE_BYTES);
+    if (__atomic_load_n(&breakpoint->page->data_head, __ATOMIC_ACQUIRE) < sizeof *record ||
+        record->header.type != PERF_RECORD_SAMPLE || record->header.size != sizeof *record)
         return FALSE;
-    const Record *record = breakpoint->record;
     *snapshot = (Snapshot){
         .known = SNAPSHOT_ALL_KNOWN, .stack = record->stack, .stack_bytes = record->stack_bytes};
     for (int i = 0; i < SNAPSHOT_REGISTERS; i++)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "target/task.h"
+#include "trace/perfring.h"
 #include "watch/threads.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define CONTROL_REGISTER 7
 #define PATIENCE_NS (2 * NS_PER_S)
@@ -93,10 +95,11 @@ static gboolean visit_all(int pid, Visit *visit, GError **error)
     }
     for (gint64 end_ns = clock_now_ns() + PATIENCE_NS; any_seized();) {
         if (clock_now_ns() > end_ns)
-            return seized && error_set(error, ERROR_FAILED,
-                                       "a thread of pid %d is stuck in the kernel, where a debugger "
-                                       "cannot reach it; use --watch perf",
-                                       pid);
+            return seized &&
+                   error_set(error, ERROR_FAILED,
+                             "a thread of pid %d is stuck in the kernel, where a debugger "
+                             "cannot reach it; use --watch perf",
+                             pid);
         if (!visit_next(visit))
             g_usleep(POLL_US);
     }
@@ -105,8 +108,14 @@ static gboolean visit_all(int pid, Visit *visit, GError **error)
 
 gboolean debugregs_reserve(int pid, int *count, gint64 *pause_ns, GError **error)
 {
+    /* A debug register is a perf event inside the kernel, and a machine's first such event takes
+     * milliseconds to set up. Better that we wait for it than a stopped thread. */
+    struct perf_event_attr attr = perfring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+    int first_event = perfring_open_event(&attr, 0, -1, "a perf event", NULL);
     Visit visit = {.count = *count};
     gboolean visited = visit_all(pid, &visit, error);
+    if (first_event >= 0)
+        close(first_event);
     *count = visit.count;
     *pause_ns = visit.pause_ns;
     return visited;

@@ -56,7 +56,8 @@ static gboolean is_readable(int fd, int timeout_ms)
 static gboolean breaks(Gdbserver *server, const char *how)
 {
     server->broken = TRUE;
-    return END(server, ERROR_FAILED, "gdbserver %s; use --watch perf, or see 'whylock doctor'", how);
+    return END(server, ERROR_FAILED, "gdbserver %s; use --watch perf, or see 'whylock doctor'",
+               how);
 }
 
 static void note_pause(Gdbserver *server, gint64 since_ns)
@@ -93,16 +94,19 @@ G_GNUC_PRINTF(2, 3) static const char *ask(Gdbserver *server, const char *format
     va_end(args);
     if (!server->broken && !packet_send(server->to_child, request))
         breaks(server, "quit unexpectedly");
-    gint64 end_ns = clock_now_ns() + REPLY_PATIENCE_NS;
+    gint64 start_ns = clock_now_ns();
     while (!server->broken) {
         if (take_reply(server))
             return server->reply->str;
-        if (is_readable(server->from_child, NUDGE_MS))
+        if (is_readable(server->from_child, NUDGE_MS)) {
             receive(server);
-        else if (clock_now_ns() > end_ns)
+            continue;
+        }
+        kill(server->child, SIGCONT); /* in case someone suspended it */
+        if (server->attached)
+            note_pause(server, start_ns);
+        if (clock_now_ns() - start_ns > REPLY_PATIENCE_NS)
             breaks(server, "stopped answering");
-        else
-            kill(server->child, SIGCONT); /* in case someone suspended it */
     }
     return "";
 }
@@ -124,8 +128,8 @@ static void start(Gdbserver *server)
     g_autoptr(GError) failure = NULL;
     if (!g_spawn_async_with_pipes(
             NULL, (char **)argv, NULL,
-            G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL,
-            &server->child, &server->to_child, &server->from_child, NULL, &failure)) {
+            G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+            NULL, &server->child, &server->to_child, &server->from_child, NULL, &failure)) {
         server->broken = TRUE;
         END(server, ERROR_UNSUPPORTED, "cannot run gdbserver: %s", failure->message);
         return;
@@ -173,7 +177,8 @@ gboolean gdbserver_registers(Gdbserver *server, int tid, guint64 registers[GDB_R
            packet_parse_hex(ask(server, "g"), registers, GDB_REGISTERS * sizeof(guint64));
 }
 
-/* Whether a SIGSTOP came from gdbserver, which loses track of its own across an exec, or from us. */
+/* Whether a SIGSTOP came from gdbserver, which loses track of its own across an exec, or from us.
+ */
 static gboolean is_our_sigstop(Gdbserver *server, int tid)
 {
     siginfo_t info = {0};
@@ -182,7 +187,8 @@ static gboolean is_our_sigstop(Gdbserver *server, int tid)
         return FALSE;
     const GString *binary = server->reply;
     for (gsize i = 1; i < binary->len && got < wanted; i++)
-        ((char *)&info)[got++] = (char)(binary->str[i] == '}' ? binary->str[++i] ^ 0x20 : binary->str[i]);
+        ((char *)&info)[got++] =
+            (char)(binary->str[i] == '}' ? binary->str[++i] ^ 0x20 : binary->str[i]);
     /* From outside the target's PID namespace, a sender shows as 0. */
     return info.si_code == SI_TKILL &&
            (info.si_pid == server->child || info.si_pid == getpid() || info.si_pid == 0);
@@ -306,9 +312,10 @@ void gdbserver_attach(Gdbserver *server)
             server->pid);
         return;
     }
+    /* gdbserver resumes the threads as their stops come in, and then finds time for the next
+     * packet. */
+    select_thread(server, server->pid);
     note_pause(server, start_ns);
-    /* The main thread reports its stop; gdbserver resumes the others by itself. */
-    serve_once(server, (int)(REPLY_PATIENCE_NS / NS_PER_MS));
 }
 
 void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed)
@@ -318,6 +325,9 @@ void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed)
         i++;
     if (!server->attached || armed == (i < server->armed->len) || (armed && server->ending))
         return;
+    /* gdbserver crashes on a watchpoint unless a thread that still exists is selected. */
+    if (!select_thread(server, server->pid))
+        select_thread(server, 0);
     gboolean done = is_ok(ask(server, "%c4,%" G_GINT64_MODIFIER "x,4", armed ? 'Z' : 'z', address));
     if (!armed)
         g_array_remove_index(server->armed, i);
@@ -391,8 +401,8 @@ static void detach(Gdbserver *server)
     gint64 patience_ns = FIRST_HALT_NS;
     for (int attempt = 0; is_live(server); attempt++) {
         /* A thread in an uninterruptible sleep cannot halt, so look for a moment without one. */
-        for (int i = 0; i < 10 << MIN(attempt, 8) && is_live(server) &&
-                        threads_any_in_state(server->pid, 'D');
+        for (int i = 0;
+             i < 10 << MIN(attempt, 8) && is_live(server) && threads_any_in_state(server->pid, 'D');
              i++)
             serve_for(server, HALT_GAP_NS);
         if (try_detach(server, patience_ns, attempt >= 3))

@@ -1,5 +1,5 @@
-/* The guard's side of a gdbserver that is attached in non-stop mode. It lets every thread go as soon as
- * it can, and passes the target's signals on. A failure is kept, and makes later calls do
+/* The guard's side of a gdbserver that is attached in non-stop mode. It lets every thread go as
+ * soon as it can, and passes the target's signals on. A failure is kept, and makes later calls do
  * nothing. */
 #pragma once
 
@@ -34,5 +34,6 @@ void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed);
 
 gboolean gdbserver_registers(Gdbserver *server, int tid, guint64 registers[GDB_REGISTERS]);
 
-/* Why the watch cannot go on (the target exited, exec'd or was stopped; gdbserver failed), or NULL. */
+/* Why the watch cannot go on (the target exited, exec'd or was stopped; gdbserver failed), or NULL.
+ */
 const GError *gdbserver_ending(const Gdbserver *server);

@@ -43,9 +43,9 @@ static gint64 watchpoint_number(const MiRecord *record)
 static gboolean start_turn(Watch *watch, Turn *turn, GError **error)
 {
     Lock *lock = watch->job->locks->pdata[watch->next++];
-    g_autoptr(MiRecord) result = session_ask(
-        watch->session, error, "-break-watch %s \"*(int *) 0x%" G_GINT64_MODIFIER "x\"",
-        watch->job->setup->reads_only ? "-r" : "-a", lock->word);
+    g_autoptr(MiRecord) result =
+        session_ask(watch->session, error, "-break-watch %s \"*(int *) 0x%" G_GINT64_MODIFIER "x\"",
+                    watch->job->setup->reads_only ? "-r" : "-a", lock->word);
     if (!result)
         return FALSE;
     *turn = (Turn){lock, watchpoint_number(result), JOB_LOCK_TIME_NS};

@@ -75,7 +75,7 @@ static void record_hit(gpointer data, int tid, guint64 address)
     hit->tid = tid;
     hit->address = address;
     hit->stack_bytes = task_read_memory(pid, hit->registers[GDB_RSP] - GUARD_RED_ZONE_BYTES,
-                                      hit->stack, sizeof hit->stack);
+                                        hit->stack, sizeof hit->stack);
     g_queue_push_tail(&guard->hits, g_steal_pointer(&hit));
 }
 

@@ -17,7 +17,7 @@ typedef struct {
     gint64 rounds_left;      /* counted rather than timed, so that a slow unwind costs no hits */
 } Turn;
 
-/* Follows the threads that start and end. */
+/* Gives a breakpoint to each thread that is new, or has used its last one up. */
 static gboolean cover_threads(Turn *turn, const GArray *tids, GError **error)
 {
     GHashTable *old = turn->breakpoints;
@@ -47,14 +47,6 @@ static void clear_turn(Turn *turn)
     turn->lock = NULL;
 }
 
-static void arm(const Turn *turn)
-{
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, turn->breakpoints);
-    for (gpointer breakpoint; g_hash_table_iter_next(&iterator, NULL, &breakpoint);)
-        breakpoint_arm(breakpoint);
-}
-
 static void collect(Job *job, Turn *turn)
 {
     Symbols *symbols = job->setup->symbols;
@@ -64,11 +56,12 @@ static void collect(Job *job, Turn *turn)
     gpointer tid, breakpoint;
     while (hits_left > 0 && g_hash_table_iter_next(&iterator, &tid, &breakpoint)) {
         Snapshot snapshot;
-        if (!breakpoint_take(breakpoint, &snapshot))
+        if (!breakpoint_sample(breakpoint, &snapshot))
             continue;
         snapshot.pid = job->pid;
         job_add_hit(job, turn->lock, GPOINTER_TO_INT(tid),
                     symbols_name(symbols, symbols_unwind(symbols, &snapshot)));
+        g_hash_table_iter_remove(&iterator);
         hits_left--;
     }
     if (hits_left == 0 || --turn->rounds_left == 0) {
@@ -86,27 +79,25 @@ static gboolean watch_all(Job *job, Turn *turns, GError **error)
             return error_set(error, ERROR_GONE, "interrupted");
         if (job_process_exited(job) || tids->len == 0)
             return error_set(error, ERROR_GONE, "the target exited");
-        for (guint i = 0; i < DEBUG_REGISTERS; i++) {
-            guint busy = next - job->done;
-            if (turns[i].lock) {
-                cover_threads(&turns[i], tids, NULL);
-            } else if (next < job->locks->len && busy < CLAMP(RINGS_AT_ONCE / tids->len, 1, places)) {
-                turns[i] = (Turn){job->locks->pdata[next], NULL, JOB_LOCK_TIME_NS / ROUND_NS};
-                if (cover_threads(&turns[i], tids, busy ? NULL : error)) {
-                    job_note_pause(job, 0);
-                    next++;
-                    continue;
-                }
-                /* Out of registers, descriptors or memory: go on with as many as did fit. */
-                clear_turn(&turns[i]);
-                places = busy;
-                if (places == 0)
-                    return FALSE;
-            }
-        }
         for (guint i = 0; i < DEBUG_REGISTERS; i++)
             if (turns[i].lock)
-                arm(&turns[i]);
+                cover_threads(&turns[i], tids, NULL);
+        for (guint i = 0; i < DEBUG_REGISTERS && next < job->locks->len; i++) {
+            guint busy = next - job->done;
+            if (turns[i].lock || busy >= MIN(places, MAX(1, RINGS_AT_ONCE / tids->len)))
+                continue;
+            turns[i] = (Turn){job->locks->pdata[next], NULL, JOB_LOCK_TIME_NS / ROUND_NS};
+            if (cover_threads(&turns[i], tids, busy ? NULL : error)) {
+                job_note_pause(job, 0);
+                next++;
+                continue;
+            }
+            /* Out of registers, descriptors or memory: go on with as many as did fit. */
+            clear_turn(&turns[i]);
+            places = busy;
+            if (places == 0)
+                return FALSE;
+        }
         g_usleep(ROUND_NS / NS_PER_US);
         for (guint i = 0; i < DEBUG_REGISTERS; i++)
             if (turns[i].lock)
@@ -117,10 +108,6 @@ static gboolean watch_all(Job *job, Turn *turns, GError **error)
 
 gboolean job_watch_with_perf(Job *job, GError **error)
 {
-    if (job->setup->reads_only)
-        report_say(job->report->notes, "--rwatch needs --watch gdb: these hits include writes.");
-    if (job->setup->args)
-        report_say(job->report->notes, "--args needs --watch gdb: no arguments are shown.");
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

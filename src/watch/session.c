@@ -63,9 +63,10 @@ static gboolean start_guard(Session *session, int terminal, int pidfd, GError **
                             const GuardBoard *settings)
 {
     int memory = memfd_create("whylock-board", MFD_CLOEXEC);
-    void *board = ftruncate(memory, sizeof(GuardBoard)) == 0
-                      ? mmap(NULL, sizeof(GuardBoard), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)
-                      : MAP_FAILED;
+    void *board =
+        ftruncate(memory, sizeof(GuardBoard)) == 0
+            ? mmap(NULL, sizeof(GuardBoard), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)
+            : MAP_FAILED;
     gboolean started = board != MAP_FAILED || cannot_start("shared memory", error);
     if (started) {
         session->board = memcpy(board, settings, offsetof(GuardBoard, hit));
@@ -110,8 +111,8 @@ static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *
         environment = g_environ_unsetenv(environment, "DEBUGINFOD_URLS");
     const char *script = GDB_PATH(GDB_FD_SCRIPT);
     const char *fetch = debuginfod ? "set debuginfod enabled on" : "set debuginfod enabled off";
-    const char *argv[] = {"gdb", "-nx",  "-q",  "--interpreter=mi3", "-x", script, "-ex",
-                          fetch, "-ex", directories, NULL};
+    const char *argv[] = {"gdb", "-nx", "-q",  "--interpreter=mi3", "-x", script,
+                          "-ex", fetch, "-ex", directories,         NULL};
     const int ours[] = {terminal, memory_file(embedded_whylock_gdb, embedded_whylock_gdb_bytes),
                         memory_file(embedded_lockname_py, embedded_lockname_py_bytes)};
     const int theirs[] = {GDB_FD_GUARD, GDB_FD_SCRIPT, GDB_FD_PYTHON};
@@ -129,12 +130,9 @@ static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *
 static gboolean connect_gdb(Session *session, GError **error)
 {
     static const char *const commands[] = {
-        "-gdb-set mi-async on",
-        "-gdb-set architecture i386:x86-64",
-        "-gdb-set language c++",
-        "-gdb-set breakpoint always-inserted on",
-        "-gdb-set remotetimeout 30",
-        ("-target-select remote " GDB_PATH(GDB_FD_GUARD)),
+        "-gdb-set mi-async on",      "-gdb-set architecture i386:x86-64",
+        "-gdb-set language c++",     "-gdb-set breakpoint always-inserted on",
+        "-gdb-set remotetimeout 30", ("-target-select remote " GDB_PATH(GDB_FD_GUARD)),
     };
     for (guint i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autoptr(MiRecord) result = session_ask(session, error, "%s", commands[i]);
@@ -142,7 +140,8 @@ static gboolean connect_gdb(Session *session, GError **error)
             return FALSE;
     }
     /* A gdb without Python still watches; it only cannot name locks. */
-    mi_free(session_ask(session, NULL, "-interpreter-exec console \"python exec(open('%s').read())\"",
+    mi_free(session_ask(session, NULL,
+                        "-interpreter-exec console \"python exec(open('%s').read())\"",
                         GDB_PATH(GDB_FD_PYTHON)));
     return TRUE;
 }
@@ -174,7 +173,8 @@ gboolean session_end(Session *session, GError **error)
 {
     session->alive = FALSE;
     if (session->gdb) {
-        /* gdb holds nothing of the target's, so this is as safe as asking it, and it cannot hang. */
+        /* gdb holds nothing of the target's, so this is as safe as asking it, and it cannot hang.
+         */
         kill(-session->gdb, SIGKILL);
         waitpid(session->gdb, NULL, 0);
         close(session->to_gdb);
@@ -271,7 +271,8 @@ MiRecord *session_ask(Session *session, GError **error, const char *format, ...)
     if (!g_str_equal(result->text, "error"))
         return g_steal_pointer(&result);
     const char *message = mi_string(result->results, "msg");
-    g_autofree char *flat = g_strdelimit(g_strdup(message ? message : "no reason given"), "\n", ' ');
+    g_autofree char *flat =
+        g_strdelimit(g_strdup(message ? message : "no reason given"), "\n", ' ');
     error_set(error, ERROR_FAILED, "gdb failed: %s", g_strstrip(flat));
     return NULL;
 }

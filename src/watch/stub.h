@@ -11,7 +11,8 @@ typedef struct {
     gboolean acknowledging;            /* until gdb turns that off */
 } Stub;
 
-/* The reply to one of gdb's packets, or NULL where the reply is the next stop. The caller frees it. */
+/* The reply to one of gdb's packets, or NULL where the reply is the next stop. The caller frees it.
+ */
 char *stub_answer(Stub *stub, const char *request);
 
 gboolean stub_wants(const Stub *stub, guint64 address);

@@ -24,6 +24,7 @@ gboolean threads_sigstop_pending(int pid, int tid)
     static const char field[] = "\nSigPnd:";
     g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/status", pid, tid);
     g_autofree char *status = NULL;
-    const char *line = g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, field) : NULL;
+    const char *line =
+        g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, field) : NULL;
     return line && g_ascii_strtoull(line + strlen(field), NULL, 16) >> (SIGSTOP - 1) & 1;
 }

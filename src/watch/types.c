@@ -115,9 +115,9 @@ void types_name_lock(Types *types, const Stack *stack, Lock *lock)
         return;
     session_be_patient(types->session, TRUE);
     load_modules(types, stack);
-    g_autoptr(MiRecord) result =
-        session_ask(types->session, NULL,
-                    "-interpreter-exec console \"whylock-name 0x%" G_GINT64_MODIFIER "x\"", lock->word);
+    g_autoptr(MiRecord) result = session_ask(
+        types->session, NULL,
+        "-interpreter-exec console \"whylock-name 0x%" G_GINT64_MODIFIER "x\"", lock->word);
     session_be_patient(types->session, FALSE);
     g_auto(GStrv) fields = g_strsplit_set(session_console(types->session), "\t\n", 3);
     if (!result || g_strv_length(fields) != 3)

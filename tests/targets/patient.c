@@ -137,7 +137,8 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "busy";
     arguments = argv;
-    const int caught[] = {SIGPIPE, SIGINT, SIGUSR1, SIGUSR2, SIGHUP, SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
+    const int caught[] = {SIGPIPE, SIGINT,  SIGUSR1,      SIGUSR2,
+                          SIGHUP,  SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
     struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (size_t i = 0; i < sizeof caught / sizeof *caught; i++)
         sigaction(caught[i], &action, NULL);
