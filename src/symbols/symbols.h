@@ -14,6 +14,9 @@ typedef struct {
         debuginfod; /* without it, nothing touches the network, whatever DEBUGINFOD_URLS says */
 } SymbolsOptions;
 
+/* Says why the options cannot be met, such as debuginfod without a server. */
+gboolean symbols_check_options(const SymbolsOptions *options, GError **error);
+
 /* Borrows the target. With a NULL target it only keeps stacks that are already named. `options` may
  * be NULL. Reads nothing yet. */
 Symbols *symbols_new(Target *target, const SymbolsOptions *options);

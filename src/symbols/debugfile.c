@@ -1,0 +1,168 @@
+#include "symbols/debugfile.h"
+
+#include "base/error.h"
+
+#include <dlfcn.h>
+#include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define HOST_ROOT (-1)
+
+typedef struct {
+    const char *build_id; /* or NULL: the checksum then decides */
+    const char *link;     /* from .gnu_debuglink, or NULL */
+    GElf_Word checksum;
+    ElfFile *found;
+} Wanted;
+
+static const char *system_dir(void)
+{
+    const char *dir = g_getenv("WHYLOCK_DEBUG_ROOT");
+    return dir ? dir : "/usr/lib/debug";
+}
+
+static int open_path(int root_fd, const char *path)
+{
+    if (root_fd < 0)
+        return open(path, O_PATH | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+}
+
+int debugfile_open_regular(int root_fd, const char *path)
+{
+    /* The target chooses these paths, and merely opening a FIFO or a device has effects. */
+    int handle = open_path(root_fd, path), fd = -1;
+    if (handle < 0)
+        return -1;
+    struct stat status;
+    g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", handle);
+    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode))
+        fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    close(handle);
+    return fd;
+}
+
+/* Keeps the first match that has DWARF, or failing that, the first with a symbol table. */
+static void consider(Wanted *wanted, int fd)
+{
+    g_autoptr(ElfFile) file = elffile_open(fd);
+    if (!file || (wanted->build_id ? file->build_id != wanted->build_id
+                                   : crc32_z(0, file->contents, file->bytes) != wanted->checksum))
+        return;
+    if (elffile_has_dwarf(file, "info") || elffile_has_dwarf(file, "str") ||
+        (!wanted->found && elffile_section(file, ".symtab", NULL))) {
+        elffile_free(wanted->found);
+        wanted->found = g_steal_pointer(&file);
+    }
+}
+
+static gboolean is_satisfied(const Wanted *wanted)
+{
+    return wanted->found &&
+           (elffile_has_dwarf(wanted->found, "info") || elffile_has_dwarf(wanted->found, "str"));
+}
+
+G_GNUC_PRINTF(3, 4) static void try_path(Wanted *wanted, int root_fd, const char *format, ...)
+{
+    if (is_satisfied(wanted))
+        return;
+    va_list args;
+    va_start(args, format);
+    g_autofree char *path = g_strdup_vprintf(format, args);
+    va_end(args);
+    consider(wanted, debugfile_open_regular(root_fd, path));
+}
+
+/* A directory laid out as /usr/lib/debug is. */
+static void try_tree(Wanted *wanted, int root_fd, const char *tree, const char *module_dir)
+{
+    if (wanted->build_id)
+        try_path(wanted, root_fd, "%s/.build-id/%.2s/%s.debug", tree, wanted->build_id,
+                 wanted->build_id + 2);
+    if (wanted->link)
+        try_path(wanted, root_fd, "%s/%s/%s", tree, module_dir, wanted->link);
+}
+
+/* Loaded only on request: it brings in libcurl and a TLS library. */
+static void *load_debuginfod(void)
+{
+    return dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
+}
+
+gboolean debugfile_check_debuginfod(GError **error)
+{
+    const char *urls = g_getenv("DEBUGINFOD_URLS");
+    if (!urls || !*urls)
+        return error_set(error, ERROR_USAGE,
+                         "--debuginfod needs a server in DEBUGINFOD_URLS, which sudo does not pass "
+                         "on: try 'sudo DEBUGINFOD_URLS=URL whylock ...'");
+    void *library = load_debuginfod();
+    if (!library)
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "--debuginfod needs libdebuginfod.so.1: install libdebuginfod1");
+    dlclose(library);
+    return TRUE;
+}
+
+static void try_debuginfod(Wanted *wanted)
+{
+    void *library = wanted->build_id && !is_satisfied(wanted) ? load_debuginfod() : NULL;
+    if (!library)
+        return;
+    void *(*begin)(void) = dlsym(library, "debuginfod_begin");
+    int (*find)(void *, const char *, int, char **) = dlsym(library, "debuginfod_find_debuginfo");
+    void (*end)(void *) = dlsym(library, "debuginfod_end");
+    void *client = begin && find && end ? begin() : NULL;
+    if (client) {
+        consider(wanted, find(client, wanted->build_id, 0, NULL));
+        end(client);
+    }
+    dlclose(library);
+}
+
+static ElfFile *search_for(const DebugSearch *search, Wanted *wanted, const char *path)
+{
+    g_autofree char *dir = g_path_get_dirname(path);
+    g_autofree char *name = g_path_get_basename(path);
+    for (char **given = search->dirs; given && *given; given++) {
+        try_tree(wanted, HOST_ROOT, *given, dir);
+        if (wanted->link)
+            try_path(wanted, HOST_ROOT, "%s/%s", *given, wanted->link);
+        try_path(wanted, HOST_ROOT, "%s/%s.debug", *given, name);
+        try_path(wanted, HOST_ROOT, "%s/%s", *given, name);
+    }
+    const int roots[] = {search->root_fd, HOST_ROOT};
+    for (gsize i = 0; i < G_N_ELEMENTS(roots); i++) {
+        try_tree(wanted, roots[i], system_dir(), dir);
+        if (wanted->link) {
+            try_path(wanted, roots[i], "%s/%s", dir, wanted->link);
+            try_path(wanted, roots[i], "%s/.debug/%s", dir, wanted->link);
+        }
+    }
+    if (search->debuginfod)
+        try_debuginfod(wanted);
+    return wanted->found;
+}
+
+ElfFile *debugfile_find(const DebugSearch *search, const ElfFile *file, const char *path)
+{
+    Wanted wanted = {.build_id = file->build_id};
+    wanted.link = dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum);
+    return wanted.build_id || wanted.link ? search_for(search, &wanted, path) : NULL;
+}
+
+ElfFile *debugfile_find_shared(const DebugSearch *search, const char *build_id, const char *path)
+{
+    g_autofree char *name = g_path_get_basename(path);
+    Wanted wanted = {.build_id = build_id, .link = name};
+    const char *in_tree = strstr(path, "/.dwz/");
+    for (char **given = search->dirs; in_tree && given && *given; given++)
+        try_path(&wanted, HOST_ROOT, "%s%s", *given, in_tree);
+    return search_for(search, &wanted, path);
+}

@@ -1,0 +1,22 @@
+/* Finds separate debug files. One is taken only if its build id, or else its checksum, matches. */
+#pragma once
+
+#include "symbols/elffile.h"
+
+typedef struct {
+    char **dirs; /* --debug-dir; may be NULL */
+    gboolean debuginfod;
+    int root_fd; /* the process's root directory, or -1 */
+} DebugSearch;
+
+/* For the file that the process knows as `path`. NULL if there is none. */
+ElfFile *debugfile_find(const DebugSearch *search, const ElfFile *file, const char *path);
+
+/* The file of DWARF that dwz made several debug files share. */
+ElfFile *debugfile_find_shared(const DebugSearch *search, const char *build_id, const char *path);
+
+/* Opens a regular file for reading. With a root, neither the path nor its links can leave it. */
+int debugfile_open_regular(int root_fd, const char *path);
+
+/* Says why debuginfod cannot be used, if it cannot. */
+gboolean debugfile_check_debuginfod(GError **error);

@@ -1,0 +1,258 @@
+#include "symbols/ehframe.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <libunwind.h>
+
+/* Exported but not declared; perf relies on it too. */
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
+                        unw_proc_info_t *info, int need_unwind_info, void *context);
+
+/* libunwind sees each file alone, at an address that no stack can have. So its cache of rules holds
+ * for every process that maps the file, and no dlclose or exec can make it stale. */
+#define FILE_BASE (G_GUINT64_CONSTANT(1) << 62)
+#define INDEX_BASE (G_GUINT64_CONSTANT(1) << 61)
+#define CACHED_RULES 1024
+
+#define RELATIVE_INT32 (DW_EH_PE_pcrel | DW_EH_PE_sdata4)
+
+/* The layout of the search table in .eh_frame_hdr. Both count from EhFrame.base. */
+typedef struct {
+    gint32 start, fde;
+} Entry;
+
+struct EhFrame {
+    const ElfFile *file;
+    guint64 base;
+    GArray *index; /* Entry, by start */
+    unw_addr_space_t space;
+};
+
+typedef struct {
+    EhFrame *table;
+    const Registers *registers;
+    StackReader *stack;
+    guint64 address, unreadable;
+} Context;
+
+static gboolean read_header_index(EhFrame *table)
+{
+    const GElf_Phdr *segment = elffile_segment_of_type(table->file, PT_GNU_EH_FRAME);
+    gsize bytes = 0;
+    const guint8 *header = segment ? elffile_from(table->file, segment->p_vaddr, &bytes) : NULL;
+    const guint8 usual[] = {1, RELATIVE_INT32, DW_EH_PE_udata4, DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    guint32 count;
+    if (!header || bytes < 12 || memcmp(header, usual, sizeof usual) != 0)
+        return FALSE;
+    memcpy(&count, header + 8, sizeof count);
+    table->base = segment->p_vaddr;
+    g_array_append_vals(table->index, header + 12, MIN(count, (bytes - 12) / sizeof(Entry)));
+    return TRUE;
+}
+
+/* Compilers for x86-64 begin an FDE with its length, its CIE, a relative start and a size. */
+static gboolean read_fde(const EhFrame *table, guint64 address, Range *function)
+{
+    gint32 fields[4];
+    const guint8 *fde = elffile_at(table->file, address, sizeof fields);
+    if (!fde)
+        return FALSE;
+    memcpy(fields, fde, sizeof fields);
+    function->start = address + 8 + fields[2];
+    function->end = function->start + (guint32)fields[3];
+    return TRUE;
+}
+
+static int compare_entries(gconstpointer left, gconstpointer right)
+{
+    const Entry *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+/* `gcc -static` writes no .eh_frame_hdr. */
+static void build_index(EhFrame *table)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = elffile_section(table->file, ".eh_frame", &header);
+    Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+    if (!data)
+        return;
+    table->base = header.sh_addr;
+    Dwarf_CFI_Entry record;
+    for (Dwarf_Off at = 0, next;
+         dwarf_next_cfi(table->file->contents, data, true, at, &next, &record) == 0; at = next) {
+        Range function;
+        if (dwarf_cfi_cie_p(&record) || !read_fde(table, table->base + at, &function))
+            continue;
+        Entry entry = {(gint32)(function.start - table->base), (gint32)at};
+        g_array_append_val(table->index, entry);
+    }
+    g_array_sort(table->index, compare_entries);
+}
+
+EhFrame *ehframe_new(const ElfFile *file)
+{
+    EhFrame *table = g_new0(EhFrame, 1);
+    table->file = file;
+    table->index = g_array_new(FALSE, FALSE, sizeof(Entry));
+    if (!read_header_index(table))
+        build_index(table);
+    return table;
+}
+
+void ehframe_free(EhFrame *table)
+{
+    if (!table)
+        return;
+    if (table->space)
+        unw_destroy_addr_space(table->space);
+    g_array_unref(table->index);
+    g_free(table);
+}
+
+gboolean ehframe_function_at(const EhFrame *table, guint64 address, Range *function)
+{
+    const Entry *entries = (const Entry *)table->index->data;
+    guint low = 0, high = table->index->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (table->base + entries[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 0 && read_fde(table, table->base + entries[low - 1].fde, function) &&
+           function->start == table->base + entries[low - 1].start && address < function->end;
+}
+
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+                          int need_unwind_info, void *data)
+{
+    const EhFrame *table = ((Context *)data)->table;
+    unw_dyn_info_t index = {
+        .start_ip = FILE_BASE,
+        .end_ip = G_MAXUINT64,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = FILE_BASE + table->base,
+                  .table_data = INDEX_BASE,
+                  .table_len = table->index->len * sizeof(Entry) / sizeof(unw_word_t)},
+    };
+    /* With UNW_ENOINFO, libunwind would go on to guess, and not tell us. */
+    return search_unwind_table(space, ip, &index, info, need_unwind_info, data) < 0 ? -UNW_EINVAL
+                                                                                    : 0;
+}
+
+static void put_unwind_info(G_GNUC_UNUSED unw_addr_space_t space,
+                            G_GNUC_UNUSED unw_proc_info_t *info, G_GNUC_UNUSED void *data)
+{
+}
+
+static int get_dyn_info_list_addr(G_GNUC_UNUSED unw_addr_space_t space,
+                                  G_GNUC_UNUSED unw_word_t *address, G_GNUC_UNUSED void *data)
+{
+    return -UNW_ENOINFO;
+}
+
+static int access_mem(G_GNUC_UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *word,
+                      int write, void *data)
+{
+    Context *context = data;
+    const EhFrame *table = context->table;
+    if (write)
+        return -UNW_EINVAL;
+    if (address >= FILE_BASE) {
+        gsize bytes;
+        const guint8 *contents = elffile_from(table->file, address - FILE_BASE, &bytes);
+        *word = 0;
+        if (contents)
+            memcpy(word, contents, MIN(bytes, sizeof *word));
+        /* The pointer to a personality routine may lie where the file has no contents. */
+        return elffile_segment_at(table->file, address - FILE_BASE) ? 0 : -UNW_EINVAL;
+    }
+    if (address >= INDEX_BASE) {
+        guint64 entry = (address - INDEX_BASE) / sizeof(Entry);
+        if (entry >= table->index->len)
+            return -UNW_EINVAL;
+        memcpy(word, &g_array_index(table->index, Entry, entry), sizeof *word);
+        return 0;
+    }
+    if (context->stack->read(context->stack, address, word))
+        return 0;
+    context->unreadable = address;
+    return -UNW_EINVAL;
+}
+
+/* libunwind numbers the registers as DWARF does. */
+static int access_reg(G_GNUC_UNUSED unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
+                      int write, void *data)
+{
+    const Context *context = data;
+    if (write || !registers_has(context->registers, number))
+        return -UNW_EBADREG;
+    *value = number == UNW_X86_64_RIP ? FILE_BASE + context->address
+                                      : context->registers->values[number];
+    return 0;
+}
+
+static int access_fpreg(G_GNUC_UNUSED unw_addr_space_t space, G_GNUC_UNUSED unw_regnum_t number,
+                        G_GNUC_UNUSED unw_fpreg_t *value, G_GNUC_UNUSED int write,
+                        G_GNUC_UNUSED void *data)
+{
+    return -UNW_EBADREG;
+}
+
+static unw_addr_space_t create_space(void)
+{
+    unw_accessors_t accessors = {
+        .find_proc_info = find_proc_info,
+        .put_unwind_info = put_unwind_info,
+        .get_dyn_info_list_addr = get_dyn_info_list_addr,
+        .access_mem = access_mem,
+        .access_reg = access_reg,
+        .access_fpreg = access_fpreg,
+    };
+    unw_addr_space_t space = unw_create_addr_space(&accessors, 0);
+    if (!space)
+        g_error("out of memory");
+    unw_set_caching_policy(space, UNW_CACHE_GLOBAL);
+    unw_set_cache_size(space, CACHED_RULES, 0);
+    return space;
+}
+
+Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackReader *stack)
+{
+    Range function;
+    if (!ehframe_function_at(table, address, &function))
+        return STEP_NO_RULE;
+    if (!table->space)
+        table->space = create_space();
+    Context context = {table, registers, stack, address, 0};
+    unw_cursor_t cursor;
+    int result = unw_init_remote(&cursor, table->space, &context);
+    if (result < 0 || (result = unw_step(&cursor)) < 0)
+        return STEP_FAILED;
+    if (result == 0) {
+        /* The tables mark the end by leaving the return address undefined. One that was read as 0
+         * is more likely a damaged stack. */
+        unw_save_loc_t saved = {0};
+        unw_get_save_loc(&cursor, UNW_X86_64_RIP, &saved);
+        return saved.type == UNW_SLT_MEMORY ? STEP_FAILED : STEP_OUTERMOST;
+    }
+
+    Registers caller = {0};
+    for (int number = 0; number < SNAPSHOT_REGISTERS; number++) {
+        unw_word_t value;
+        if (!(REGISTERS_PRESERVED >> number & 1) && number != SNAPSHOT_RSP &&
+            number != SNAPSHOT_RIP)
+            continue;
+        context.unreadable = G_MAXUINT64;
+        if (unw_get_reg(&cursor, number, &value) == 0)
+            registers_set(&caller, number, value);
+        else if (context.unreadable < registers->values[SNAPSHOT_RSP] &&
+                 registers_has(registers, number)) /* the epilogue has popped it already */
+            registers_set(&caller, number, registers->values[number]);
+    }
+    *registers = caller;
+    return STEP_DONE;
+}

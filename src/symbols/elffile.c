@@ -1,0 +1,152 @@
+#include "symbols/elffile.h"
+
+#include <elfutils/libdwelf.h>
+#include <unistd.h>
+
+const char *elffile_format_build_id(const guint8 *id, gssize bytes)
+{
+    if (bytes < 2)
+        return NULL;
+    g_autoptr(GString) hex = g_string_new(NULL);
+    for (gssize i = 0; i < bytes; i++)
+        g_string_append_printf(hex, "%02x", id[i]);
+    return g_intern_string(hex->str);
+}
+
+static const char *read_build_id(Elf *elf)
+{
+    const void *id = NULL;
+    gssize bytes = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
+    return elffile_format_build_id(id, bytes);
+}
+
+static gboolean read_headers(ElfFile *file)
+{
+    GElf_Ehdr header;
+    if (!file->elf || !gelf_getehdr(file->elf, &header) || header.e_machine != EM_X86_64 ||
+        gelf_getclass(file->elf) != ELFCLASS64)
+        return FALSE;
+    file->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+    GElf_Phdr segment;
+    for (int i = 0; i < header.e_phnum && gelf_getphdr(file->elf, i, &segment); i++)
+        g_array_append_val(file->segments, segment);
+    file->build_id = read_build_id(file->elf);
+    return TRUE;
+}
+
+ElfFile *elffile_open(int fd)
+{
+    if (fd < 0)
+        return NULL;
+    g_autoptr(ElfFile) file = g_new0(ElfFile, 1);
+    file->fd = fd;
+    if (fstat(fd, &file->opened) != 0 || !S_ISREG(file->opened.st_mode))
+        return NULL;
+    elf_version(EV_CURRENT);
+    file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (!read_headers(file))
+        return NULL;
+    file->contents = (const guint8 *)elf_rawfile(file->elf, &file->bytes);
+    return file->contents ? g_steal_pointer(&file) : NULL;
+}
+
+ElfFile *elffile_of_image(guint8 *image, gsize bytes)
+{
+    g_autoptr(ElfFile) file = g_new0(ElfFile, 1);
+    elf_version(EV_CURRENT);
+    *file = (ElfFile){
+        .elf = elf_memory((char *)image, bytes), .fd = -1, .contents = image, .bytes = bytes};
+    return read_headers(file) ? g_steal_pointer(&file) : NULL;
+}
+
+void elffile_free(ElfFile *file)
+{
+    if (!file)
+        return;
+    elf_end(file->elf);
+    if (file->fd >= 0)
+        close(file->fd);
+    else
+        g_free((gpointer)file->contents);
+    g_clear_pointer(&file->segments, g_array_unref);
+    g_free(file);
+}
+
+gboolean elffile_intact(ElfFile *file)
+{
+    struct stat now;
+    if (file->fd < 0)
+        return TRUE;
+    if (fstat(file->fd, &now) != 0 || now.st_size != file->opened.st_size)
+        return FALSE;
+    if (now.st_mtim.tv_sec == file->opened.st_mtim.tv_sec &&
+        now.st_mtim.tv_nsec == file->opened.st_mtim.tv_nsec)
+        return TRUE;
+    /* It may only have been touched. */
+    Elf *again = elf_begin(file->fd, ELF_C_READ, NULL);
+    gboolean same = file->build_id && read_build_id(again) == file->build_id;
+    elf_end(again);
+    if (same)
+        file->opened = now;
+    return same;
+}
+
+const GElf_Phdr *elffile_segment_at(const ElfFile *file, guint64 address)
+{
+    for (guint i = 0; i < file->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    }
+    return NULL;
+}
+
+const GElf_Phdr *elffile_segment_of_type(const ElfFile *file, guint type)
+{
+    for (guint i = 0; i < file->segments->len; i++)
+        if (g_array_index(file->segments, GElf_Phdr, i).p_type == type)
+            return &g_array_index(file->segments, GElf_Phdr, i);
+    return NULL;
+}
+
+const guint8 *elffile_from(const ElfFile *file, guint64 address, gsize *bytes)
+{
+    const GElf_Phdr *segment = elffile_segment_at(file, address);
+    *bytes = 0;
+    if (!segment || segment->p_offset > file->bytes)
+        return NULL;
+    guint64 into = address - segment->p_vaddr;
+    guint64 present = MIN(segment->p_filesz, file->bytes - segment->p_offset);
+    if (into >= present)
+        return NULL;
+    *bytes = present - into;
+    return file->contents + segment->p_offset + into;
+}
+
+const guint8 *elffile_at(const ElfFile *file, guint64 address, gsize bytes)
+{
+    gsize available;
+    const guint8 *contents = elffile_from(file, address, &available);
+    return available >= bytes ? contents : NULL;
+}
+
+Elf_Scn *elffile_section(const ElfFile *file, const char *name, GElf_Shdr *header)
+{
+    GElf_Shdr unwanted;
+    size_t names;
+    header = header ? header : &unwanted;
+    if (elf_getshdrstrndx(file->elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+        if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
+            g_strcmp0(elf_strptr(file->elf, names, header->sh_name), name) == 0)
+            return section;
+    return NULL;
+}
+
+gboolean elffile_has_dwarf(const ElfFile *file, const char *section)
+{
+    g_autofree char *plain = g_strconcat(".debug_", section, NULL);
+    g_autofree char *zipped = g_strconcat(".zdebug_", section, NULL);
+    return elffile_section(file, plain, NULL) || elffile_section(file, zipped, NULL);
+}

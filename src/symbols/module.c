@@ -1,0 +1,173 @@
+#include "symbols/module.h"
+
+#include "base/intern.h"
+#include "symbols/demangle.h"
+
+#include <elfutils/libdwelf.h>
+
+struct Module {
+    char *raw_path;
+    const char *path;
+    DebugSearch search;
+    ElfFile *file, *debug, *shared;
+    gboolean overwritten, debug_sought, dwarf_sought;
+    EhFrame *ehframe;
+    Symtab *symtab;
+    Dwarf *dwarf, *shared_dwarf;
+    Scopes *scopes;
+    GHashTable *frames; /* address and exactness -> GArray of Frame */
+};
+
+Module *module_new(const char *path, ElfFile *file, const DebugSearch *search)
+{
+    Module *module = g_new0(Module, 1);
+    module->raw_path = g_strdup(path);
+    module->path = intern_text(path);
+    module->search = *search;
+    module->file = file;
+    module->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    return module;
+}
+
+void module_free(Module *module)
+{
+    g_hash_table_unref(module->frames);
+    scopes_free(module->scopes);
+    dwarf_end(module->dwarf);
+    dwarf_end(module->shared_dwarf);
+    symtab_free(module->symtab);
+    ehframe_free(module->ehframe);
+    elffile_free(module->shared);
+    elffile_free(module->debug);
+    elffile_free(module->file);
+    g_free(module->raw_path);
+    g_free(module);
+}
+
+const char *module_path(const Module *module)
+{
+    return module->path;
+}
+
+const char *module_build_id(const Module *module)
+{
+    return module->file ? module->file->build_id : NULL;
+}
+
+gboolean module_verify(Module *module)
+{
+    ElfFile *files[] = {module->file, module->debug, module->shared};
+    for (gsize i = 0; i < G_N_ELEMENTS(files) && !module->overwritten; i++)
+        module->overwritten = files[i] && !elffile_intact(files[i]);
+    return module_file(module) != NULL;
+}
+
+const ElfFile *module_file(const Module *module)
+{
+    return module->overwritten ? NULL : module->file;
+}
+
+EhFrame *module_ehframe(Module *module)
+{
+    if (!module_file(module))
+        return NULL;
+    if (!module->ehframe)
+        module->ehframe = ehframe_new(module->file);
+    return module->ehframe;
+}
+
+static const ElfFile *debug_file(Module *module)
+{
+    if (!module->debug_sought && !elffile_has_dwarf(module->file, "info"))
+        module->debug = debugfile_find(&module->search, module->file, module->raw_path);
+    module->debug_sought = TRUE;
+    return module->debug;
+}
+
+Symtab *module_symtab(Module *module)
+{
+    if (!module_file(module))
+        return NULL;
+    if (!module->symtab)
+        module->symtab = symtab_new(module->file, debug_file(module));
+    return module->symtab;
+}
+
+gboolean module_has_dwarf(Module *module)
+{
+    return module_file(module) &&
+           elffile_has_dwarf(debug_file(module) ? module->debug : module->file, "info");
+}
+
+static void attach_shared_dwarf(Module *module)
+{
+    const char *name;
+    const void *id;
+    gssize id_bytes = dwelf_dwarf_gnu_debugaltlink(module->dwarf, &name, &id);
+    const char *build_id = id_bytes > 0 ? elffile_format_build_id(id, id_bytes) : NULL;
+    if (!build_id)
+        return;
+    g_autofree char *dir = g_path_get_dirname(module->raw_path);
+    g_autofree char *path = g_canonicalize_filename(name, g_path_is_absolute(dir) ? dir : "/");
+    module->shared = debugfile_find_shared(&module->search, build_id, path);
+    if (module->shared)
+        module->shared_dwarf = dwarf_begin_elf(module->shared->elf, DWARF_C_READ, NULL);
+    if (module->shared_dwarf) {
+        dwarf_setalt(module->dwarf, module->shared_dwarf);
+        return;
+    }
+    /* libdw follows a path relative to the debug file, but does not check what it finds. */
+    Dwarf *found = dwarf_getalt(module->dwarf);
+    id_bytes = found ? dwelf_elf_gnu_build_id(dwarf_getelf(found), &id) : 0;
+    if (found && elffile_format_build_id(id, id_bytes) != build_id)
+        g_clear_pointer(&module->dwarf, dwarf_end);
+}
+
+Dwarf *module_dwarf(Module *module)
+{
+    if (!module_file(module))
+        return NULL;
+    if (!module->dwarf_sought && module_has_dwarf(module)) {
+        const ElfFile *file = module->debug ? module->debug : module->file;
+        module->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+        if (module->dwarf)
+            attach_shared_dwarf(module);
+    }
+    module->dwarf_sought = TRUE;
+    return module->dwarf;
+}
+
+static void describe(Module *module, guint64 address, GArray *frames)
+{
+    Dwarf *dwarf = module_dwarf(module);
+    if (dwarf && !module->scopes)
+        module->scopes = scopes_new(dwarf);
+    if (dwarf)
+        scopes_describe(module->scopes, address, frames);
+    else
+        g_array_set_size(frames, 1);
+
+    /* The symbol comes first, so that a function has one name with and without DWARF. */
+    Symtab *symtab = module_symtab(module);
+    const Symbol *symbol = symtab ? symtab_function_at(symtab, address) : NULL;
+    if (symbol)
+        g_array_index(frames, Frame, frames->len - 1).function = demangle_short(symbol->name);
+}
+
+const GArray *module_frames(const Place *place)
+{
+    Module *module = place->module;
+    gpointer key = GSIZE_TO_POINTER(place->address * 2 + !!place->exact);
+    GArray *frames = g_hash_table_lookup(module->frames, key);
+    if (frames)
+        return frames;
+    frames = g_array_new(FALSE, TRUE, sizeof(Frame));
+    module_verify(module);
+    describe(module, module_instruction(place), frames);
+    for (guint i = 0; i < frames->len; i++) {
+        g_array_index(frames, Frame, i).module = module->path;
+        g_array_index(frames, Frame, i).offset = place->address;
+    }
+    g_hash_table_insert(module->frames, key, frames);
+    return frames;
+}

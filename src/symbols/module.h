@@ -1,0 +1,45 @@
+/* A file that a process runs code from, held open, and what has been read of it so far. */
+#pragma once
+
+#include "symbols/debugfile.h"
+#include "symbols/ehframe.h"
+#include "symbols/scopes.h"
+#include "symbols/symtab.h"
+
+typedef struct Module Module;
+
+/* Where a frame is. */
+typedef struct {
+    Module *module;  /* NULL for generated code */
+    guint64 address; /* in the module's file; without a module, in the process */
+    gboolean exact;  /* a program counter, not a return address */
+} Place;
+
+/* An address inside the place's instruction: a return address is already past the call. */
+static inline guint64 module_instruction(const Place *place)
+{
+    return place->address - !place->exact;
+}
+
+/* Takes over the file, which is NULL if it could not be read. Borrows what `search` points to. */
+Module *module_new(const char *path, ElfFile *file, const DebugSearch *search);
+void module_free(Module *module);
+
+const char *module_path(const Module *module); /* interned */
+const char *module_build_id(const Module *module);
+
+/* Looks whether the file has been overwritten in place, and if so, never reads it again. Returns
+ * whether it can be read. */
+gboolean module_verify(Module *module);
+
+/* Each is loaded on first use, and is NULL if the file is unreadable or lacks it. */
+const ElfFile *module_file(const Module *module);
+EhFrame *module_ehframe(Module *module);
+Symtab *module_symtab(Module *module);
+Dwarf *module_dwarf(Module *module);
+
+/* Without loading it. */
+gboolean module_has_dwarf(Module *module);
+
+/* The Frame of each function at a place, innermost first. Borrowed, and never empty. */
+const GArray *module_frames(const Place *place);

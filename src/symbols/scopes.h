@@ -1,0 +1,16 @@
+/* Functions, inlined calls, files and lines from a module's DWARF. It indexes only the units that
+ * it is asked about. */
+#pragma once
+
+#include "model/stack.h"
+
+#include <elfutils/libdw.h>
+
+typedef struct Scopes Scopes;
+
+Scopes *scopes_new(Dwarf *dwarf);
+void scopes_free(Scopes *scopes);
+
+/* Appends a Frame for each function at the address, innermost first, and at least one. Sets only
+ * function, file, line and inlined. */
+void scopes_describe(Scopes *scopes, guint64 address, GArray *frames);

@@ -1,0 +1,80 @@
+#include "symbols/sources.h"
+
+#include "base/intern.h"
+#include "symbols/debugfile.h"
+
+#include <unistd.h>
+
+#define MAX_FILE_BYTES (8 << 20)
+#define MAX_LINE_BYTES 200
+
+struct Sources {
+    GHashTable *files; /* interned path -> its lines, or NULL */
+};
+
+Sources *sources_new(void)
+{
+    Sources *sources = g_new0(Sources, 1);
+    sources->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev);
+    return sources;
+}
+
+void sources_free(Sources *sources)
+{
+    g_hash_table_unref(sources->files);
+    g_free(sources);
+}
+
+/* The target's DWARF chooses the path and root reads it, so it must not be able to name a secret.
+ */
+static gboolean is_source_name(const char *path)
+{
+    static const char *const extensions[] = {
+        "c",  "h",  "cc", "cpp", "cxx", "c++", "C", "hh",  "hpp", "hxx", "tcc", "inl", "ipp", "inc",
+        "ic", "rs", "go", "zig", "d",   "S",   "s", "f90", "m",   "mm",  "y",   "yy",  NULL};
+    const char *dot = strrchr(path, '.');
+    return g_path_is_absolute(path) && dot && g_strv_contains(extensions, dot + 1);
+}
+
+static gboolean leads_to_source(int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    return path && is_source_name(path);
+}
+
+static char **read_lines(int root_fd, const char *path)
+{
+    if (!is_source_name(path))
+        return NULL;
+    int fd = debugfile_open_regular(root_fd, path);
+    if (fd < 0 && root_fd >= 0)
+        fd = debugfile_open_regular(-1, path);
+    if (fd < 0)
+        return NULL;
+    struct stat status;
+    g_autofree char *text = NULL;
+    if (leads_to_source(fd) && fstat(fd, &status) == 0 && status.st_size <= MAX_FILE_BYTES) {
+        text = g_malloc0(status.st_size + 1);
+        if (read(fd, text, status.st_size) < 0)
+            g_clear_pointer(&text, g_free);
+    }
+    close(fd);
+    return text ? g_strsplit_set(text, "\n", -1) : NULL;
+}
+
+const char *sources_line(Sources *sources, int root_fd, const char *path, int line)
+{
+    char **lines;
+    if (!g_hash_table_lookup_extended(sources->files, path, NULL, (gpointer *)&lines)) {
+        lines = read_lines(root_fd, path);
+        g_hash_table_insert(sources->files, (gpointer)path, lines);
+    }
+    if (!lines || line < 1 || (guint)line > g_strv_length(lines))
+        return NULL;
+    const char *start = lines[line - 1];
+    if (line == 1 && g_str_has_prefix(start, "\xef\xbb\xbf"))
+        start += 3;
+    g_autofree char *text = g_strndup(start + strspn(start, " \t"), MAX_LINE_BYTES);
+    return *g_strchomp(text) ? intern_text(text) : NULL;
+}

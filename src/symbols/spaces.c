@@ -1,0 +1,339 @@
+#include "symbols/spaces.h"
+
+#include "base/clock.h"
+#include "symbols/image.h"
+#include "target/maps.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Reading the mappings holds the process's mmap lock, so addresses that stay unknown may cause it
+ * only for this part of the time, once a few readings have been spent. */
+#define REFRESH_DUTY 100
+#define REFRESH_BURST 8
+
+/* How long a module is trusted to be where it was, before its memory is looked at again. */
+#define TRUST_NS (2 * NS_PER_MS)
+#define FINGERPRINT_BYTES 1024 /* the ELF and program headers, and usually the build id */
+
+/* An executable mapping. */
+typedef struct {
+    Range range;
+    Module *module; /* NULL for anonymous memory */
+    guint64 bias;
+    gint64 checked_ns;
+    gboolean unmapped; /* kept for the samples that are still on their way */
+    gboolean reused;   /* other memory has taken the place of its module's data */
+} Region;
+
+typedef struct {
+    int pid;
+    GArray *regions; /* Region */
+    Module *executable;
+    gint64 refreshed_ns, refresh_cost_ns;
+    gint64 paid_off_ns; /* when the readings so far will be within REFRESH_DUTY */
+} Space;
+
+struct Spaces {
+    Target *target;
+    DebugSearch search;
+    GHashTable *by_pid;  /* -> Space */
+    GPtrArray *modules;  /* owns them */
+    GHashTable *by_file; /* "device:inode:path" -> Module */
+    GHashTable *roots;   /* "namespace:device:inode" -> descriptor */
+};
+
+static void free_space(gpointer data)
+{
+    Space *space = data;
+    g_array_unref(space->regions);
+    g_free(space);
+}
+
+static void close_root(gpointer fd)
+{
+    close(GPOINTER_TO_INT(fd));
+}
+
+Spaces *spaces_new(Target *target, char **debug_dirs, gboolean debuginfod)
+{
+    Spaces *spaces = g_new0(Spaces, 1);
+    spaces->target = target;
+    spaces->search = (DebugSearch){debug_dirs, debuginfod, -1};
+    spaces->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_space);
+    spaces->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_free);
+    spaces->by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    spaces->roots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_root);
+    return spaces;
+}
+
+void spaces_free(Spaces *spaces)
+{
+    g_hash_table_unref(spaces->by_pid);
+    g_hash_table_unref(spaces->by_file);
+    g_ptr_array_unref(spaces->modules);
+    g_hash_table_unref(spaces->roots);
+    g_free(spaces);
+}
+
+/* Held open, so that a container's debug files can be read after it has exited. */
+static int open_root(Spaces *spaces, int pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
+    g_autofree char *mounts_path = g_strdup_printf("/proc/%d/ns/mnt", pid);
+    struct stat root, mounts;
+    if (stat(path, &root) != 0 || stat(mounts_path, &mounts) != 0)
+        return -1;
+    g_autofree char *key = g_strdup_printf("%lx:%lx:%lx", mounts.st_ino, root.st_dev, root.st_ino);
+    gpointer known;
+    if (g_hash_table_lookup_extended(spaces->roots, key, NULL, &known))
+        return GPOINTER_TO_INT(known);
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        g_hash_table_insert(spaces->roots, g_steal_pointer(&key), GINT_TO_POINTER(fd));
+    return fd;
+}
+
+static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapping *mapping)
+{
+    if (!mapping->inode && !g_str_equal(mapping->path, "[vdso]"))
+        return NULL;
+    g_autofree char *key =
+        g_strdup_printf("%lx:%lx:%s", mapping->device, mapping->inode, mapping->path);
+    Module *known = g_hash_table_lookup(spaces->by_file, key);
+    if (known && module_verify(known))
+        return known;
+
+    ElfFile *file = mapping->inode ? elffile_open(maps_open(pid, mapping)) : NULL;
+    if (!file)
+        file = image_copy(spaces->target, pid, maps, mapping);
+    if (known && !file)
+        return known;
+    DebugSearch search = spaces->search;
+    search.root_fd = open_root(spaces, pid);
+    Module *module = module_new(mapping->path, file, &search);
+    g_ptr_array_add(spaces->modules, module);
+    g_hash_table_insert(spaces->by_file, g_steal_pointer(&key), module);
+    return module;
+}
+
+static guint64 bias_of(const Module *module, const Mapping *mapping)
+{
+    const ElfFile *file = module_file(module);
+    guint64 file_start = mapping->start - mapping->file_offset;
+    guint64 mapped_end = mapping->end - file_start;
+    for (guint i = 0; file && i < file->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            segment->p_offset < mapped_end &&
+            mapping->file_offset < segment->p_offset + segment->p_filesz)
+            return file_start + segment->p_offset - segment->p_vaddr;
+    }
+    return file_start;
+}
+
+static gboolean is_overlapped(const GArray *maps, Range range, gboolean by_code)
+{
+    for (guint i = 0; i < maps->len; i++) {
+        const Mapping *mapping = &g_array_index(maps, Mapping, i);
+        if (mapping->start < range.end && range.start < mapping->end &&
+            (mapping->executable || !by_code))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+static gboolean is_data_overlapped(const GArray *maps, const Region *region)
+{
+    const ElfFile *file = module_file(region->module);
+    for (guint i = 0; file && i < file->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+        guint64 start = region->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
+            is_overlapped(maps, (Range){start, start + segment->p_memsz}, FALSE))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+static void keep_unmapped(GArray *regions, GArray *before, const GArray *maps)
+{
+    g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(Region));
+    for (guint i = 0; i < before->len; i++) {
+        Region region = g_array_index(before, Region, i);
+        if (!region.module || ranges_find(regions, region.range.start) ||
+            is_overlapped(maps, region.range, TRUE))
+            continue;
+        region.unmapped = TRUE;
+        region.reused = region.reused || is_data_overlapped(maps, &region);
+        g_array_append_val(kept, region);
+    }
+    g_array_append_vals(regions, kept->data, kept->len);
+    ranges_sort(regions);
+}
+
+static void take_mappings(Spaces *spaces, Space *space, const GArray *maps)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", space->pid);
+    g_autofree char *program = g_file_read_link(link, NULL);
+    g_autoptr(GArray) before = space->regions;
+    space->regions = g_array_new(FALSE, FALSE, sizeof(Region));
+    space->executable = NULL;
+    for (guint i = 0; i < maps->len; i++) {
+        const Mapping *mapping = &g_array_index(maps, Mapping, i);
+        if (!mapping->executable)
+            continue;
+        Region region = {.range = {mapping->start, mapping->end},
+                         .module = module_of(spaces, space->pid, maps, mapping),
+                         .checked_ns = space->refreshed_ns};
+        region.bias = region.module ? bias_of(region.module, mapping) : 0;
+        if (!space->executable && program && g_str_has_prefix(program, mapping->path))
+            space->executable = region.module;
+        g_array_append_val(space->regions, region);
+    }
+    keep_unmapped(space->regions, before, maps);
+}
+
+static void refresh(Spaces *spaces, Space *space)
+{
+    space->refreshed_ns = clock_now_ns();
+    struct timespec before, after;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    g_autoptr(GArray) maps = maps_read(space->pid, NULL);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
+    space->refresh_cost_ns =
+        (after.tv_sec - before.tv_sec) * NS_PER_S + after.tv_nsec - before.tv_nsec;
+    /* Once the target has exited, its pid may be another's. */
+    gboolean gone = space->pid == target_pid(spaces->target) && target_exited(spaces->target);
+    if (maps && maps->len && !gone)
+        take_mappings(spaces, space, maps);
+}
+
+static gboolean refresh_if_affordable(Spaces *spaces, Space *space)
+{
+    gint64 now_ns = clock_now_ns(), price_ns = space->refresh_cost_ns * REFRESH_DUTY;
+    if (space->paid_off_ns > now_ns + REFRESH_BURST * price_ns)
+        return FALSE;
+    space->paid_off_ns = MAX(space->paid_off_ns, now_ns) + price_ns;
+    refresh(spaces, space);
+    return TRUE;
+}
+
+static Space *add_space(Spaces *spaces, int pid)
+{
+    Space *space = g_new0(Space, 1);
+    space->pid = pid;
+    /* A child that is gone before it is first seen most likely had its parent's mappings, but may
+     * have exec'd: it gets none. */
+    space->regions = g_array_new(FALSE, FALSE, sizeof(Region));
+    g_hash_table_insert(spaces->by_pid, GINT_TO_POINTER(pid), space);
+    refresh(spaces, space);
+    return space;
+}
+
+static Space *space_of(Spaces *spaces, int pid)
+{
+    Space *space = g_hash_table_lookup(spaces->by_pid, GINT_TO_POINTER(pid));
+    return space ? space : add_space(spaces, pid);
+}
+
+void spaces_refresh(Spaces *spaces, int pid)
+{
+    Space *space = g_hash_table_lookup(spaces->by_pid, GINT_TO_POINTER(pid));
+    if (space)
+        refresh(spaces, space);
+    else
+        add_space(spaces, pid);
+}
+
+/* The loader readily puts a new library where an unloaded one was. */
+static gboolean looks_unchanged(Spaces *spaces, int pid, const Region *region)
+{
+    if (region->unmapped)
+        return FALSE;
+    if (!region->module || !module_file(region->module))
+        return TRUE;
+    if (!module_verify(region->module))
+        return FALSE;
+    const ElfFile *file = module_file(region->module);
+    const GElf_Phdr *first = elffile_segment_of_type(file, PT_LOAD);
+    gsize bytes = 0;
+    const guint8 *expected = first ? elffile_from(file, first->p_vaddr, &bytes) : NULL;
+    guint8 found[FINGERPRINT_BYTES];
+    bytes = MIN(bytes, sizeof found);
+    const gsize skip = sizeof(GElf_Ehdr); /* an image's header has been edited */
+    return bytes <= skip ||
+           (target_read(spaces->target, pid, region->bias + first->p_vaddr, found, bytes) &&
+            memcmp(found + skip, expected + skip, bytes - skip) == 0);
+}
+
+static gboolean is_current(Spaces *spaces, Space *space, Region *region)
+{
+    gint64 now_ns = clock_now_ns();
+    if (now_ns - region->checked_ns < TRUST_NS)
+        return TRUE;
+    region->checked_ns = now_ns;
+    return looks_unchanged(spaces, space->pid, region);
+}
+
+gboolean spaces_find_code(Spaces *spaces, int pid, guint64 address, Place *place)
+{
+    Space *space = space_of(spaces, pid);
+    guint64 inside = address - !place->exact;
+    Region *region = ranges_find(space->regions, inside);
+    if ((!region || !is_current(spaces, space, region)) && refresh_if_affordable(spaces, space))
+        region = ranges_find(space->regions, inside);
+    place->module = region ? region->module : NULL;
+    place->address = address - (region ? region->bias : 0);
+    return region != NULL;
+}
+
+static const Region *region_with_data(const Space *space, guint64 address)
+{
+    for (guint i = 0; i < space->regions->len; i++) {
+        const Region *region = &g_array_index(space->regions, Region, i);
+        const ElfFile *file = region->module ? module_file(region->module) : NULL;
+        if (file && !region->reused && elffile_segment_at(file, address - region->bias))
+            return region;
+    }
+    return NULL;
+}
+
+Module *spaces_find_data(Spaces *spaces, int pid, guint64 address, guint64 *address_in_file)
+{
+    /* Most addresses are on the heap, so a miss is no reason to read the mappings again. */
+    Space *space = space_of(spaces, pid);
+    if (clock_now_ns() - space->refreshed_ns > NS_PER_S)
+        refresh(spaces, space);
+    const Region *region = region_with_data(space, address);
+    if (!region)
+        return NULL;
+    *address_in_file = address - region->bias;
+    return region->module;
+}
+
+GPtrArray *spaces_modules_of(Spaces *spaces, int pid)
+{
+    spaces_refresh(spaces, pid);
+    const Space *space = space_of(spaces, pid);
+    GPtrArray *modules = g_ptr_array_new();
+    if (space->executable)
+        g_ptr_array_add(modules, space->executable);
+    for (guint i = 0; i < space->regions->len; i++) {
+        const Region *region = &g_array_index(space->regions, Region, i);
+        if (region->module && !region->unmapped && module_path(region->module)[0] == '/' &&
+            !g_ptr_array_find(modules, region->module, NULL))
+            g_ptr_array_add(modules, region->module);
+    }
+    return modules;
+}
+
+const GPtrArray *spaces_all_modules(const Spaces *spaces)
+{
+    return spaces->modules;
+}
+
+int spaces_root_fd(Spaces *spaces)
+{
+    return target_exited(spaces->target) ? -1 : open_root(spaces, target_pid(spaces->target));
+}

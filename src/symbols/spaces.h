@@ -1,0 +1,29 @@
+/* Which module lies at which address in each of the target's processes, kept up to date as they
+ * load, unload and exec. What a process had mapped stays known after it has gone. */
+#pragma once
+
+#include "symbols/module.h"
+#include "target/target.h"
+
+typedef struct Spaces Spaces;
+
+/* Borrows the target and `debug_dirs`. */
+Spaces *spaces_new(Target *target, char **debug_dirs, gboolean debuginfod);
+void spaces_free(Spaces *spaces);
+
+void spaces_refresh(Spaces *spaces, int pid);
+
+/* Sets the place's module and address. FALSE, with no module, if no code is at that address. */
+gboolean spaces_find_code(Spaces *spaces, int pid, guint64 address, Place *place);
+
+/* The module whose static storage holds the address, or NULL. */
+Module *spaces_find_data(Spaces *spaces, int pid, guint64 address, guint64 *address_in_file);
+
+/* Those that the process has mapped, its executable first. The caller frees the array. */
+GPtrArray *spaces_modules_of(Spaces *spaces, int pid);
+
+/* Every Module seen so far. Borrowed. */
+const GPtrArray *spaces_all_modules(const Spaces *spaces);
+
+/* The root directory of the target's first process, or -1. Borrowed. */
+int spaces_root_fd(Spaces *spaces);

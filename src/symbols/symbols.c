@@ -1,0 +1,235 @@
+#include "symbols/symbols.h"
+
+#include "base/intern.h"
+#include "symbols/demangle.h"
+#include "symbols/sources.h"
+#include "symbols/unwind.h"
+
+/* An interned stack. One that came already named has no places. */
+typedef struct {
+    StackId id;
+    gboolean cut;
+    guint count;
+    Place *places;
+    Stack *named; /* NULL until it is asked for */
+} Trace;
+
+struct Symbols {
+    Target *target;
+    char **debug_dirs;
+    Spaces *spaces; /* NULL without a target */
+    Sources *sources;
+    GPtrArray *traces;     /* Trace, by id */
+    GHashTable *by_places; /* set of Trace */
+    GHashTable *by_names;  /* Stack -> Trace */
+};
+
+static guint hash_trace(gconstpointer data)
+{
+    const Trace *trace = data;
+    guint hash = trace->count;
+    for (guint i = 0; i < trace->count; i++)
+        hash = hash * 31 + trace->places[i].address;
+    return hash;
+}
+
+static gboolean traces_equal(gconstpointer left, gconstpointer right)
+{
+    const Trace *a = left, *b = right;
+    if (a->count != b->count || a->cut != b->cut)
+        return FALSE;
+    for (guint i = 0; i < a->count; i++)
+        if (a->places[i].address != b->places[i].address ||
+            a->places[i].module != b->places[i].module || a->places[i].exact != b->places[i].exact)
+            return FALSE;
+    return TRUE;
+}
+
+static void free_trace(gpointer data)
+{
+    Trace *trace = data;
+    stack_unref(trace->named);
+    g_free(trace->places);
+    g_free(trace);
+}
+
+static Trace *add_trace(Symbols *symbols)
+{
+    Trace *trace = g_new0(Trace, 1);
+    trace->id = symbols->traces->len;
+    g_ptr_array_add(symbols->traces, trace);
+    return trace;
+}
+
+gboolean symbols_check_options(const SymbolsOptions *options, GError **error)
+{
+    return !options->debuginfod || debugfile_check_debuginfod(error);
+}
+
+Symbols *symbols_new(Target *target, const SymbolsOptions *options)
+{
+    Symbols *symbols = g_new0(Symbols, 1);
+    symbols->target = target;
+    symbols->debug_dirs = options ? g_strdupv(options->debug_dirs) : NULL;
+    if (target)
+        symbols->spaces = spaces_new(target, symbols->debug_dirs, options && options->debuginfod);
+    symbols->sources = sources_new();
+    symbols->traces = g_ptr_array_new_with_free_func(free_trace);
+    symbols->by_places = g_hash_table_new(hash_trace, traces_equal);
+    symbols->by_names = g_hash_table_new(stack_hash, stack_equal);
+    add_trace(symbols); /* STACK_NONE */
+    return symbols;
+}
+
+void symbols_free(Symbols *symbols)
+{
+    if (!symbols)
+        return;
+    g_hash_table_unref(symbols->by_names);
+    g_hash_table_unref(symbols->by_places);
+    g_ptr_array_unref(symbols->traces);
+    sources_free(symbols->sources);
+    g_clear_pointer(&symbols->spaces, spaces_free);
+    g_strfreev(symbols->debug_dirs);
+    g_free(symbols);
+}
+
+void symbols_refresh(Symbols *symbols, int pid)
+{
+    if (symbols->spaces)
+        spaces_refresh(symbols->spaces, pid);
+}
+
+static StackId intern_places(Symbols *symbols, Place *places, guint count, gboolean cut)
+{
+    if (count == 0)
+        return STACK_NONE;
+    Trace wanted = {.cut = !!cut, .count = count, .places = places};
+    Trace *trace = g_hash_table_lookup(symbols->by_places, &wanted);
+    if (!trace) {
+        trace = add_trace(symbols);
+        trace->cut = wanted.cut;
+        trace->count = count;
+        trace->places = g_memdup2(places, count * sizeof *places);
+        g_hash_table_add(symbols->by_places, trace);
+    }
+    return trace->id;
+}
+
+StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot)
+{
+    if (!symbols->spaces)
+        return STACK_NONE;
+    Place places[UNWIND_MAX_FRAMES];
+    gboolean cut;
+    guint count = unwind_walk(symbols->spaces, symbols->target, snapshot, places, &cut);
+    return intern_places(symbols, places, count, cut);
+}
+
+StackId symbols_intern_addresses(Symbols *symbols, int pid, const guint64 *addresses, guint count,
+                                 gboolean cut)
+{
+    Place places[UNWIND_MAX_FRAMES];
+    guint kept = MIN(count, UNWIND_MAX_FRAMES);
+    for (guint i = 0; i < kept; i++) {
+        places[i] = (Place){NULL, addresses[i], i == 0};
+        if (symbols->spaces)
+            spaces_find_code(symbols->spaces, pid, addresses[i], &places[i]);
+    }
+    return intern_places(symbols, places, kept, cut || kept < count);
+}
+
+StackId symbols_intern_named(Symbols *symbols, Stack *stack)
+{
+    Trace *trace = g_hash_table_lookup(symbols->by_names, stack);
+    if (!trace) {
+        trace = add_trace(symbols);
+        trace->named = stack_ref(stack);
+        g_hash_table_insert(symbols->by_names, stack, trace);
+    }
+    return trace->id;
+}
+
+static void append_frames(Stack *stack, const GArray *frames)
+{
+    for (guint i = 0; i < frames->len; i++)
+        stack_append(stack, &g_array_index(frames, Frame, i));
+}
+
+Stack *symbols_name(Symbols *symbols, StackId id)
+{
+    Trace *trace = symbols->traces->pdata[id < symbols->traces->len ? id : STACK_NONE];
+    if (trace->named)
+        return trace->named;
+    trace->named = stack_new();
+    trace->named->cut = trace->cut;
+    for (guint i = 0; i < trace->count; i++) {
+        const Place *place = &trace->places[i];
+        if (place->module)
+            append_frames(trace->named, module_frames(place));
+        else
+            stack_append(trace->named, &(Frame){.offset = place->address});
+    }
+    return trace->named;
+}
+
+gboolean symbols_name_data(Symbols *symbols, int pid, guint64 address, DataName *name)
+{
+    *name = (DataName){.start = address};
+    guint64 in_file;
+    Module *module =
+        symbols->spaces ? spaces_find_data(symbols->spaces, pid, address, &in_file) : NULL;
+    if (!module)
+        return FALSE;
+    name->module = module_path(module);
+    if (!module_verify(module))
+        return TRUE;
+    const Symbol *symbol = symtab_object_at(module_symtab(module), in_file);
+    if (symbol) {
+        guint64 offset = in_file - symbol->range.start;
+        name->name = demangle_short(symbol->name);
+        if (offset)
+            name->name = intern_printf("%s+0x%" G_GINT64_MODIFIER "x", name->name, offset);
+    }
+    return TRUE;
+}
+
+void symbols_add_source(Symbols *symbols, Stack *stack)
+{
+    int root_fd = symbols->spaces ? spaces_root_fd(symbols->spaces) : -1;
+    for (guint i = 0; i < stack->depth_frames; i++) {
+        Frame *frame = &stack->frames[i];
+        if (frame->file && !frame->source)
+            frame->source = sources_line(symbols->sources, root_fd, frame->file, frame->line);
+    }
+}
+
+static GPtrArray *modules_of(Symbols *symbols, int pid)
+{
+    return symbols->spaces ? spaces_modules_of(symbols->spaces, pid) : g_ptr_array_new();
+}
+
+GArray *symbols_modules(Symbols *symbols, int pid)
+{
+    g_autoptr(GPtrArray) modules = modules_of(symbols, pid);
+    GArray *infos = g_array_new(FALSE, FALSE, sizeof(ModuleInfo));
+    for (guint i = 0; i < modules->len; i++) {
+        Module *module = modules->pdata[i];
+        ModuleInfo info = {.path = module_path(module), .build_id = module_build_id(module)};
+        if (module_verify(module)) {
+            info.readable = module_file(module)->fd >= 0;
+            info.has_symtab = symtab_is_full(module_symtab(module));
+            info.has_dwarf = module_has_dwarf(module);
+        }
+        g_array_append_val(infos, info);
+    }
+    return infos;
+}
+
+GPtrArray *symbols_module_paths(Symbols *symbols, int pid)
+{
+    GPtrArray *paths = modules_of(symbols, pid);
+    for (guint i = 0; i < paths->len; i++)
+        paths->pdata[i] = (gpointer)module_path(paths->pdata[i]);
+    return paths;
+}
