@@ -17,6 +17,16 @@ guint64 die_number(Dwarf_Die *die, guint attribute, guint64 otherwise)
                                                                                        : otherwise;
 }
 
+guint64 die_size(Dwarf_Die *type)
+{
+    Dwarf_Die defined;
+    Dwarf_Word bytes;
+    if (dwarf_peel_type(type, &defined) != 0)
+        return 0;
+    die_follow(&defined, DW_AT_signature, &defined);
+    return dwarf_aggregate_size(&defined, &bytes) == 0 ? bytes : 0;
+}
+
 /* Only the first declaration stands inside its namespace or class. */
 static Dwarf_Die declaration_of(Dwarf_Die die)
 {

@@ -16,6 +16,9 @@ gboolean die_follow(Dwarf_Die *die, guint attribute, Dwarf_Die *result);
 
 guint64 die_number(Dwarf_Die *die, guint attribute, guint64 otherwise);
 
+/* Of a type; 0 if it is only declared here. */
+guint64 die_size(Dwarf_Die *type);
+
 /* With its namespaces, classes and function, and without template arguments. Interned, or NULL. */
 const char *die_qualified_name(Dwarf_Die *die);
 

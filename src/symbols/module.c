@@ -1,6 +1,7 @@
 #include "symbols/module.h"
 
 #include "base/intern.h"
+#include "symbols/codewalk.h"
 #include "symbols/demangle.h"
 
 #include <elfutils/libdwelf.h>
@@ -15,6 +16,9 @@ struct Module {
     Symtab *symtab;
     Dwarf *dwarf, *shared_dwarf;
     Scopes *scopes;
+    Linkage *linkage;
+    Variables *variables;
+    GHashTable *rules;  /* address and exactness -> Rule, or NULL */
     GHashTable *frames; /* address and exactness -> GArray of Frame */
 };
 
@@ -26,12 +30,16 @@ Module *module_new(const char *path, ElfFile *file, const DebugSearch *search)
     module->search = *search;
     module->file = file;
     module->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    module->rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return module;
 }
 
 void module_free(Module *module)
 {
     g_hash_table_unref(module->frames);
+    g_hash_table_unref(module->rules);
+    variables_free(module->variables);
+    linkage_free(module->linkage);
     scopes_free(module->scopes);
     dwarf_end(module->dwarf);
     dwarf_end(module->shared_dwarf);
@@ -123,7 +131,7 @@ static void attach_shared_dwarf(Module *module)
         g_clear_pointer(&module->dwarf, dwarf_end);
 }
 
-Dwarf *module_dwarf(Module *module)
+static Dwarf *module_dwarf(Module *module)
 {
     if (!module_file(module))
         return NULL;
@@ -135,6 +143,71 @@ Dwarf *module_dwarf(Module *module)
     }
     module->dwarf_sought = TRUE;
     return module->dwarf;
+}
+
+Linkage *module_linkage(Module *module)
+{
+    if (!module_file(module))
+        return NULL;
+    if (!module->linkage)
+        module->linkage = linkage_new(module->file);
+    return module->linkage;
+}
+
+Variables *module_variables(Module *module)
+{
+    if (!module_dwarf(module))
+        return NULL;
+    if (!module->variables)
+        module->variables = variables_new(module->dwarf);
+    return module->variables;
+}
+
+gboolean module_function_at(Module *module, guint64 address, Range *function)
+{
+    if (!module_file(module))
+        return FALSE;
+    const Symbol *symbol = symtab_function_at(module_symtab(module), address);
+    if (!symbol || symbol->range.end == symbol->range.start + 1) /* it has no size */
+        return ehframe_function_at(module_ehframe(module), address, function);
+    *function = symbol->range;
+    return TRUE;
+}
+
+static gpointer key_of(const Place *place)
+{
+    return GSIZE_TO_POINTER(place->address * 2 + !!place->exact);
+}
+
+/* The cheapest evidence comes first: this runs while a trace is going on. */
+static gboolean find_rule(const Place *place, Rule *rule)
+{
+    Module *module = place->module;
+    const ElfFile *file = module->file;
+    guint64 instruction = module_instruction(place);
+    Range function;
+    if (ehframe_function_at(module_ehframe(module), instruction, &function))
+        return codewalk_from_entry(file, function.start, place->address, rule);
+    if (elffile_has_dwarf(file, "frame") && module_dwarf(module) &&
+        rule_from_cfi(dwarf_getcfi(module->dwarf), instruction, rule))
+        return TRUE;
+    return codewalk_to_return(file, place->address, !place->exact, rule) ||
+           (module_function_at(module, instruction, &function) &&
+            codewalk_from_entry(file, function.start, place->address, rule));
+}
+
+const Rule *module_rule(const Place *place)
+{
+    Module *module = place->module;
+    gpointer known;
+    if (!module_file(module))
+        return NULL;
+    if (!g_hash_table_lookup_extended(module->rules, key_of(place), NULL, &known)) {
+        Rule rule;
+        known = find_rule(place, &rule) ? g_memdup2(&rule, sizeof rule) : NULL;
+        g_hash_table_insert(module->rules, key_of(place), known);
+    }
+    return known;
 }
 
 static void describe(Module *module, guint64 address, GArray *frames)
@@ -157,7 +230,7 @@ static void describe(Module *module, guint64 address, GArray *frames)
 const GArray *module_frames(const Place *place)
 {
     Module *module = place->module;
-    gpointer key = GSIZE_TO_POINTER(place->address * 2 + !!place->exact);
+    gpointer key = key_of(place);
     GArray *frames = g_hash_table_lookup(module->frames, key);
     if (frames)
         return frames;

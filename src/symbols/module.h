@@ -3,8 +3,11 @@
 
 #include "symbols/debugfile.h"
 #include "symbols/ehframe.h"
+#include "symbols/linkage.h"
+#include "symbols/rule.h"
 #include "symbols/scopes.h"
 #include "symbols/symtab.h"
+#include "symbols/variables.h"
 
 typedef struct Module Module;
 
@@ -36,10 +39,17 @@ gboolean module_verify(Module *module);
 const ElfFile *module_file(const Module *module);
 EhFrame *module_ehframe(Module *module);
 Symtab *module_symtab(Module *module);
-Dwarf *module_dwarf(Module *module);
+Linkage *module_linkage(Module *module);
+Variables *module_variables(Module *module);
 
 /* Without loading it. */
 gboolean module_has_dwarf(Module *module);
+
+/* The bounds of a function, from its symbol or else from the unwind tables. */
+gboolean module_function_at(Module *module, guint64 address, Range *function);
+
+/* For a place that libunwind cannot step from. Borrowed; NULL if none can be worked out. */
+const Rule *module_rule(const Place *place);
 
 /* The Frame of each function at a place, innermost first. Borrowed, and never empty. */
 const GArray *module_frames(const Place *place);

@@ -1,8 +1,8 @@
 #include "symbols/symbols.h"
 
-#include "base/intern.h"
-#include "symbols/demangle.h"
+#include "symbols/dataname.h"
 #include "symbols/sources.h"
+#include "symbols/tailcalls.h"
 #include "symbols/unwind.h"
 
 /* An interned stack. One that came already named has no places. */
@@ -17,7 +17,8 @@ typedef struct {
 struct Symbols {
     Target *target;
     char **debug_dirs;
-    Spaces *spaces; /* NULL without a target */
+    Spaces *spaces;       /* NULL without a target */
+    TailCalls *tailcalls; /* likewise */
     Sources *sources;
     GPtrArray *traces;     /* Trace, by id */
     GHashTable *by_places; /* set of Trace */
@@ -71,8 +72,10 @@ Symbols *symbols_new(Target *target, const SymbolsOptions *options)
     Symbols *symbols = g_new0(Symbols, 1);
     symbols->target = target;
     symbols->debug_dirs = options ? g_strdupv(options->debug_dirs) : NULL;
-    if (target)
+    if (target) {
         symbols->spaces = spaces_new(target, symbols->debug_dirs, options && options->debuginfod);
+        symbols->tailcalls = tailcalls_new(spaces_all_modules(symbols->spaces));
+    }
     symbols->sources = sources_new();
     symbols->traces = g_ptr_array_new_with_free_func(free_trace);
     symbols->by_places = g_hash_table_new(hash_trace, traces_equal);
@@ -89,6 +92,7 @@ void symbols_free(Symbols *symbols)
     g_hash_table_unref(symbols->by_places);
     g_ptr_array_unref(symbols->traces);
     sources_free(symbols->sources);
+    g_clear_pointer(&symbols->tailcalls, tailcalls_free);
     g_clear_pointer(&symbols->spaces, spaces_free);
     g_strfreev(symbols->debug_dirs);
     g_free(symbols);
@@ -165,6 +169,8 @@ Stack *symbols_name(Symbols *symbols, StackId id)
     trace->named->cut = trace->cut;
     for (guint i = 0; i < trace->count; i++) {
         const Place *place = &trace->places[i];
+        if (i > 0 && place->module)
+            append_frames(trace->named, tailcalls_between(symbols->tailcalls, place - 1, place));
         if (place->module)
             append_frames(trace->named, module_frames(place));
         else
@@ -179,19 +185,9 @@ gboolean symbols_name_data(Symbols *symbols, int pid, guint64 address, DataName 
     guint64 in_file;
     Module *module =
         symbols->spaces ? spaces_find_data(symbols->spaces, pid, address, &in_file) : NULL;
-    if (!module)
-        return FALSE;
-    name->module = module_path(module);
-    if (!module_verify(module))
-        return TRUE;
-    const Symbol *symbol = symtab_object_at(module_symtab(module), in_file);
-    if (symbol) {
-        guint64 offset = in_file - symbol->range.start;
-        name->name = demangle_short(symbol->name);
-        if (offset)
-            name->name = intern_printf("%s+0x%" G_GINT64_MODIFIER "x", name->name, offset);
-    }
-    return TRUE;
+    if (module)
+        dataname_describe(module, in_file, name);
+    return module != NULL;
 }
 
 void symbols_add_source(Symbols *symbols, Stack *stack)

@@ -1,8 +1,12 @@
 #include "symbols/unwind.h"
 
+#include "symbols/codewalk.h"
+
 #include <sys/ucontext.h>
 
 #define PAGE_BYTES 4096
+#define ENTRY_CODE_BYTES 32  /* of a _start that only aligns the stack and calls on */
+#define START_FRAME_WORDS 16 /* at most, in the function that libc starts a thread with */
 
 typedef struct {
     StackReader reader;
@@ -67,25 +71,107 @@ static Step step_signal(Walk *walk, Registers *registers)
     return STEP_DONE;
 }
 
+/* Whatever was inferred rather than read from a table must pass this. */
+static gboolean is_return_address(Walk *walk, guint64 address, Place *place)
+{
+    *place = (Place){0};
+    if (!spaces_find_code(walk->spaces, walk->snapshot->pid, address, place))
+        return FALSE;
+    const ElfFile *file = place->module ? module_file(place->module) : NULL;
+    X86Instruction call;
+    return !file || codewalk_call_before(file, place->address, &call) || is_signal_return(place);
+}
+
+static Step accept_if_plausible(Walk *walk, Step result, const Registers *caller,
+                                Registers *registers)
+{
+    Place place;
+    if (result != STEP_DONE || !is_return_address(walk, caller->values[SNAPSHOT_RIP], &place))
+        return STEP_FAILED;
+    *registers = *caller;
+    return STEP_DONE;
+}
+
+static Step step_rule(Walk *walk, const Rule *rule, Registers *registers)
+{
+    if (rule->from_table)
+        return rule_step(rule, registers, &walk->reader);
+    Registers caller = *registers;
+    return accept_if_plausible(walk, rule_step(rule, &caller, &walk->reader), &caller, registers);
+}
+
 static Step step_frame_pointer(Walk *walk, Registers *registers)
 {
-    guint64 frame = registers->values[SNAPSHOT_RBP], outer_frame, return_address;
-    if (!registers_has(registers, SNAPSHOT_RBP) || frame < registers->values[SNAPSHOT_RSP] ||
-        !read_word(walk, frame, &outer_frame) || !read_word(walk, frame + 8, &return_address))
+    static const Rule chain = {.caller_sp = {TRUE, SNAPSHOT_RBP, 16},
+                               .saved[SNAPSHOT_RBP] = {TRUE, SNAPSHOT_RBP, 0}};
+    if (registers->values[SNAPSHOT_RBP] < registers->values[SNAPSHOT_RSP])
         return STEP_FAILED;
-    *registers = (Registers){0};
-    registers_set(registers, SNAPSHOT_RBP, outer_frame);
-    registers_set(registers, SNAPSHOT_RSP, frame + 16);
-    registers_set(registers, SNAPSHOT_RIP, return_address);
-    return STEP_DONE;
+    /* Nothing says where such a frame keeps the other registers. */
+    registers->known &= 1u << SNAPSHOT_RBP | 1u << SNAPSHOT_RSP | 1u << SNAPSHOT_RIP;
+    return step_rule(walk, &chain, registers);
+}
+
+/* /proc gives only sp and pc, but the tables of code with frame pointers count from rbp. */
+static Step step_without_rbp(Walk *walk, const Place *place, Registers *registers)
+{
+    const Rule *rule = module_rule(place);
+    if (!rule || !rule->frame_pointer.known)
+        return STEP_FAILED;
+    Registers caller = *registers;
+    registers_set(&caller, SNAPSHOT_RBP, caller.values[SNAPSHOT_RSP] + rule->frame_pointer.offset);
+    Step result = ehframe_step(module_ehframe(place->module), module_instruction(place), &caller,
+                               &walk->reader);
+    return accept_if_plausible(walk, result, &caller, registers);
+}
+
+/* Where musl, which has no tables to say so, starts the process and its threads. */
+static gboolean is_thread_start(const Place *place)
+{
+    static const guint8 in_clone[] = {0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1}; /* xor; pop; call */
+    const ElfFile *file = place->module ? module_file(place->module) : NULL;
+    if (!file)
+        return FALSE;
+    const guint8 *code = elffile_at(file, place->address - sizeof in_clone, sizeof in_clone);
+    GElf_Ehdr header;
+    return (code && memcmp(code, in_clone, sizeof in_clone) == 0) ||
+           (gelf_getehdr(file->elf, &header) && header.e_entry &&
+            place->address - header.e_entry < ENTRY_CODE_BYTES);
+}
+
+/* What those call never returns, and may have no symbol, so that its code tells nothing. */
+static Step step_to_thread_start(Walk *walk, Registers *registers)
+{
+    guint64 slot = registers->values[SNAPSHOT_RSP], word;
+    for (int i = 0; i < START_FRAME_WORDS && read_word(walk, slot, &word); i++, slot += 8) {
+        Place place;
+        if (!is_return_address(walk, word, &place))
+            continue;
+        if (!is_thread_start(&place))
+            break;
+        registers_set(registers, SNAPSHOT_RIP, word);
+        registers_set(registers, SNAPSHOT_RSP, slot + 8);
+        return STEP_DONE;
+    }
+    return STEP_FAILED;
 }
 
 static Step step(Walk *walk, const Place *place, Registers *registers)
 {
     EhFrame *table = place->module ? module_ehframe(place->module) : NULL;
-    Step result = table ? ehframe_step(table, module_instruction(place), registers, &walk->reader)
-                        : STEP_NO_RULE;
-    return result == STEP_NO_RULE ? step_frame_pointer(walk, registers) : result;
+    if (!table)
+        return step_frame_pointer(walk, registers);
+    Step result = ehframe_step(table, module_instruction(place), registers, &walk->reader);
+    if (result == STEP_FAILED && !registers_has(registers, SNAPSHOT_RBP))
+        return step_without_rbp(walk, place, registers);
+    if (result != STEP_NO_RULE)
+        return result;
+    if (is_thread_start(place))
+        return STEP_OUTERMOST;
+    const Rule *rule = module_rule(place);
+    result = rule ? step_rule(walk, rule, registers) : STEP_FAILED;
+    if (result == STEP_FAILED)
+        result = step_to_thread_start(walk, registers);
+    return result == STEP_FAILED ? step_frame_pointer(walk, registers) : result;
 }
 
 guint unwind_walk(Spaces *spaces, Target *target, const Snapshot *snapshot, Place *places,

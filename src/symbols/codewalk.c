@@ -1,0 +1,177 @@
+#include "symbols/codewalk.h"
+
+#define MAX_INSTRUCTIONS 20000
+#define CALL_ALIGNMENT_BYTES 16
+#define MAX_CALL_BYTES 7
+
+/* One path through the code. Terms count from the registers at the start of the walk. */
+typedef struct {
+    guint64 address;
+    Term sp, fp;
+    Term sp_at_call;
+    Term pushed[SNAPSHOT_REGISTERS], popped[SNAPSHOT_REGISTERS];
+} Path;
+
+typedef struct {
+    const ElfFile *file;
+    guint64 goal; /* 0 for any return */
+    GArray *pending;
+    GHashTable *visited;
+    Path at_switch; /* at a jump through a table; its address is 0 if there was none */
+    gboolean lost_sp;
+} Search;
+
+gboolean codewalk_decode(const ElfFile *file, guint64 address, X86Instruction *instruction)
+{
+    gsize bytes;
+    const guint8 *code = elffile_from(file, address, &bytes);
+    return code && x86_decode(code, bytes, address, instruction);
+}
+
+gboolean codewalk_call_before(const ElfFile *file, guint64 address, X86Instruction *call)
+{
+    /* The longer forms come first: their bytes are less likely to be there by chance. */
+    static const guint lengths[] = {5, 6, MAX_CALL_BYTES, 4, 3, 2};
+    for (gsize i = 0; i < G_N_ELEMENTS(lengths); i++)
+        if (codewalk_decode(file, address - lengths[i], call) && call->kind == X86_CALL &&
+            call->length == lengths[i] && (!call->target || elffile_at(file, call->target, 1)))
+            return TRUE;
+    return FALSE;
+}
+
+static Term plus(Term term, gint64 amount)
+{
+    term.offset += amount;
+    return term;
+}
+
+static void pop(Path *path, int reg)
+{
+    if (reg >= 0)
+        path->popped[reg] = path->sp;
+    if (reg == SNAPSHOT_RBP)
+        path->fp.known = FALSE;
+    path->sp.offset += 8;
+}
+
+static void apply(Path *path, const X86Instruction *instruction)
+{
+    switch (instruction->kind) {
+    case X86_PUSH:
+        path->sp.offset -= 8;
+        if (instruction->reg >= 0 && !path->pushed[instruction->reg].known)
+            path->pushed[instruction->reg] = path->sp;
+        break;
+    case X86_POP:
+        pop(path, instruction->reg);
+        break;
+    case X86_LEAVE:
+        path->sp = path->fp;
+        pop(path, SNAPSHOT_RBP);
+        break;
+    case X86_ADD_SP:
+        path->sp.offset += instruction->amount;
+        break;
+    case X86_SP_FROM_FP:
+        path->sp = plus(path->fp, instruction->amount);
+        break;
+    case X86_FP_FROM_SP:
+        path->fp = plus(path->sp, instruction->amount);
+        break;
+    case X86_LOSE_SP:
+        path->sp.known = FALSE;
+        break;
+    case X86_CALL:
+        path->sp_at_call = path->sp;
+        break;
+    default:
+        break;
+    }
+}
+
+/* After a call that never returns, a path runs on into the next function and to its return. The
+ * stack is then 8 bytes out of the alignment that calls have. */
+static gboolean is_own_return(const Path *path)
+{
+    const Term *sp = &path->sp, *call = &path->sp_at_call;
+    return sp->known && sp->offset >= 0 &&
+           (!call->known || call->base != sp->base ||
+            (sp->offset + 8 - call->offset) % CALL_ALIGNMENT_BYTES == 0);
+}
+
+/* Whether the path reaches the goal. It leaves the branches that it passes in `pending`. */
+static gboolean follow(Search *search, Path *path)
+{
+    X86Instruction instruction;
+    while (!search->goal || path->address != search->goal) {
+        if (g_hash_table_size(search->visited) >= MAX_INSTRUCTIONS ||
+            !g_hash_table_add(search->visited, GSIZE_TO_POINTER(path->address)) ||
+            !codewalk_decode(search->file, path->address, &instruction) ||
+            instruction.kind == X86_TRAP)
+            return FALSE;
+        if (instruction.kind == X86_RETURN || (instruction.kind == X86_JUMP && instruction.slot))
+            return !search->goal && is_own_return(path);
+        if (instruction.kind == X86_JUMP && !instruction.target) {
+            if (!search->at_switch.address)
+                search->at_switch = *path;
+            return FALSE;
+        }
+        apply(path, &instruction);
+        search->lost_sp |= !path->sp.known;
+        guint64 next = path->address + instruction.length;
+        if (instruction.kind == X86_BRANCH) {
+            path->address = instruction.target;
+            g_array_append_val(search->pending, *path);
+        }
+        path->address = instruction.kind == X86_JUMP ? instruction.target : next;
+    }
+    return TRUE;
+}
+
+static gboolean explore(Search *search, Path *path)
+{
+    g_autoptr(GArray) pending = search->pending = g_array_new(FALSE, FALSE, sizeof(Path));
+    g_autoptr(GHashTable) visited = search->visited = g_hash_table_new(NULL, NULL);
+    g_array_append_val(pending, *path);
+    while (pending->len) {
+        *path = g_array_index(pending, Path, pending->len - 1);
+        g_array_set_size(pending, pending->len - 1);
+        if (follow(search, path))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call, Rule *rule)
+{
+    Search search = {.file = file};
+    Path path = {.address = address,
+                 .sp = {TRUE, SNAPSHOT_RSP, 0},
+                 .fp = {TRUE, SNAPSHOT_RBP, 0},
+                 .sp_at_call = {after_call, SNAPSHOT_RSP, 0}};
+    if (!explore(&search, &path))
+        return FALSE;
+    *rule = (Rule){.caller_sp = plus(path.sp, 8)};
+    memcpy(rule->saved, path.popped, sizeof rule->saved);
+    return TRUE;
+}
+
+gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, Rule *rule)
+{
+    Search search = {.file = file, .goal = address};
+    Path path = {.address = entry, .sp = {TRUE, SNAPSHOT_RSP, 0}};
+    if (!explore(&search, &path)) {
+        /* The cases of a switch have the frame that its jump had. */
+        if (!search.at_switch.address || search.lost_sp)
+            return FALSE;
+        path = search.at_switch;
+    }
+    if (!path.sp.known)
+        return FALSE;
+    gint64 depth = -path.sp.offset;
+    *rule =
+        (Rule){.caller_sp = {TRUE, SNAPSHOT_RSP, depth + 8}, .frame_pointer = plus(path.fp, depth)};
+    for (guint number = 0; number < SNAPSHOT_REGISTERS; number++)
+        rule->saved[number] = plus(path.pushed[number], depth);
+    return TRUE;
+}

@@ -1,0 +1,19 @@
+/* Works out a frame's layout from machine code, by following what it does to the stack pointer.
+ * Addresses are the file's own. */
+#pragma once
+
+#include "symbols/elffile.h"
+#include "symbols/rule.h"
+#include "symbols/x86.h"
+
+gboolean codewalk_decode(const ElfFile *file, guint64 address, X86Instruction *instruction);
+
+/* The call that would return to this address, if the bytes before it read as one. */
+gboolean codewalk_call_before(const ElfFile *file, guint64 address, X86Instruction *call);
+
+/* Follows the code from the address to a return. It needs neither symbols nor tables. */
+gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call, Rule *rule);
+
+/* Follows it from the function's entry to the address. This also works in a function that never
+ * returns, and tells what rbp holds. */
+gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, Rule *rule);

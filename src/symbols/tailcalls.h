@@ -1,0 +1,15 @@
+/* Puts back the functions that left the stack by jumping to another. A function that ends with
+ * pthread_mutex_unlock does so, and its caller would get the blame for the hold. The evidence is
+ * the machine code, so it works on stripped files; a call through a pointer gives none. */
+#pragma once
+
+#include "symbols/module.h"
+
+typedef struct TailCalls TailCalls;
+
+/* Borrows the growing list of Module, among which it resolves imports. */
+TailCalls *tailcalls_new(const GPtrArray *modules);
+void tailcalls_free(TailCalls *tailcalls);
+
+/* The Frame of each function missing between two adjacent places, innermost first. Borrowed. */
+const GArray *tailcalls_between(TailCalls *tailcalls, const Place *callee, const Place *caller);
