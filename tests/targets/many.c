@@ -1,5 +1,6 @@
-/* Usage: many THREADS FUTEXES
- * Waits briefly once on each of many futexes, then has one lock go hot. It counts every wait. */
+/* Usage: many THREADS FUTEXES [stay]
+ * Waits briefly once on each of many futexes, then has one lock go hot. It counts every wait.
+ * With "stay" it starts at a line on stdin, and its threads stay when they are done. */
 #include "truth.h"
 
 #include <linux/futex.h>
@@ -11,6 +12,7 @@ static struct {
     uint32_t word;
     char apart[60];
 } * words;
+static pthread_barrier_t together;
 static pthread_mutex_t late = PTHREAD_MUTEX_INITIALIZER;
 
 /* The wait and wake that a contended mutex makes. */
@@ -36,6 +38,15 @@ static void *contend(void *unused)
     return unused;
 }
 
+static void *visit_and_stay(void *unused)
+{
+    pthread_barrier_wait(&together);
+    visit(NULL);
+    pthread_barrier_wait(&together);
+    pthread_barrier_wait(&together);
+    return unused;
+}
+
 static void run_threads(long count, void *(*run)(void *))
 {
     pthread_t *threads = calloc(count, sizeof *threads);
@@ -46,13 +57,31 @@ static void run_threads(long count, void *(*run)(void *))
     free(threads);
 }
 
+static void stay(void)
+{
+    pthread_barrier_init(&together, NULL, thread_count + 1);
+    for (long i = 0; i < thread_count; i++)
+        truth_thread("worker", visit_and_stay, NULL);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    puts("ready");
+    getchar();
+    pthread_barrier_wait(&together);
+    pthread_barrier_wait(&together);
+    puts("done");
+    getchar();
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc < 3)
         return 2;
     thread_count = strtol(argv[1], NULL, 10);
     word_count = strtol(argv[2], NULL, 10);
     words = calloc(word_count, sizeof *words);
+    if (argc > 3) {
+        stay();
+        return 0;
+    }
     run_threads(thread_count, visit);
     run_threads(8, contend);
     printf("{\"late\": \"%p\", \"waits\": %ld}\n", (void *)&late, word_count);

@@ -1,0 +1,65 @@
+"""What each tracer adds to a wait and wake, its own CPU, and what unrelated processes pay."""
+import collections
+import contextlib
+import shutil
+import statistics
+import subprocess
+import time
+
+from harness import ROOT, WHYLOCK, build, running, scratch
+from measure import cpu_seconds, peer, spread, tracing
+
+ROUNDS = 7
+BENCH = ROOT / "tests/bench"
+BPFTRACE = """
+tracepoint:syscalls:sys_enter_futex /pid == $1 && (args->op & 127) == 0/ {
+    @start[tid] = nsecs; @word[tid] = args->uaddr; }
+tracepoint:syscalls:sys_exit_futex /@start[tid]/ {
+    @ns[@word[tid], ustack] = stats(nsecs - @start[tid]); delete(@start[tid]); }
+"""
+
+
+def tracers(pid):
+    perf = ["perf", "record", "-N", "-B", "-o", scratch() / "perf.data", "-p", pid,
+            "-e", "syscalls:sys_enter_futex,syscalls:sys_exit_futex"]
+    found = {
+        "none": contextlib.nullcontext,
+        "floor": lambda: peer(build(BENCH / "floor.c", "-lbpf"), settle_s=0.3),
+        "whylock": lambda: tracing(pid),
+        "perf record": lambda: peer(*perf),
+        "perf record, DWARF": lambda: peer(*perf, "--call-graph", "dwarf"),
+        "bpftrace": lambda: peer("bpftrace", "-e", BPFTRACE, pid, settle_s=1.5),
+        "strace -c": lambda: peer("strace", "-f", "-c", "-p", pid, settle_s=0.2),
+        "whylock syscalls": lambda: peer(WHYLOCK, "syscalls", "-d", 60, "-p", pid, settle_s=0.4),
+    }
+    if shutil.which("futexctn"):
+        found["futexctn"] = lambda: peer("futexctn", "-p", pid)
+    return found
+
+
+def ask(process):
+    print(file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def main():
+    program = build(BENCH / "handoff.c")
+    cost, idle, own = (collections.defaultdict(list) for _ in range(3))
+    with running(program, stdin=subprocess.PIPE) as target, \
+            running(program, "idle", stdin=subprocess.PIPE) as bystander:
+        for _ in range(ROUNDS):
+            for name, attach in tracers(target.pid).items():
+                with attach() as tracer:
+                    before, began = tracer and cpu_seconds(tracer.pid), time.monotonic()
+                    cost[name].append(ask(target))
+                    own[name].append(100 * (cpu_seconds(tracer.pid) - before)
+                                     / (time.monotonic() - began) if tracer else 0)
+                    idle[name].append(ask(bystander))
+    base, idle_base = statistics.median(cost["none"]), statistics.median(idle["none"])
+    print(f"untraced: {spread(cost.pop('none'), ' ns', 0)} per wait and wake")
+    added = {name: [ns - base for ns in values] for name, values in cost.items()}
+    print(f"{'':20}{'added':28}{'whylock / it':14}{'own CPU':26}others, per syscall")
+    for name, values in added.items():
+        ratio = statistics.median(added["whylock"]) / statistics.median(values)
+        print(f"{name:20}{spread(values, ' ns', 0):28}{ratio:<14.2f}{spread(own[name], '%', 1):26}"
+              f"{spread([ns - idle_base for ns in idle[name]], ' ns', 0)}")
