@@ -1,0 +1,161 @@
+/* whylock stacks: what every thread is doing, live or from saved dumps. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/reading.h"
+#include "report/crowdview.h"
+#include "vitals/dump.h"
+#include "vitals/rollcall.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define DEFAULT_RATE_HZ 10
+#define MAX_RATE_HZ 1000
+
+typedef struct {
+    Reading reading;
+    char *by, *frames, *rate;
+    char **threads, **files;
+    gboolean no_stop;
+} Flags;
+
+static void clear_flags(Flags *flags)
+{
+    reading_clear(&flags->reading);
+    g_free(flags->by);
+    g_free(flags->frames);
+    g_free(flags->rate);
+    g_strfreev(flags->threads);
+    g_strfreev(flags->files);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flags, clear_flags)
+
+static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
+{
+    const GOptionArg text = G_OPTION_ARG_FILENAME;
+    const GOptionEntry entries[] = {
+        {"duration", 'd', 0, text, &flags->reading.seconds,
+         "Sample for this long (once; for a COMMAND, until it exits)", "SECONDS"},
+        {"rate", 0, 0, text, &flags->rate, "Samples of each thread per second (10)", "HZ"},
+        {"by", 0, 0, text, &flags->by, "Group by entry (the default), thread or stack", "VIEW"},
+        {"thread", 't', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->threads,
+         "Only this thread: an id, a part of a name, or a pattern; may be repeated", "THREAD"},
+        {"frames", 's', 0, text, &flags->frames,
+         "Keep this many frames of each stack, then merge (all)", "FRAMES"},
+        {"no-stop", 0, 0, G_OPTION_ARG_NONE, &flags->no_stop,
+         "Stop no thread; running threads then have no stack", NULL},
+        reading_format_option(&flags->reading, "text, json or folded"),
+        reading_output_option(&flags->reading),
+        {NULL},
+    };
+    const Usage usage = {
+        .arguments = "[TARGET [-d SECONDS] | FILE...]",
+        .summary = "Show what every thread is doing: live, or from the saved output of pstack,\n"
+                   "eu-stack or gdb's 'thread apply all bt'.",
+        .examples = "  whylock stacks -p 4121\n"
+                    "  whylock stacks -p 4121 -d 5 --by stack --thread worker\n"
+                    "  whylock stacks gdb.txt --format folded\n",
+        .entries = entries,
+        .target = &flags->reading.options,
+        .operands = &flags->files,
+    };
+    if (!options_parse(&usage, argc, argv, error))
+        return FALSE;
+    gboolean live = options_name_target(&flags->reading.options);
+    if (live && flags->files[0])
+        return error_set(error, ERROR_USAGE, "give a target or saved dumps, not both");
+    if (!live && (flags->reading.seconds || flags->rate || flags->no_stop))
+        return error_set(error, ERROR_USAGE, "-d, --rate and --no-stop go with a live target");
+    if (!live && !flags->files[0] && isatty(STDIN_FILENO))
+        return error_set(error, ERROR_USAGE,
+                         "no target: give -p PID, --match TEXT, -- COMMAND or a saved dump");
+    return TRUE;
+}
+
+static gboolean choose_format(const Reading *reading, int *format, GError **error)
+{
+    static const char *const names[] = {"text", "json", "folded", NULL};
+    const char *dot = reading->path ? strrchr(reading->path, '.') : NULL;
+    if (dot)
+        options_choice("-o", dot + 1, names, format, NULL);
+    return options_choice("--format", reading->format_name, names, format, error);
+}
+
+static gboolean read_file(const char *path, Crowd *crowd, GError **error)
+{
+    if (g_str_equal(path, "-"))
+        return dump_read(stdin, "stdin", crowd, error);
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        gboolean numeric = *path && !path[strspn(path, "0123456789")];
+        return error_set(error, error_code_of_errno(errno), "cannot read %s: %s%s", path,
+                         g_strerror(errno), numeric ? "; a pid goes after -p" : "");
+    }
+    gboolean read = dump_read(file, path, crowd, error);
+    fclose(file);
+    return read;
+}
+
+static gboolean read_files(char **paths, Crowd *crowd, GError **error)
+{
+    for (char **path = paths; *path; path++)
+        if (!read_file(*path, crowd, error))
+            return FALSE;
+    return paths[0] || read_file("-", crowd, error);
+}
+
+static gboolean sample_target(const Flags *flags, Crowd *crowd, GError **error)
+{
+    const Reading *reading = &flags->reading;
+    int rate_hz = DEFAULT_RATE_HZ;
+    RollcallOptions options = {.duration_ns = reading->options.command ? UNKNOWN : 0,
+                               .never_stop = flags->no_stop,
+                               .progress = output_progress()};
+    if (!options_seconds("-d", reading->seconds, &options.duration_ns, error) ||
+        !options_number("--rate", flags->rate, 1, MAX_RATE_HZ, &rate_hz, error))
+        return FALSE;
+    options.gap_ns = NS_PER_S / rate_hz;
+    g_autoptr(Target) target =
+        options_open_target(&reading->options, output_is_stdout(reading->path), error);
+    if (!target)
+        return FALSE;
+    g_autoptr(Symbols) symbols = symbols_new(target, &reading->options.symbols);
+    if (!rollcall_take(target, symbols, &options, crowd, error))
+        return FALSE;
+    crowd->exit_status = target_finish(target);
+    return TRUE;
+}
+
+int command_stacks(int argc, char **argv, GError **error)
+{
+    static const char *const views[] = {"entry", "thread", "stack", NULL};
+    g_auto(Flags) flags = {0};
+    int view = CROWD_BY_ENTRY, format = READING_TEXT, depth_frames = G_MAXINT;
+    if (!parse_flags(argc, argv, &flags, error) ||
+        !options_choice("--by", flags.by, views, &view, error) ||
+        !options_number("-s", flags.frames, 1, DUMP_MAX_FRAMES, &depth_frames, error) ||
+        !choose_format(&flags.reading, &format, error) || !output_check(flags.reading.path, error))
+        return STATUS_FAILED;
+
+    g_autoptr(Crowd) crowd = crowd_new(flags.threads);
+    if (options_name_target(&flags.reading.options) ? !sample_target(&flags, crowd, error)
+                                                    : !read_files(flags.files, crowd, error))
+        return STATUS_FAILED;
+    if (flags.threads && crowd->count == 0) {
+        error_set(error, ERROR_FAILED, "no thread matches --thread; '--by thread' lists them");
+        return STATUS_FAILED;
+    }
+
+    g_autoptr(GString) out = g_string_new(NULL);
+    if (format == READING_JSON)
+        crowdview_json(crowd, depth_frames, out);
+    else if (format == READING_FOLDED)
+        crowdview_folded(crowd, view, depth_frames, out);
+    else
+        crowdview_text(crowd, view, depth_frames, out);
+    for (guint i = 0; format == READING_FOLDED && i < crowd->notes->len; i++)
+        output_warn("%s", (const char *)crowd->notes->pdata[i]);
+    return reading_write(&flags.reading, out, error);
+}

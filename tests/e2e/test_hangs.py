@@ -1,0 +1,101 @@
+"""Deadlocks and other hangs, on a target that knows which of its threads hold what."""
+import pytest
+from harness import build, functions, needs_root, report, running, truth, whylock
+
+TRACERS = [pytest.param("bpf", marks=needs_root), "proc"]
+
+
+def investigate(tracer, *mode, flags=()):
+    with running(build("stuck.c", *flags), *mode) as target:
+        result = report("-p", target.pid, "-d", 0.4, "--tracer", tracer, "--watch", "none")
+        return result, truth(target)
+
+
+def edges(hang):
+    return {(thread["tid"], thread["holds"], thread["waits_for"]) for thread in hang["threads"]}
+
+
+def ring(known, size):
+    return {(known["tids"][i], known["locks"][i], known["locks"][(i + 1) % size])
+            for i in range(size)}
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("mode, size, kind", [
+    ("pair", 2, "plain"), ("pair", 2, "robust"), ("triple", 3, "recursive")])
+def test_cycle_that_formed_before_the_trace(tracer, mode, size, kind):
+    result, known = investigate(tracer, mode, kind)
+    [deadlock] = result["deadlocks"]
+    assert deadlock["kind"] == "cycle"
+    assert edges(deadlock) == ring(known, size)
+    assert all("transfer" in functions(thread) for thread in deadlock["threads"])
+    assert "holds locks[0] and waits for locks[1]" in deadlock["summary"]
+    assert result["long_holds"] == []
+    assert [lock["cause"] for lock in result["locks"]] == ["deadlock"] * size
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_cycle_through_a_rwlock(tracer):
+    result, known = investigate(tracer, "rwlock", flags=["-O0"])
+    [deadlock] = result["deadlocks"]
+    assert edges(deadlock) == {(known["tids"][0], known["locks"][0], known["table"]),
+                               (known["tids"][1], known["table"], known["locks"][0])}
+    for thread in deadlock["threads"]:
+        assert "update_table" in functions(thread)[:-1]
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_thread_waiting_on_itself(tracer):
+    result, known = investigate(tracer, "self")
+    [deadlock] = result["deadlocks"]
+    assert deadlock["kind"] == "self"
+    assert edges(deadlock) == ring(known, 1)
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_owner_that_has_exited(tracer):
+    result, known = investigate(tracer, "dead")
+    [deadlock] = result["deadlocks"]
+    assert deadlock["kind"] == "dead_owner"
+    assert edges(deadlock) == {(known["tids"][0], known["locks"][0], None),
+                               (known["tids"][1], None, known["locks"][0])}
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("mode, kind", [("sleeping", "inherit"), ("computing", "plain")])
+def test_lock_held_throughout(tracer, mode, kind):
+    result, known = investigate(tracer, mode, kind)
+    assert result["deadlocks"] == []
+    [hold] = result["long_holds"]
+    owner, waiter = hold["threads"]
+    assert (owner["tid"], owner["holds"]) == (known["tids"][0], known["locks"][0])
+    assert "hoard" in functions(owner) and "victim" in functions(waiter)
+    [lock] = result["locks"]
+    blamed = [holder["blamed_ns"] for holder in lock["holders"] if "hoard" in functions(holder)]
+    assert 0.85 * lock["wait_ns"] <= sum(blamed) <= lock["wait_ns"]
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_lock_that_names_no_holder(tracer):
+    result, known = investigate(tracer, "readers")
+    assert result["deadlocks"] == []
+    [hold] = result["long_holds"]
+    assert edges(hold) == {(known["tids"][1], None, known["table"])}
+
+
+def test_cycle_with_timeouts_is_no_deadlock():
+    result, _ = investigate("proc", "timed")
+    assert result["deadlocks"] == []
+    assert len(result["long_holds"]) == 2
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_healthy_program(tracer):
+    result, _ = investigate(tracer, "healthy")
+    assert result["locks"]
+    assert result["deadlocks"] == result["long_holds"] == []
+
+
+def test_deadlock_of_a_launched_command_is_on_the_first_screen():
+    text = whylock("-d", 1.5, "--watch", "none", "--", build("stuck.c"), "pair").stdout
+    assert "holds locks[0] and waits for locks[1]" in " ".join(text.split()[:80])
