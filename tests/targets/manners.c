@@ -5,6 +5,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 static void *blocker(void *unused)
 {
@@ -68,6 +69,9 @@ int main(int argc, char **argv)
     truth_serve();
     for (int i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
-    printf("{\"mayflies\": %ld}\n", mayflies);
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("{\"mayflies\": %ld, \"minor_faults\": %ld, \"cpu_ns\": %lld}\n", mayflies,
+           usage.ru_minflt, truth_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     return 0;
 }
