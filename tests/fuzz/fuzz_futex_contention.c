@@ -1,0 +1,6 @@
+#include "savedform.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    return fuzz_saved_form("a[1] lock 10 contended 1 times, 1 avg ns\n", data, size);
+}
