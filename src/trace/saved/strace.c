@@ -37,6 +37,7 @@ typedef struct {
     Import *import;
     GHashTable *tracees; /* tid -> Tracee */
     int last_tid;
+    gboolean line_broken;
     Tracee cloning; /* as it entered the last clone, while that has not returned */
     gint64 time_ns; /* of the current line; 0 without timestamps of a microsecond or finer */
     gboolean has_durations, lacks_durations;
@@ -319,6 +320,17 @@ static LineResult resume_call(Strace *strace, Tracee *named, const char *at)
     return futex ? LINE_RECORD : LINE_PASSED;
 }
 
+/* The rest of a call whose line was broken by a message, or by the program's own output. */
+static LineResult continue_call(Strace *strace, const char *line)
+{
+    Tracee *tracee = g_hash_table_lookup(strace->tracees, GINT_TO_POINTER(strace->last_tid));
+    if (!tracee || !strace->line_broken || !find_result(line))
+        return LINE_FOREIGN;
+    strace->line_broken = FALSE;
+    end_call(strace, tracee, line, TRUE);
+    return LINE_PASSED;
+}
+
 static void forget(Strace *strace, Tracee *tracee)
 {
     if (tracee->open == CALL_FUTEX)
@@ -331,11 +343,6 @@ static LineResult read_line(gpointer state, const char *line, gboolean cut)
     Strace *strace = state;
     if (cut && !g_str_has_suffix(line, ">"))
         return LINE_FOREIGN;
-    /* The rest of a call whose line was broken by a message, or by the program's own output. */
-    if (line[0] == ')' && find_result(line)) {
-        end_call(strace, tracee_of(strace, strace->last_tid, &strace->cloning), line, TRUE);
-        return LINE_PASSED;
-    }
     const char *at = line, *name = NULL;
     int tid = 0;
     scan_thread(&at, &tid, &name);
@@ -344,11 +351,12 @@ static LineResult read_line(gpointer state, const char *line, gboolean cut)
     gboolean resumes = scan_text(&at, "<..."), exits = !resumes && scan_text(&at, "+++ ");
     gsize length = strspn(at, NAME_BYTES);
     if (!resumes && !exits && !g_str_has_prefix(at, "--- ") && (length == 0 || at[length] != '('))
-        return LINE_FOREIGN;
+        return continue_call(strace, line);
 
     if (time_ns != UNKNOWN)
         strace->time_ns = time_ns;
     strace->last_tid = tid;
+    strace->line_broken = !find_result(at) && !g_str_has_suffix(at, "...>");
     Tracee *tracee = tracee_of(strace, tid, &strace->cloning);
     if (name)
         tracee->name = name;

@@ -1,0 +1,29 @@
+/* Fuzzes savedtrace_read with one form chosen: the input follows a record of that form. */
+#pragma once
+
+#include "trace/savedtrace.h"
+
+#include <stdint.h>
+
+static inline int fuzz_saved_form(const char *record, const uint8_t *data, size_t size)
+{
+    g_autoptr(GString) text = g_string_new(record);
+    g_string_append_len(text, (const char *)data, (gssize)size);
+    FILE *input = fmemopen(text->str, text->len, "r");
+    g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
+    g_autoptr(Recording) recording = recording_new();
+    g_autoptr(GError) error = NULL;
+    gboolean read = savedtrace_read(input, "input", 0, symbols, recording, &error);
+    fclose(input);
+    g_assert_true(read == (error == NULL));
+
+    GHashTableIter tallies;
+    Tally *tally;
+    g_hash_table_iter_init(&tallies, recording->tallies);
+    while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally)) {
+        const Counts *counts = &tally->counts;
+        g_assert_true(counts->waits >= 0 && counts->wait_ns >= 0);
+        g_assert_true(counts->blamed_ns >= 0 && counts->handoff_ns >= 0);
+    }
+    return 0;
+}
