@@ -3,7 +3,10 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+#include <sys/resource.h>
+
 #define MAX_SECONDS 1e7
+#define MIN_DESCRIPTORS 256
 
 void options_clear_target(TargetOptions *options)
 {
@@ -136,10 +139,23 @@ gboolean options_name_target(const TargetOptions *options)
     return options->pid || options->match || options->command;
 }
 
+/* With fewer, reads of /proc and of libraries could fail in ways that look like a quiet target. */
+static gboolean check_descriptors(struct rlimit *files, GError **error)
+{
+    getrlimit(RLIMIT_NOFILE, files);
+    return files->rlim_max >= MIN_DESCRIPTORS ||
+           error_set(error, ERROR_FAILED,
+                     "only %d files may be open, and whylock needs %d: raise 'ulimit -n'",
+                     (int)files->rlim_max, MIN_DESCRIPTORS);
+}
+
 Target *options_open_target(const TargetOptions *options, gboolean report_to_stdout, GError **error)
 {
     Target *target = NULL;
     int pid = 0;
+    struct rlimit files;
+    if (!check_descriptors(&files, error))
+        return NULL;
     if (options->command)
         target = target_launch(options->command, options->user, report_to_stdout, error);
     else if (options->match)
@@ -150,5 +166,7 @@ Target *options_open_target(const TargetOptions *options, gboolean report_to_std
         target = target_open(pid, error);
     if (target && options->children)
         target_follow_children(target);
+    /* Only now, so that a launched command keeps the limit that the user gave it. */
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return target;
 }

@@ -136,7 +136,8 @@ def test_past_the_limit_totals_hold_and_a_late_lock_ranks():
     result, truth = launched(0, *BPF, "--", build("many.c"), 50, 200_000)
     assert result["locks"][0]["address"] == truth["late"]
     assert len(result["locks"]) == 1000
-    waits = result["other"]["waits"] + sum(lock["waits"] for lock in result["locks"][1:])
+    waits = result["other"]["waits"] + sum(
+        row["waits"] for row in result["locks"][1:] + result["idle"])
     assert truth["waits"] <= waits <= truth["waits"] + 500  # libc's own locks add a few
     assert_sound(result)
 

@@ -69,20 +69,21 @@ def test_a_full_disk_leaves_the_old_report(tmp_path):
     assert result.stdout == "r.json\nold\n"
 
 
-@pytest.mark.parametrize("descriptors", [8, 12, 16, 24, 32, 64])
-def test_a_low_descriptor_limit_gives_a_report_or_an_error(descriptors):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+def descriptors(soft, hard):
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))}
 
+
+def test_too_few_descriptors_are_refused():
+    assert "ulimit -n" in whylock("--", "true", status=1, **descriptors(32, 32)).stderr
+
+
+def test_a_low_soft_limit_is_raised_for_whylock_alone():
     with running(build("shop.c")) as target:
-        result = subprocess.run([WHYLOCK, "-p", str(target.pid), "-d", "0.3"], preexec_fn=limit,
-                                capture_output=True, text=True)
-        assert target.poll() is None
-    if result.returncode == 0:
-        assert "no lock contention" not in result.stdout.lower()
-    else:
-        assert result.returncode == 1
-        assert "Too many open files" in result.stderr
+        result = report("-p", target.pid, "-d", 0.5, **descriptors(24, 256))
+    assert result["locks"][0]["name"] == "cache.shards[3].mu"
+    assert result["locks"][0]["watched"]
+    launch = whylock("-o", os.devnull, "--", "sh", "-c", "ulimit -n", **descriptors(24, 256))
+    assert launch.stdout == "24\n"
 
 
 def test_a_named_tracer_is_never_swapped():
