@@ -288,8 +288,10 @@ static Process *choose(Import *import, const GList *ranked)
                        "another with -p PID.",
                        others);
     if (process && process->pid == 0 && g_hash_table_size(import->homes) > 1)
-        recording_note(import->result, "The file gives threads, not processes, so its threads are "
-                                       "taken to share one address space.");
+        recording_note(
+            import->result,
+            "The file gives only thread ids, so all its threads are taken as one process%s.",
+            wanted ? "" : ", which goes by the id of one of them");
     return process;
 }
 
