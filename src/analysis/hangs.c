@@ -236,7 +236,7 @@ static int compare_sites(gconstpointer left, gconstpointer right)
 }
 
 /* A hold that never ends makes no wake, so nothing has been charged to it. */
-static void blame(Lock *row, int tid, Stack *stack, gint64 wait_ns)
+static void blame_row(Lock *row, int tid, Stack *stack, gint64 wait_ns)
 {
     if (!row || row->unattributed_ns <= 0 || stack->depth_frames == 0)
         return;
@@ -246,6 +246,23 @@ static void blame(Lock *row, int tid, Stack *stack, gint64 wait_ns)
     site->weight_ns = share.weight_ns;
     row->unattributed_ns -= share.weight_ns;
     g_ptr_array_sort(row->holders, compare_sites);
+}
+
+static gboolean waits_in(const Lock *group, const Stack *stack)
+{
+    for (guint i = 0; i < group->waiters->len; i++)
+        if (stack_equal(((const Site *)group->waiters->pdata[i])->stack, stack))
+            return TRUE;
+    return FALSE;
+}
+
+static void blame(Search *search, const Waiter *waiter, int tid, Stack *stack, gint64 wait_ns)
+{
+    const GPtrArray *groups = search->report->groups;
+    blame_row(waiter->row, tid, stack, wait_ns);
+    for (guint i = 0; waiter->wait->stack && i < groups->len; i++)
+        if (waits_in(groups->pdata[i], symbols_name(search->symbols, waiter->wait->stack)))
+            blame_row(groups->pdata[i], tid, stack, wait_ns);
 }
 
 static void give_verdict(Lock *row, const char *verdict)
@@ -280,7 +297,7 @@ static void add_cycle(Search *search, Waiter *first)
         gint64 wait_ns;
         cover_lock(search, previous, &wait_ns);
         Stack *stack = add_waiter(search, hang, waiter, lock_address(previous));
-        blame(previous->row, waiter->thread.tid, stack, wait_ns);
+        blame(search, previous, waiter->thread.tid, stack, wait_ns);
         give_verdict(previous->row,
                      alone ? "Its holder is waiting to take it again: release it first, or make "
                              "it recursive."
@@ -364,7 +381,7 @@ static void add_long_hold(Search *search, const Waiter *waiter)
         Stack *stack = present_stack(search, owner->thread, STACK_NONE);
         add_thread(hang, owner->thread.tid, next ? lock_address(next) : 0, lock_address(waiter),
                    stack);
-        blame(waiter->row, owner->thread.tid, stack, wait_ns);
+        blame(search, waiter, owner->thread.tid, stack, wait_ns);
         int site = callsite_index(stack);
         hang->summary = intern_printf("T%s held %s throughout the trace%s%s; %s for it.",
                                       thread_label(search, owner->thread) + 1, lock_label(waiter),

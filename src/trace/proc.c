@@ -10,10 +10,8 @@
 #include <poll.h>
 
 #define SWEEP_GAP_NS (4 * NS_PER_MS)
-#define COST_DIVISOR 5 /* sweeps take this part of one CPU at most */
+#define COST_DIVISOR 5 /* sweeps take about this part of one CPU at most */
 #define COARSE_GAP_NS (50 * NS_PER_MS)
-#define SWEEP_STACKS_NS (20 * NS_PER_MS) /* what a sweep may spend on stacks, for each side */
-#define LAST_STACKS_NS (2 * NS_PER_S)
 #define STOP_GAP_NS (20 * NS_PER_MS) /* the mean time between stops of running holders */
 #define MAX_DEBTS 4096
 
@@ -34,8 +32,9 @@ typedef struct {
     Roster *roster;
     Capturer *capturer;
     Owners *owners;
-    GHashTable *debts; /* set of Debt */
-    gint64 swept_ns, due_ns, sweeps;
+    GHashTable *debts;  /* set of Debt */
+    GArray *open_waits; /* OpenWait, as of the last sweep */
+    gint64 swept_ns, due_ns, sweeps, cost_ns;
     guint running_holders, running_holders_before; /* in this sweep, and in the last with any */
 } Proc;
 
@@ -73,13 +72,10 @@ static gboolean take_stack(Proc *proc, ThreadId thread, const CaptureGuard *guar
     return capture->stack != STACK_NONE;
 }
 
-/* Starts anywhere, so that no thread is favoured when time runs out. */
-static void take_waiters_stacks(Proc *proc, GPtrArray *waits, gint64 budget_ns)
+static void take_waiters_stacks(Proc *proc, GPtrArray *waits)
 {
-    gint64 until_ns = clock_now_ns() + budget_ns;
-    guint first = g_random_int() >> 1;
-    for (guint i = 0; i < waits->len && clock_now_ns() < until_ns; i++) {
-        Sighting *sighting = waits->pdata[(first + i) % waits->len];
+    for (guint i = 0; i < waits->len; i++) {
+        Sighting *sighting = waits->pdata[i];
         ThreadId thread = sighting->thread;
         Capture capture;
         FutexCall futex;
@@ -117,7 +113,7 @@ static gint64 draw_running_holder(Proc *proc, FutexKey key, gint64 blame_ns, gin
     return blame_ns;
 }
 
-static void blame_owner(Proc *proc, const Queue *queue, gint64 gap_ns, gboolean with_stack)
+static void blame_owner(Proc *proc, const Queue *queue, gint64 gap_ns)
 {
     const Sighting *first = queue->first;
     FutexKey key = first->wait.key;
@@ -134,7 +130,7 @@ static void blame_owner(Proc *proc, const Queue *queue, gint64 gap_ns, gboolean 
 
     Capture capture;
     owner.field.tid = first->thread.tid;
-    if (!blame_ns || !with_stack || !take_stack(proc, owner.thread, &owner.field, &capture))
+    if (!blame_ns || !take_stack(proc, owner.thread, &owner.field, &capture))
         return;
     /* Polling does not show when a hold began or ended, so the span is empty. */
     Sample sample = {.side = SIDE_HOLDERS,
@@ -158,13 +154,8 @@ static void blame_owners(Proc *proc, GPtrArray *waits, gint64 gap_ns)
         }
         queue->waiters++;
     }
-    gint64 until_ns = clock_now_ns() + SWEEP_STACKS_NS;
-    guint first = g_random_int() >> 1;
-    proc->running_holders = 0;
     for (guint i = 0; i < count; i++)
-        blame_owner(proc, &queues[(first + i) % count], gap_ns, clock_now_ns() < until_ns);
-    if (proc->running_holders)
-        proc->running_holders_before = proc->running_holders;
+        blame_owner(proc, &queues[i], gap_ns);
 }
 
 static gint64 own_cpu_ns(void)
@@ -174,20 +165,30 @@ static gint64 own_cpu_ns(void)
     return used.tv_sec * NS_PER_S + used.tv_nsec;
 }
 
-static GPtrArray *sweep(Proc *proc, gint64 stacks_budget_ns)
+static void sweep(Proc *proc)
 {
     gint64 now_ns = clock_now_ns(), gap_ns = now_ns - proc->swept_ns, cpu_ns = own_cpu_ns();
-    GPtrArray *waits = roster_sweep(proc->roster, proc->swept_ns, now_ns);
+    roster_sweep(proc->roster, proc->swept_ns, now_ns);
+    g_array_set_size(proc->open_waits, 0);
     proc->swept_ns = now_ns;
     proc->sweeps++;
-    proc->setup.recording->quality.events += waits->len;
-    take_waiters_stacks(proc, waits, stacks_budget_ns);
-    blame_owners(proc, waits, gap_ns);
+    proc->running_holders = 0;
+    for (GPtrArray *waits; (waits = roster_next(proc->roster));) {
+        take_waiters_stacks(proc, waits);
+        blame_owners(proc, waits, gap_ns);
+        for (guint i = 0; i < waits->len; i++)
+            g_array_append_val(proc->open_waits, ((Sighting *)waits->pdata[i])->wait);
+    }
+    proc->setup.recording->quality.events += proc->open_waits->len;
+    if (proc->running_holders)
+        proc->running_holders_before = proc->running_holders;
 
+    /* One costly sweep, such as the first to meet a library, is no reason to slow down. */
+    gint64 cost_ns = own_cpu_ns() - cpu_ns;
+    gint64 next_gap_ns = MAX(SWEEP_GAP_NS, MIN(cost_ns, proc->cost_ns) * COST_DIVISOR);
+    proc->cost_ns = cost_ns;
     /* An uneven gap cannot fall into step with a periodic target. */
-    gint64 next_gap_ns = MAX(SWEEP_GAP_NS, (own_cpu_ns() - cpu_ns) * COST_DIVISOR);
     proc->due_ns = now_ns + (gint64)((double)next_gap_ns * g_random_double_range(0.5, 1.5));
-    return waits;
 }
 
 static gpointer proc_start(const TraceSetup *setup, GError **error)
@@ -200,6 +201,7 @@ static gpointer proc_start(const TraceSetup *setup, GError **error)
     proc->capturer = capture_new(setup->symbols);
     proc->owners = owners_new(setup->target, setup->recording);
     proc->debts = g_hash_table_new_full(futex_key_hash, futex_key_equal, g_free, NULL);
+    proc->open_waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
     setup->recording->totals_estimated = TRUE;
     setup->recording->has_waits = FALSE;
     setup->recording->start_ns = proc->swept_ns = proc->due_ns = clock_now_ns();
@@ -214,7 +216,7 @@ static gboolean proc_poll(gpointer state, int timeout_ms, G_GNUC_UNUSED GError *
     if (sleep_ns > 0)
         ppoll(NULL, 0, &pause, NULL);
     if (clock_now_ns() >= proc->due_ns)
-        sweep(proc, SWEEP_STACKS_NS);
+        sweep(proc);
     return TRUE;
 }
 
@@ -222,11 +224,10 @@ static gboolean proc_sync(gpointer state, gboolean last, G_GNUC_UNUSED GError **
 {
     Proc *proc = state;
     Recording *recording = proc->setup.recording;
-    GPtrArray *waits = sweep(proc, last ? LAST_STACKS_NS : SWEEP_STACKS_NS);
+    sweep(proc);
     recording->end_ns = proc->swept_ns;
     g_array_set_size(recording->open_waits, 0);
-    for (guint i = 0; i < waits->len; i++)
-        g_array_append_val(recording->open_waits, ((Sighting *)waits->pdata[i])->wait);
+    g_array_append_vals(recording->open_waits, proc->open_waits->data, proc->open_waits->len);
 
     gint64 mean_gap_ns = (recording->end_ns - recording->start_ns) / proc->sweeps;
     if (last && mean_gap_ns > COARSE_GAP_NS)
@@ -244,6 +245,7 @@ static void proc_free(gpointer state)
     capture_free(proc->capturer);
     owners_free(proc->owners);
     g_hash_table_unref(proc->debts);
+    g_array_unref(proc->open_waits);
     g_free(proc);
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define MAX_KEPT_FILES 512
+#define BATCH_THREADS 64
 
 typedef struct {
     Roster *roster;
@@ -22,6 +23,8 @@ struct Roster {
     gpointer data;
     GHashTable *entries; /* tid -> Entry */
     GPtrArray *waits;
+    GArray *unvisited; /* ThreadId, in this sweep */
+    gint64 previous_ns, now_ns;
     guint64 sweep;
     int spare_files;
 };
@@ -66,6 +69,7 @@ void roster_free(Roster *roster)
         return;
     g_hash_table_unref(roster->entries);
     g_ptr_array_unref(roster->waits);
+    g_clear_pointer(&roster->unvisited, g_array_unref);
     g_free(roster);
 }
 
@@ -147,29 +151,46 @@ static gboolean has_left(G_GNUC_UNUSED gpointer tid, gpointer data, G_GNUC_UNUSE
     return TRUE;
 }
 
-GPtrArray *roster_sweep(Roster *roster, gint64 previous_ns, gint64 now_ns)
+void roster_sweep(Roster *roster, gint64 previous_ns, gint64 now_ns)
 {
-    g_autoptr(GArray) threads = target_threads(roster->target);
-    g_ptr_array_set_size(roster->waits, 0);
+    g_clear_pointer(&roster->unvisited, g_array_unref);
+    roster->unvisited = target_threads(roster->target);
+    roster->previous_ns = previous_ns;
+    roster->now_ns = now_ns;
     roster->sweep++;
-    for (guint i = 0; i < threads->len; i++) {
-        ThreadId thread = g_array_index(threads, ThreadId, i);
-        Entry *entry = g_hash_table_lookup(roster->entries, GINT_TO_POINTER(thread.tid));
-        if (!entry) {
-            entry = g_new(Entry, 1);
-            *entry = (Entry){.roster = roster, .syscall_fd = -1, .schedstat_fd = -1};
-            g_hash_table_insert(roster->entries, GINT_TO_POINTER(thread.tid), entry);
-        } else if (entry->sweep == roster->sweep) {
-            continue; /* a listing can repeat a thread while others exit */
-        }
-        entry->sweep = roster->sweep;
-        entry->sighting.thread = thread;
-        look_at(entry, previous_ns, now_ns);
-        if (entry->waiting) {
-            entry->sighting.last_seen_ns = now_ns;
-            g_ptr_array_add(roster->waits, &entry->sighting);
-        }
+}
+
+static void visit(Roster *roster, ThreadId thread)
+{
+    Entry *entry = g_hash_table_lookup(roster->entries, GINT_TO_POINTER(thread.tid));
+    if (!entry) {
+        entry = g_new(Entry, 1);
+        *entry = (Entry){.roster = roster, .syscall_fd = -1, .schedstat_fd = -1};
+        g_hash_table_insert(roster->entries, GINT_TO_POINTER(thread.tid), entry);
+    } else if (entry->sweep == roster->sweep) {
+        return; /* a listing can repeat a thread while others exit */
     }
-    g_hash_table_foreach_remove(roster->entries, has_left, NULL);
+    entry->sweep = roster->sweep;
+    entry->sighting.thread = thread;
+    look_at(entry, roster->previous_ns, roster->now_ns);
+    if (entry->waiting) {
+        entry->sighting.last_seen_ns = roster->now_ns;
+        g_ptr_array_add(roster->waits, &entry->sighting);
+    }
+}
+
+GPtrArray *roster_next(Roster *roster)
+{
+    GArray *unvisited = roster->unvisited;
+    if (unvisited->len == 0) {
+        g_hash_table_foreach_remove(roster->entries, has_left, NULL);
+        return NULL;
+    }
+    /* The newest threads are listed last, and may soon be gone. */
+    g_ptr_array_set_size(roster->waits, 0);
+    for (guint i = 0; i < BATCH_THREADS && unvisited->len > 0; i++) {
+        visit(roster, g_array_index(unvisited, ThreadId, unvisited->len - 1));
+        g_array_set_size(unvisited, unvisited->len - 1);
+    }
     return roster->waits;
 }

@@ -20,5 +20,9 @@ Roster *roster_new(Target *target, void (*ended)(const Sighting *sighting, gpoin
                    gpointer data);
 void roster_free(Roster *roster);
 
-/* Looks at every thread. Returns the waits going on (Sighting), borrowed until the next sweep. */
-GPtrArray *roster_sweep(Roster *roster, gint64 previous_ns, gint64 now_ns);
+/* Begins a look at every thread. */
+void roster_sweep(Roster *roster, gint64 previous_ns, gint64 now_ns);
+
+/* Looks at the next few threads, so that the caller can act on their waits while they last. Returns
+ * those (Sighting), borrowed until the next call, or NULL once the sweep is complete. */
+GPtrArray *roster_next(Roster *roster);

@@ -82,6 +82,15 @@ def test_views_filters_and_no_stop():
     assert unstopped["stops"] == 0 and entries(unstopped)[None, None, "running"] >= 1
 
 
+def test_one_stop_serves_for_a_sleep_that_needs_rbp():
+    with running(build("sleepers.cc")) as target:
+        await_sleepers(target.pid)
+        assert stacks("-p", target.pid, "-t", "listener", "--no-stop")["stacks"][0]["cut"]
+        result = stacks("-p", target.pid, "-t", "listener", "-d", 0.5, "--rate", 50)
+        assert truth(target)["interruptions"] == 0
+    assert result["stops"] == 1 and not any(row["cut"] for row in result["stacks"])
+
+
 def test_no_signal_is_lost_or_added():
     with running(build("sleepers.cc"), "signals") as target:
         result = stacks("-p", target.pid, "-d", 2, "--rate", 1000, "-t", "spin")

@@ -2,6 +2,7 @@
  * one, and counts what arrives. */
 #include "truth.h"
 
+#include <alloca.h>
 #include <atomic>
 #include <condition_variable>
 #include <cstring>
@@ -50,11 +51,13 @@ NOINLINE void idler()
         wakeup.wait(guard);
 }
 
+/* The size of its frame is known only from rbp, which /proc does not give. */
 NOINLINE void listener()
 {
-    epoll_event event;
+    static volatile int capacity = 4;
+    auto *events = static_cast<epoll_event *>(alloca(capacity * sizeof(epoll_event)));
     for (int fd = epoll_create1(0);; interruptions++)
-        epoll_wait(fd, &event, 1, -1);
+        epoll_wait(fd, events, capacity, -1);
 }
 
 NOINLINE void spinner()
