@@ -64,7 +64,7 @@ gboolean crowd_wants(const Crowd *crowd, int tid, const char *thread)
 }
 
 /* Old debuggers walk on past a thread's first frame, into whatever lies there. */
-static const char *entry_of(const Stack *stack)
+static const char *entry_of(const Stack *stack, int callsite)
 {
     Stack real = *stack;
     for (guint i = 1; i < real.depth_frames; i++) {
@@ -75,7 +75,13 @@ static const char *entry_of(const Stack *stack)
             real.depth_frames = i;
     }
     int entry = callsite_entry_index(&real);
-    return entry < 0 ? NULL : stack_frame_label(&stack->frames[entry]);
+    if (entry < 0)
+        return NULL;
+    /* In a stripped program, a nameless entry is often a trampoline that unlike threads share. */
+    const Frame *frame = &stack->frames[entry];
+    if (!frame->function && callsite >= 0 && entry > callsite && frame[-1].function)
+        return intern_printf("%s < %s", frame[-1].function, stack_frame_label(frame));
+    return stack_frame_label(frame);
 }
 
 /* A dump does not say which syscall a thread is in, but libc names its wrappers after them. */
@@ -156,7 +162,7 @@ void crowd_add(Crowd *crowd, int tid, const char *thread, Stack *stack, const ch
         .tid = tid,
         .thread = intern_text(thread),
         .stack = stack,
-        .entry = entry_of(stack),
+        .entry = entry_of(stack, callsite),
         .function =
             stack->depth_frames ? stack_frame_label(&stack->frames[MAX(callsite, 0)]) : NULL,
         .state = state_of(crowd, stack, callsite, state),

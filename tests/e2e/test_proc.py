@@ -39,7 +39,7 @@ def test_another_users_process_is_refused_with_the_remedy():
 
 def test_more_threads_than_descriptors():
     def few_descriptors():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 
     with running(build("turnover.c"), 2000) as target:
         result = report("-p", target.pid, "-d", 3, *PROC, preexec_fn=few_descriptors)

@@ -8,10 +8,12 @@ import signal
 import subprocess
 
 import pytest
-from harness import DATA, build, functions, running, truth, unprivileged, wait_for, whylock
+from harness import (DATA, ROOT, WHYLOCK, build, functions, running, truth, unprivileged, wait_for,
+                     whylock)
 
 PSTACK = DATA / "dumps" / "classic-pstack.txt"
-PT_PMP = os.environ.get("PT_PMP_SAMPLES")
+# Percona Toolkit's t/pt-pmp/samples are under the GPL, so they are not kept in this repository.
+PT_PMP = pathlib.Path(os.environ.get("PT_PMP_SAMPLES", ROOT.parent / "shared/samples/pt-pmp"))
 SLEEPERS = {("writer", "store::put", "mutex"): 3, ("scanner", "store::scan", "rwlock"): 1,
             ("idler", "idler", "condvar"): 2, ("listener", "listener", "epoll_wait"): 1}
 
@@ -46,8 +48,9 @@ def test_groups_by_entry_and_leaves_no_trace(flags):
     assert not any(row["cut"] for row in result["stacks"])
 
 
-@pytest.mark.parametrize("tool", [["eu-stack", "-i", "-s", "-m", "-p"],
-                                  ["gdb", "-nx", "-batch", "-ex", "thread apply all bt full", "-p"]])
+@pytest.mark.parametrize("tool", [
+    ["eu-stack", "-i", "-s", "-m", "-p"],
+    ["gdb", "-nx", "-batch", "-ex", "thread apply all bt full", "-p"]])
 def test_agrees_with_other_tools(tool):
     with running(build("sleepers.cc")) as target:
         await_sleepers(target.pid)
@@ -99,6 +102,24 @@ def test_no_signal_is_lost_or_added():
     assert known["sent"] == known["received"] > 0
 
 
+def test_killing_whylock_during_a_stop_harms_nothing():
+    def traced():
+        return any("TracerPid:\t0\n" not in text for text in thread_files(target.pid, "status"))
+
+    with running(build("sleepers.cc"), "signals") as target:
+        await_sleepers(target.pid)
+        for _ in range(10):
+            with subprocess.Popen([WHYLOCK, "stacks", "-p", str(target.pid), "-d", "600", "--rate",
+                                   "1000", "-t", "spin"]) as sampler:
+                try:
+                    wait_for(traced, "a stop")
+                finally:
+                    sampler.kill()
+            assert not traced()
+        known = truth(target)
+    assert known["sent"] == known["received"] > 0
+
+
 def test_stopped_process_stays_stopped():
     def all_stopped():
         return all("State:\tT" in text for text in thread_files(target.pid, "status"))
@@ -144,6 +165,26 @@ def test_dump_without_a_heading():
     assert row["stack"][2]["line"] == 1287 and row["cut"] and row["state"] == "malloc"
 
 
+@pytest.mark.parametrize("line, function, file, module", [
+    ("#0  0x1 in ns::operator<< <char> (os=..., s=0x2 \"a) at b.c:9\") at io.cc:3",
+     "ns::operator<<", "io.cc", None),
+    ("#0  Job::operator()<void (*)(int)> (f=@0x7: 0x5 <run(int)>) at /a b/job.h:194",
+     "Job::operator()", "/a b/job.h", None),
+    ("#0  0x1 in (anonymous namespace)::spin(int) [clone .cold] () from /opt/lib x.so",
+     "spin", None, "/opt/lib x.so"),
+    ("#0  0x1 in pthread_cond_wait@@GLIBC_2.3.2 ()", "pthread_cond_wait", None, None),
+    ("#0  0x1 - 1 _ZN5store5Table3getEv - /srv/shop\n    [ab12]@0x10+0x2\n    table.cc:7:3",
+     "store::Table::get", "table.cc", "/srv/shop")])
+def test_forms_of_a_frame(line, function, file, module):
+    [frame] = stacks(input=line)["stacks"][0]["stack"]
+    assert (frame["function"], frame["file"], frame["module"]) == (function, file, module)
+
+
+def test_nameless_entry_is_told_apart_by_its_callee():
+    dump = "TID 1:\n#0 0x10 serve\n#1 0x20\n#2 0x30 start_thread\n#3 0x40 clone\n#4 0x50\n"
+    assert entries(stacks(input=dump)) == {("serve < 0x20", "serve", None): 1}
+
+
 def test_bad_input(tmp_path):
     assert "no stack frames" in whylock("stacks", input="hello\n", status=1).stderr
     assert "a pid goes after -p" in whylock("stacks", 4121, status=1, cwd=tmp_path).stderr
@@ -153,9 +194,9 @@ def test_bad_input(tmp_path):
     whylock("stacks", PSTACK, "--by", "colour", status=2)
 
 
-@pytest.mark.skipif(not PT_PMP, reason="PT_PMP_SAMPLES names no copy of Percona Toolkit's samples")
+@pytest.mark.skipif(not PT_PMP.is_dir(), reason="PT_PMP_SAMPLES names no copy of pt-pmp's samples")
 def test_counts_agree_with_pt_pmp():
-    dumps = sorted(pathlib.Path(PT_PMP).glob("*.in"))
+    dumps = sorted(PT_PMP.glob("*.in"))
     assert dumps
     for dump in dumps:
         lines = dump.with_suffix(".out").read_text().splitlines()

@@ -106,5 +106,7 @@ int main(int argc, char **argv)
     start("idler", idler);
     start("listener", listener);
     std::thread *running = start("spin\033[31m", spinner);
+    while (work == 0)
+        truth_sleep_us(1000);
     serve(argc > 1 && strcmp(argv[1], "signals") == 0 ? running : nullptr);
 }
