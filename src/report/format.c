@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "report/jsonwriter.h"
+#include "report/perfetto.h"
+#include "report/pprof.h"
 #include "report/profile.h"
 #include "report/text.h"
 
@@ -10,6 +12,8 @@
 static const Format formats[] = {
     {"text", FALSE, EXTENSIONS(".txt"), text_render},
     {"json", FALSE, EXTENSIONS(".json"), jsonwriter_render},
+    {"pprof", TRUE, EXTENSIONS(".pprof", ".pprof.gz", ".pb.gz", ".prof"), pprof_render},
+    {"perfetto", FALSE, EXTENSIONS(".perfetto", ".perfetto.json", ".trace.json"), perfetto_render},
     {"folded", FALSE, EXTENSIONS(".folded", ".collapsed"), profile_render_folded},
 };
 

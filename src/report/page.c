@@ -180,3 +180,15 @@ void page_backtrace(Page *page, const Stack *stack, guint max_frames)
     put_safe(page, STYLE_FAINT, tail);
     page_end_line(page);
 }
+
+void page_table(Page *page, const Table *table)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    table_render(table, text);
+    char *body = strchr(text->str, '\n');
+    *body++ = '\0';
+    page_end_line(page);
+    page_put(page, STYLE_STRONG, "%s", text->str);
+    page_end_line(page);
+    g_string_append(page->out, body);
+}

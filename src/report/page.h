@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/format.h"
+#include "report/table.h"
 
 typedef enum {
     STYLE_PLAIN,
@@ -33,3 +34,6 @@ gboolean page_chain(Page *page, const Stack *stack, guint first, guint end, guin
 
 /* Ends the line with `#0 f a.c:1  #1 g a.c:2`, or with a frame on each line if that is too long. */
 void page_backtrace(Page *page, const Stack *stack, guint max_frames);
+
+/* An empty line, and then the table. */
+void page_table(Page *page, const Table *table);

@@ -98,18 +98,6 @@ static GArray *choose_rows(const Page *page, const Report *report)
     return rows;
 }
 
-static void put_table(Page *page, const Table *table)
-{
-    g_autoptr(GString) text = g_string_new(NULL);
-    table_render(table, text);
-    char *body = strchr(text->str, '\n');
-    *body++ = '\0';
-    page_end_line(page);
-    page_put(page, STYLE_STRONG, "%s", text->str);
-    page_end_line(page);
-    g_string_append(page->out, body);
-}
-
 static char *row_name(const TextRow *row, guint max_columns)
 {
     g_autoptr(GString) marks = g_string_new(row->lock->name_guessed ? " ?" : "");
@@ -152,7 +140,7 @@ static void render_ranking(Page *page, const Report *report, const GArray *rows,
         table_cell(table, "%s", units_time(lock->p99_ns).text);
         table_cell(table, "%s", units_time(lock->max_wait_ns).text);
     }
-    put_table(page, table);
+    page_table(page, table);
 }
 
 static void render_legend(Page *page, const Report *report, const GArray *rows)
@@ -300,7 +288,7 @@ static void render_samples(Page *page, const Report *report)
         table_cell(table, "(%u more rows)", report->samples->len - rows->len);
         table_cell(table, "%" G_GINT64_FORMAT, unlisted);
     }
-    put_table(page, table);
+    page_table(page, table);
     page_say(page, STYLE_FAINT, "SAMPLES counts %s.",
              report->samples_are_hits ? "watchpoint hits" : "the tracer's stack samples");
 }

@@ -1,0 +1,72 @@
+/* `whylock report`: a saved report in any format. */
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/overwrite.h"
+#include "report/filter.h"
+#include "report/jsonreader.h"
+
+#define DEFAULT_LOCKS 10
+#define MAX_FRAMES 1000
+
+static const char *const sides[] = {[SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", NULL};
+
+int command_report(int argc, char **argv, GError **error)
+{
+    g_autofree char *locks_text = NULL, *frames_text = NULL, *lock = NULL, *thread = NULL;
+    g_autofree char *format_name = NULL, *side_name = NULL, *output = NULL;
+    g_auto(GStrv) paths = NULL;
+    gboolean idle = FALSE;
+    const GOptionArg text = G_OPTION_ARG_FILENAME;
+    const GOptionEntry entries[] = {
+        {"locks", 'm', 0, text, &locks_text, "Print this many locks (10)", "LOCKS"},
+        {"frames", 's', 0, text, &frames_text, "Show this many frames of each stack (all)",
+         "FRAMES"},
+        {"idle", 0, 0, G_OPTION_ARG_NONE, &idle, "List the waits of idle threads too", NULL},
+        {"lock", 0, 0, text, &lock, "Only locks with this address, name or call site", "TEXT"},
+        {"thread", 0, 0, text, &thread, "Only threads with this id or name", "TEXT"},
+        {"format", 0, 0, text, &format_name, "text, json, html, pprof, folded or perfetto", "NAME"},
+        {"side", 0, 0, text, &side_name, "waiters or holders, for pprof and folded", "SIDE"},
+        {"output", 'o', 0, text, &output, "Write here; the extension picks the format", "FILE"},
+        {NULL},
+    };
+    const Usage usage = {
+        .arguments = "FILE.json",
+        .summary = "Renders a saved report. It needs neither the target nor its binaries.",
+        .examples = "  whylock report saved.json -o saved.html\n"
+                    "  whylock report saved.json --lock LRUCacheShard --thread worker\n"
+                    "  whylock report saved.json --side holders -o holders.pb.gz",
+        .entries = entries,
+        .operands = &paths,
+    };
+    if (!options_parse(&usage, argc, argv, error))
+        return STATUS_USAGE;
+    if (g_strv_length(paths) != 1) {
+        error_set(error, ERROR_USAGE, "give one saved report, or - for stdin");
+        return STATUS_USAGE;
+    }
+    int locks = DEFAULT_LOCKS, frames = 0, side = SIDE_WAITERS;
+    const Format *format = format_choose(format_name, output, error);
+    if (!format || !options_number("-m", locks_text, 1, REPORT_MAX_LOCKS, &locks, error) ||
+        !options_number("-s", frames_text, 1, MAX_FRAMES, &frames, error) ||
+        !options_choice("--side", side_name, sides, &side, error) ||
+        !overwrite_check(output, paths, error) || !output_check(output, error) ||
+        !output_check_format(output, format, error))
+        return STATUS_FAILED;
+
+    g_autoptr(Report) report = jsonreader_load(paths[0], error);
+    if (!report || (lock && !filter_locks(report, lock, error)) ||
+        (thread && !filter_threads(report, thread, error)))
+        return STATUS_FAILED;
+
+    RenderOptions options = {.locks = locks,
+                             .depth_frames = frames,
+                             .idle = idle || (lock && !report->locks->len),
+                             .side = side,
+                             .filtered = lock || thread};
+    output_fit(output, &options);
+    g_autoptr(GString) out = g_string_new(NULL);
+    format->render(report, &options, out);
+    return output_write(output, out, error) ? STATUS_DONE : STATUS_FAILED;
+}

@@ -1,0 +1,11 @@
+/* A comparison of two reports, as text and as JSON. */
+#pragma once
+
+#include "report/comparison.h"
+#include "report/format.h"
+
+void diffview_text(const Comparison *comparison, const RenderOptions *options, GString *out);
+void diffview_json(const Comparison *comparison, GString *out);
+
+/* The growth of the waiting: "+35%", "-92%", "x14", or "-" where there was none before. */
+const char *diffview_growth(const Change *change);
