@@ -93,6 +93,7 @@ def test_fresh_strace_file(tmp_path, flags):
     lock = assert_true_to(result, truth)
     assert not any("Skipped" in note for note in result["notes"])
     assert bool(lock["holders"]) == bool(flags)
+    assert "-e" in flags or result["target"]["command"] == "shop"
 
 
 def test_fresh_strace_from_a_terminal():

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import (build, functions, launched, needs_root, report, running, wait_for, whylock)
+from harness import build, functions, launched, needs_root, report, running, wait_for, whylock
 
 PERF = ("--tracer", "perf", "--watch", "none")
 SYS_FUTEX, SYS_RESTART = "202", "219"
@@ -97,13 +97,13 @@ def test_a_tiny_buffer_reports_its_loss_and_invents_no_wait():
 
 
 @needs_root
-@pytest.mark.parametrize("idlers, descriptors", [(0, None), (2000, 1024)])
-def test_threads_that_come_and_go_within_the_descriptor_limit(idlers, descriptors):
+@pytest.mark.parametrize("mode, descriptors", [("headless", None), (300, None), (2000, 1024)])
+def test_threads_that_come_and_go_within_the_descriptor_limit(mode, descriptors):
     def limit():
         if descriptors:
             resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
 
-    with running(build("shop.c")), running(build("turnover.c"), idlers) as target:
+    with running(build("shop.c")), running(build("turnover.c"), mode) as target:
         result = report(*PERF, "-p", target.pid, "-d", 1, preexec_fn=limit)
     lock = result["locks"][0]
     assert lock["name"] == "till"

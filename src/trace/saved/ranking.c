@@ -49,7 +49,7 @@ static const Unit *scan_row(const char *at, ImportRow *row)
     gint64 average, max;
     if (!scan_text(&at, "[") || !scan_id(&at, &row->tid) || row->tid == 0 || !scan_text(&at, "]") ||
         !scan_text(&at, "lock") || !scan_hex(&at, &row->address) || !scan_text(&at, "contended") ||
-        !scan_decimal(&at, &row->waits) || !scan_text(&at, "times,") ||
+        !scan_decimal(&at, &row->waits) || !scan_text(&at, "times") || !scan_text(&at, ",") ||
         !scan_decimal(&at, &average) || !scan_text(&at, "avg"))
         return NULL;
     const Unit *unit = scan_unit(&at);

@@ -28,7 +28,7 @@ typedef enum {
 } CallKind;
 
 typedef struct {
-    int tid, pid; /* the pid is 0 unless the file shows the fork */
+    int tid, pid; /* the pid is 0 unless the file shows the fork or exec */
     const char *name;
     CallKind open;
 } Tracee;
@@ -268,6 +268,15 @@ static void end_call(Strace *strace, Tracee *tracee, const char *text, gboolean 
     tracee->open = CALL_NONE;
 }
 
+static void become_program(Tracee *tracee, const char *quoted_path)
+{
+    g_autofree char *path = g_strndup(quoted_path, strcspn(quoted_path, "\""));
+    g_autofree char *name = g_path_get_basename(path);
+    tracee->name = intern_text(name);
+    if (tracee->pid == 0)
+        tracee->pid = tracee->tid;
+}
+
 static LineResult begin_call(Strace *strace, Tracee *tracee, const char *at)
 {
     LedgerEvent event = {.type = LEDGER_RESTART};
@@ -287,6 +296,8 @@ static LineResult begin_call(Strace *strace, Tracee *tracee, const char *at)
         end_call(strace, tracee, at, TRUE);
         return LINE_PASSED;
     } else {
+        if (scan_text(&at, "execve(\""))
+            become_program(tracee, at);
         return LINE_PASSED;
     }
     add_event(strace, tracee, &event);
