@@ -11,6 +11,7 @@ set pagination off
 set width 0
 set print thread-events off
 set print frame-arguments scalars
+set print entry-values if-needed
 set print elements 60
 
 # Nothing that comes with the target is run, and nothing is run in it.

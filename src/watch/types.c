@@ -133,9 +133,12 @@ static const char *format_args(const json_t *args)
     for (gsize i = 0; i < json_array_size(args); i++) {
         const char *name = mi_string(json_array_get(args, i), "name");
         const char *value = mi_string(json_array_get(args, i), "value");
-        if (name)
-            g_string_append_printf(text, "%s%s=%s", text->len ? ", " : "", name,
-                                   value ? value : "...");
+        if (!name)
+            continue;
+        /* gdb follows a reference with the whole object: "@0x7f10: {...}". */
+        const char *object = value && *value == '@' ? strstr(value, ": {") : NULL;
+        g_string_append_printf(text, "%s%s=", text->len ? ", " : "", name);
+        g_string_append_len(text, value ? value : "...", object ? object - value : -1);
     }
     return text->len ? intern_text(text->str) : NULL;
 }

@@ -1,11 +1,12 @@
 /* A server that notices harm. Each of ten locks has two threads at it; the argument picks what else
  * goes on. It lists the locks after "ready", and at the end tells what it went through.
  *
- *   busy     nothing else
- *   quiet    nobody touches the locks
- *   signals  it sends itself signals of many kinds, and counts them going out and coming in
- *   churn    it forks, and starts and ends threads, all of which use the first lock
- *   taken    like busy, but perf breakpoints of its own hold all the debug registers
+ *   busy       nothing else
+ *   contended  each lock is held across a short sleep, so that its threads wait for it
+ *   quiet      nobody touches the locks
+ *   signals    it sends itself signals of many kinds, and counts them going out and coming in
+ *   churn      it forks, and starts and ends threads, all of which use the first lock
+ *   taken      like busy, but perf breakpoints of its own hold all the debug registers
  *
  * SIGUSR2 makes it exec itself.
  */
@@ -29,6 +30,7 @@ static struct {
 } __attribute__((aligned(64))) locks[LOCKS];
 
 static char **arguments;
+static long hold_us;
 static atomic_long sent, received, strays, children, harmed_children;
 static atomic_llong longest_stall_ns;
 static atomic_int exec_wanted;
@@ -37,6 +39,8 @@ NOINLINE void use_lock(long index)
 {
     pthread_mutex_lock(&locks[index].mu);
     locks[index].uses++;
+    if (hold_us)
+        truth_sleep_us(hold_us);
     pthread_mutex_unlock(&locks[index].mu);
     __asm__ volatile(""); /* no tail call */
 }
@@ -137,6 +141,7 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "busy";
     arguments = argv;
+    hold_us = strcmp(mode, "contended") == 0 ? 3000 : 0;
     const int caught[] = {SIGPIPE, SIGINT,  SIGUSR1,      SIGUSR2,
                           SIGHUP,  SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
     struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART};

@@ -1,0 +1,170 @@
+"""The two watchers: what they find, and what they say when they cannot."""
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness import ROOT, build, functions, needs_root, report, running, unprivileged, wait_for
+from watching import hits, patient
+
+both = pytest.mark.parametrize("watcher", ["gdb", pytest.param("perf", marks=needs_root)])
+
+
+def notes(result):
+    return " ".join(result["notes"])
+
+
+@both
+@pytest.mark.parametrize("flags", [(), ("-O0",), ("-static",)])
+def test_ten_locks_all_get_backtraces(watcher, flags):
+    with patient("busy", *flags) as target:
+        result = report("-f", target.ranking, "--watch", watcher, "--hits", 8)
+        target.check_unharmed()
+    assert result["watcher"] == watcher
+    assert [lock["address"] for lock in result["locks"]] == target.locks
+    for lock in result["locks"]:
+        assert hits(lock) == 8
+        assert all({"use_lock", "user"} <= set(functions(entry)) for entry in lock["watched"])
+    # Each lock has threads of its own, so a hit put down to the wrong lock would show.
+    tids = [{entry["tid"] for entry in lock["watched"]} for lock in result["locks"]]
+    assert sum(map(len, tids)) == len(set().union(*tids))
+    assert sum(row["count"] for row in result["samples"]) == 80
+    assert (result["longest_pause_ns"] > 0) == (watcher == "gdb")
+
+
+def test_rwatch_reports_reads():
+    with patient("contended") as target:
+        result = report("-f", target.ranking, "--rwatch", "--hits", 3)
+        target.check_unharmed()
+    assert all(hits(lock) > 0 for lock in result["locks"])
+
+
+@both
+def test_a_watchpoint_that_never_fires_times_out(watcher):
+    with patient("quiet") as target:
+        result = report("-f", target.ranking, "--watch", watcher, "-m", 2)
+        target.check_unharmed()
+    assert all("no hit" in lock["watch_note"] and not hits(lock) for lock in result["locks"][:2])
+
+
+@needs_root
+@both
+def test_a_watchpoint_that_cannot_be_inserted(watcher):
+    with patient("taken") as target:
+        result = report("-f", target.ranking, "--watch", watcher)
+        target.check_unharmed()
+    assert "debug register" in notes(result)
+    assert len(result["locks"]) == 10 and result["watcher"] is None
+
+
+@needs_root
+def test_gdb_leaves_a_debug_register_for_the_next_watch():
+    with patient() as target:
+        for watcher in ["gdb", "perf", "gdb"]:
+            result = report("-f", target.ranking, "--watch", watcher, "-m", 4, "--hits", 2)
+            assert [hits(lock) for lock in result["locks"][:4]] == [2] * 4
+        target.check_unharmed()
+
+
+@both
+def test_addresses_that_are_no_lock_are_passed_over(watcher, tmp_path):
+    with patient() as target:
+        addresses = ["0x1000", hex(int(target.locks[1], 16) + 1), target.locks[0]]
+        (tmp_path / "ranking").write_text("".join(
+            f"patient[{target.pid}] lock {address} contended {9 - i} times, 50 avg us\n"
+            for i, address in enumerate(addresses)))
+        locks = report("-f", tmp_path / "ranking", "--watch", watcher, "--hits", 2)["locks"]
+        target.check_unharmed()
+    assert "no longer mapped" in locks[0]["watch_note"]
+    assert "multiple of 4" in locks[1]["watch_note"]
+    assert hits(locks[2]) == 2
+
+
+def test_max_pause_ends_the_watch():
+    with patient() as target:
+        result = report("-f", target.ranking, "--max-pause", "0.001")
+        target.check_unharmed()
+    assert "--max-pause" in notes(result)
+    assert result["longest_pause_ns"] > 1000
+    assert "--max-pause" in result["locks"][-1]["watch_note"]
+
+
+@pytest.mark.parametrize("program, script, expected", [
+    ("gdb", None, "gdb is not installed"),
+    ("gdbserver", None, "gdbserver is not installed"),
+    ("gdb", "echo broken; exit 1", "gdb quit unexpectedly"),
+    ("gdb", "read -r line; echo '1^error,msg=\"no MI\"'; read -r line", "gdb failed: no MI"),
+    ("gdbserver", "exit 1", "gdbserver quit unexpectedly"),
+])
+def test_the_report_outlives_a_missing_or_broken_gdb(program, script, expected, tmp_path):
+    other = "gdbserver" if program == "gdb" else "gdb"
+    (tmp_path / other).symlink_to(shutil.which(other))
+    if script:
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+    with patient() as target:
+        result = report("-f", target.ranking, env={**os.environ, "PATH": str(tmp_path)})
+        target.check_unharmed()
+    assert expected in notes(result)
+    assert len(result["locks"]) == 10
+
+
+def test_a_target_that_is_already_traced():
+    with patient() as target:
+        with subprocess.Popen(["strace", "-qq", "-o", os.devnull, "-p", str(target.pid)]) as strace:
+            try:
+                wait_for(lambda: any(tracer for _, tracer in target.threads()), "strace")
+                result = report("-f", target.ranking)
+            finally:
+                strace.terminate()
+        target.check_unharmed()
+    assert f"already being traced by strace (pid {strace.pid})" in notes(result)
+
+
+def test_an_ordinary_user_watches_their_own_process():
+    with patient(**unprivileged()) as target:
+        result = report("-f", target.ranking, "-m", 2, privileged=False)
+        target.check_unharmed()
+    assert all(hits(lock) > 0 for lock in result["locks"][:2])
+
+
+@needs_root
+def test_another_users_process_is_refused_with_the_remedy():
+    with patient() as target:
+        result = report("-f", target.ranking, privileged=False)
+        target.check_unharmed()
+    assert "run with sudo" in notes(result)
+
+
+def billing(*args, flags=(), compiler=None):
+    with running(build("billing.cc", *flags, compiler=compiler)) as process:
+        result = report("-p", process.pid, "-d", 0.5, "--hits", 8, *args)
+    return {lock["name"]: lock for lock in result["locks"]}
+
+
+@pytest.mark.parametrize("compiler, flags", [("g++", ()), ("g++", ("-O0",)), ("clang++", ())])
+def test_heap_locks_are_named_after_their_objects(compiler, flags):
+    locks = billing(flags=flags, compiler=compiler)
+    assert locks["billing::Store::mu_"]["type"] == "std::mutex"
+    assert not locks["billing::Store::mu_"]["name_guessed"]
+    assert locks["billing::Guarded::latch"]["type"] == "std::shared_mutex"
+    assert locks["billing::Cache::shards[2].mu"]["type"] == "pthread_mutex_t"
+    assert locks["lock in billing::audit"]["name_guessed"]
+    assert "4111-secret" not in str(locks)
+
+
+def test_args_shows_values():
+    watched = billing("--args")["billing::Store::mu_"]["watched"]
+    values = [frame["args"] for entry in watched for frame in entry["stack"]
+              if frame["function"] == "billing::Store::charge"]
+    assert values and all("cents=1250" in text and "4111-secret" in text for text in values)
+
+
+def test_the_gdb_command_works_by_hand():
+    with patient() as target:
+        output = subprocess.run(
+            ["gdb", "-nx", "-batch", "-x", ROOT / "gdbscripts/whylock.gdb", "-p", str(target.pid),
+             "-ex", "whylock-watch &locks[3].mu 4"], capture_output=True, text=True).stdout
+        target.check_unharmed()
+    assert output.count("in use_lock (") == 4

@@ -1,0 +1,117 @@
+"""Runs the watch alone on tests/targets/patient.c, and checks what became of the target."""
+import contextlib
+import dataclasses
+import json
+import os
+import pathlib
+import resource
+import signal
+import subprocess
+import tempfile
+import uuid
+
+from harness import PATIENCE_S, WHYLOCK, build, running, truth, wait_for
+
+
+@dataclasses.dataclass
+class Patient:
+    process: subprocess.Popen
+    locks: list
+    ranking: str  # the path of a file for -f, which skips the trace
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    def threads(self):
+        """The state and the tracer's pid of each thread."""
+        found = []
+        for path in pathlib.Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                fields = dict(line.split(":", 1) for line in (path / "status").open())
+                found.append((fields["State"].split()[0], int(fields["TracerPid"])))
+        return found
+
+    def is_free(self):
+        assert self.process.poll() is None, "the target died"
+        return all(state not in "tT" and not tracer for state, tracer in self.threads())
+
+    def is_stopped(self):
+        return all(thread == ("T", 0) for thread in self.threads())
+
+    def check_unharmed(self, strays=0):
+        """Ends the target, and returns its account of the run."""
+        wait_for(self.is_free, "the target to run untraced")
+        account = truth(self.process)
+        assert account["received"] == account["sent"]
+        assert strays is None or account["strays"] == strays
+        assert account["harmed_children"] == 0
+        return account
+
+
+@contextlib.contextmanager
+def patient(mode="busy", *flags, prefix=(), **options):
+    with running(*prefix, build("patient.c", *flags), mode, **options) as process, \
+            tempfile.NamedTemporaryFile("w") as ranking:
+        locks = process.stdout.readline().split()
+        for rank, lock in enumerate(locks):
+            print(f"patient[{process.pid}] lock {lock} contended {100 - rank} times, 50 avg us",
+                  file=ranking, flush=True)
+        os.chmod(ranking.name, 0o644)
+        yield Patient(process, locks, ranking.name)
+
+
+class Run:
+    """A whylock in the background. Its processes are known by a mark in their environment."""
+
+    def __init__(self, process, mark):
+        self.process, self._mark = process, mark.encode()
+
+    def processes(self):
+        """The pids of whylock, gdb, gdbserver and whylock-guard, by name."""
+        found = {}
+        for path in pathlib.Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if self._mark in (path / "environ").read_bytes():
+                    name = (path / "comm").read_text().strip()
+                    if name != "whylock" or int(path.name) == self.process.pid:
+                        found[name] = int(path.name)
+        return found
+
+    def await_process(self, name):
+        """Returns when it has started, or when whylock has ended."""
+        wait_for(lambda: name in self.processes() or self.process.poll() is not None, name)
+
+    def send(self, number, *names):
+        pids = self.processes()
+        for name in names:
+            with contextlib.suppress(KeyError, ProcessLookupError):
+                os.kill(pids[name], number)
+
+    def report(self):
+        output, errors = self.process.communicate(timeout=PATIENCE_S)
+        assert self.process.returncode == 0, errors
+        return json.loads(output)
+
+
+@contextlib.contextmanager
+def watching(target, *args, **options):
+    """On the way out, checks that no process and no file is left."""
+    mark = uuid.uuid4().hex
+    with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
+            [WHYLOCK, "-f", target.ranking, "--format", "json", *map(str, args)],
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+            cwd=directory, process_group=0,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
+            env={**os.environ, "TMPDIR": directory, "HOME": directory, "RUN_MARK": mark}) as process:
+        run = Run(process, mark)
+        try:
+            yield run
+            wait_for(lambda: not run.processes(), "whylock's processes to end")
+            assert not os.listdir(directory)
+        finally:
+            run.send(signal.SIGKILL, *run.processes())
+
+
+def hits(lock):
+    return sum(entry["hits"] for entry in lock["watched"])
