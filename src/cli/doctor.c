@@ -21,9 +21,9 @@ typedef struct {
 } Check;
 
 typedef struct {
-    GArray *checks; /* Check */
-    Target *target; /* or NULL */
-    Check access;   /* to the target */
+    GArray *checks;  /* Check */
+    Target *target;  /* or NULL */
+    Check access;    /* to the target */
     GArray *modules; /* ModuleInfo */
 } Findings;
 
@@ -113,7 +113,7 @@ static Check check_access(int pid)
         check.problem = intern_printf("cannot read its memory: %s", g_strerror(number));
         check.remedy = scope >= 3 ? "kernel.yama.ptrace_scope is 3, which only a reboot undoes"
                        : scope    ? with_sudo("set 'sysctl kernel.yama.ptrace_scope=0' if the "
-                                              "process is your own, or " PTRACE_REMEDY)
+                                                 "process is your own, or " PTRACE_REMEDY)
                                   : with_sudo(PTRACE_REMEDY);
         return check;
     }
@@ -176,8 +176,9 @@ static void append_modules(GString *out, const GArray *modules)
     }
     g_string_append_c(out, '\n');
     table_render(table, out);
-    g_string_append(out, "\nfull: functions, lines and lock names. names: functions, without lines.\n"
-                         "exported: only the functions that it exports; the rest show as offsets.\n");
+    g_string_append(out,
+                    "\nfull: functions, lines and lock names. names: functions, without lines.\n"
+                    "exported: only the functions that it exports; the rest show as offsets.\n");
     for (guint i = 0; i < advice->len; i++)
         g_string_append_printf(out, "%s\n", (const char *)advice->pdata[i]);
 }
@@ -211,10 +212,10 @@ static json_t *target_to_json(const Findings *findings)
     json_t *modules = json_array();
     for (guint i = 0; i < findings->modules->len; i++) {
         const ModuleInfo *module = &g_array_index(findings->modules, ModuleInfo, i);
-        json_array_append_new(modules, json_pack("{s:s, s:s?, s:s, s:s?}", "path", module->path,
-                                                 "build_id", module->build_id, "symbols",
-                                                 symbols_level(module), "remedy",
-                                                 symbols_remedy(module)));
+        json_array_append_new(modules,
+                              json_pack("{s:s, s:s?, s:s, s:s?}", "path", module->path, "build_id",
+                                        module->build_id, "symbols", symbols_level(module),
+                                        "remedy", symbols_remedy(module)));
     }
     return json_pack("{s:i, s:s?, s:o, s:o}", "pid", target_pid(findings->target), "command",
                      target_command(findings->target), "access", check_to_json(&findings->access),
@@ -241,8 +242,9 @@ int command_doctor(int argc, char **argv, GError **error)
     };
     const Usage usage = {
         .arguments = "[-p PID]",
-        .summary = "Tries each tracer and watcher on a child of its own, and says how to fix what\n"
-                   "fails. With a process, it also lists that process's symbols, without stopping it.",
+        .summary =
+            "Tries each tracer and watcher on a child of its own, and says how to fix what\n"
+            "fails. With a process, it also lists that process's symbols, without stopping it.",
         .examples = "  whylock doctor\n"
                     "  sudo whylock doctor -p 4121\n",
         .entries = entries,

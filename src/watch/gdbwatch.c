@@ -5,6 +5,7 @@
 
 typedef struct {
     Lock *lock;          /* NULL in a free place */
+    gboolean nameless;   /* or has only a guess, and is not in static storage */
     gint64 number;       /* gdb's, for the watchpoint */
     gint64 time_left_ns; /* runs only while gdb waits for a hit */
 } Turn;
@@ -40,6 +41,13 @@ static gint64 watchpoint_number(const MiRecord *record)
     return number ? g_ascii_strtoll(number, NULL, 10) : 0;
 }
 
+static gboolean needs_name(const Job *job, const Lock *lock)
+{
+    DataName name;
+    return (!lock->name || lock->name_guessed) &&
+           !symbols_name_data(job->setup->symbols, job->pid, lock->word, &name);
+}
+
 static gboolean start_turn(Watch *watch, Turn *turn, GError **error)
 {
     Lock *lock = watch->job->locks->pdata[watch->next++];
@@ -48,7 +56,7 @@ static gboolean start_turn(Watch *watch, Turn *turn, GError **error)
                     watch->job->setup->reads_only ? "-r" : "-a", lock->word);
     if (!result)
         return FALSE;
-    *turn = (Turn){lock, watchpoint_number(result), JOB_LOCK_TIME_NS};
+    *turn = (Turn){lock, needs_name(watch->job, lock), watchpoint_number(result), JOB_LOCK_TIME_NS};
     return turn->number ||
            error_set(error, ERROR_UNSUPPORTED, "gdb set no hardware watchpoint; use --watch perf");
 }
@@ -78,14 +86,15 @@ static Stack *unwind_hit(const Job *job, const GuardHit *hit)
     return symbols_name(job->setup->symbols, symbols_unwind(job->setup->symbols, &snapshot));
 }
 
-static void take_hit(Watch *watch, Lock *lock)
+static void take_hit(Watch *watch, Turn *turn)
 {
     const GuardHit *hit = &session_board(watch->session)->hit;
     Stack *plain = unwind_hit(watch->job, hit);
-    types_name_lock(watch->types, plain, lock);
+    if (turn->nameless && types_name_lock(watch->types, plain, turn->lock))
+        turn->nameless = FALSE;
     g_autoptr(Stack) stack =
         watch->job->setup->args ? types_add_args(watch->types, plain) : stack_ref(plain);
-    job_add_hit(watch->job, lock, hit->tid, stack);
+    job_add_hit(watch->job, turn->lock, hit->tid, stack);
 }
 
 /* Runs to the next stop, and ends the turns that are then over. */
@@ -104,7 +113,7 @@ static gboolean step(Watch *watch, gint64 timeout_ns, GError **error)
         if (!turn->lock)
             continue;
         if (turn->number == watchpoint_number(stop))
-            take_hit(watch, turn->lock);
+            take_hit(watch, turn);
         turn->time_left_ns -= waited_ns;
         if ((turn->time_left_ns <= 0 || job_hits(turn->lock) >= watch->job->hits_per_lock) &&
             !end_turn(watch, turn, error))

@@ -38,7 +38,7 @@ struct Session {
     MiRecord *stop; /* seen, and not yet handed out */
     guint64 token;
     int patience_ticks; /* counted rather than timed, so that our own suspension is no hang */
-    gboolean alive;
+    const char *demise; /* what became of gdb; NULL while it can be asked */
 };
 
 static gboolean cannot_start(const char *what, GError **error)
@@ -116,15 +116,15 @@ static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *
     const int ours[] = {terminal, memory_file(embedded_whylock_gdb, embedded_whylock_gdb_bytes),
                         memory_file(embedded_lockname_py, embedded_lockname_py_bytes)};
     const int theirs[] = {GDB_FD_GUARD, GDB_FD_SCRIPT, GDB_FD_PYTHON};
-    session->alive = (ours[1] >= 0 && ours[2] >= 0) || cannot_start("a script", error);
-    if (session->alive)
-        session->alive = g_spawn_async_with_pipes_and_fds(
+    gboolean started = (ours[1] >= 0 && ours[2] >= 0) || cannot_start("a script", error);
+    if (started)
+        started = g_spawn_async_with_pipes_and_fds(
             NULL, argv, (const char **)environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
             set_up_gdb, NULL, -1, -1, -1, ours, theirs, G_N_ELEMENTS(ours), &session->gdb,
             &session->to_gdb, &session->from_gdb, NULL, error);
     close(ours[1]);
     close(ours[2]);
-    return session->alive;
+    return started;
 }
 
 static gboolean connect_gdb(Session *session, GError **error)
@@ -171,7 +171,6 @@ Session *session_start(int pid, int pidfd, int watchpoints, gint64 max_pause_ns,
 
 gboolean session_end(Session *session, GError **error)
 {
-    session->alive = FALSE;
     if (session->gdb) {
         /* gdb holds nothing of the target's, so this is as safe as asking it, and it cannot hang.
          */
@@ -212,17 +211,15 @@ void session_free(Session *session)
 
 static gboolean give_up(Session *session, const char *how, GError **error)
 {
-    session->alive = FALSE;
+    session->demise = how;
     return error_set(error, ERROR_FAILED, "gdb %s; use --watch perf, or see 'whylock doctor'", how);
 }
 
 /* Waits for more of gdb's output, for one tick at most. */
 static gboolean receive(Session *session, int *ticks_left, GError **error)
 {
-    if (interrupt_pending()) {
-        session->alive = FALSE;
+    if (interrupt_pending())
         return error_set(error, ERROR_GONE, "interrupted");
-    }
     if (poll(&(struct pollfd){.fd = session->from_gdb, .events = POLLIN}, 1, TICK_MS) <= 0)
         return --*ticks_left > 0 || give_up(session, "stopped answering", error);
     return packet_read(session->from_gdb, session->input) ||
@@ -260,8 +257,8 @@ MiRecord *session_ask(Session *session, GError **error, const char *format, ...)
     va_end(args);
     g_string_append_c(line, '\n');
     g_string_truncate(session->console, 0);
-    if (!session->alive || write(session->to_gdb, line->str, line->len) != (ssize_t)line->len) {
-        give_up(session, "quit unexpectedly", error);
+    if (session->demise || write(session->to_gdb, line->str, line->len) != (ssize_t)line->len) {
+        give_up(session, session->demise ? session->demise : "quit unexpectedly", error);
         return NULL;
     }
     g_autoptr(MiRecord) result = NULL;

@@ -100,7 +100,7 @@ static gboolean has_own_types(const Stack *stack)
 
 static gboolean is_worth_trying(Types *types, const Stack *stack, Lock *lock)
 {
-    if ((lock->name && !lock->name_guessed) || !has_own_types(stack))
+    if (!has_own_types(stack))
         return FALSE;
     GHashTable *stacks = g_hash_table_lookup(types->tried, lock);
     if (!stacks)
@@ -109,10 +109,10 @@ static gboolean is_worth_trying(Types *types, const Stack *stack, Lock *lock)
            g_hash_table_add(stacks, (gpointer)stack);
 }
 
-void types_name_lock(Types *types, const Stack *stack, Lock *lock)
+gboolean types_name_lock(Types *types, const Stack *stack, Lock *lock)
 {
     if (!is_worth_trying(types, stack, lock))
-        return;
+        return FALSE;
     session_be_patient(types->session, TRUE);
     load_modules(types, stack);
     g_autoptr(MiRecord) result = session_ask(
@@ -121,10 +121,11 @@ void types_name_lock(Types *types, const Stack *stack, Lock *lock)
     session_be_patient(types->session, FALSE);
     g_auto(GStrv) fields = g_strsplit_set(session_console(types->session), "\t\n", 3);
     if (!result || g_strv_length(fields) != 3)
-        return;
+        return FALSE;
     lock->name = intern_text(fields[0]);
     lock->type = intern_text(fields[1]);
     lock->name_guessed = FALSE;
+    return TRUE;
 }
 
 static const char *format_args(const json_t *args)

@@ -14,8 +14,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Types, types_free)
 
 /* Both need gdb to be at the hit whose stack this is, and do what they can. */
 
-/* Names a lock that has no name, or only a guessed one. */
-void types_name_lock(Types *types, const Stack *stack, Lock *lock);
+/* Sets the lock's name and type, if an object around it is in sight. */
+gboolean types_name_lock(Types *types, const Stack *stack, Lock *lock);
 
 /* A new stack, with Frame.args. */
 Stack *types_add_args(Types *types, const Stack *stack);

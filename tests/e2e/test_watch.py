@@ -23,8 +23,8 @@ def test_ten_locks_all_get_backtraces(watcher, flags):
         target.check_unharmed()
     assert result["watcher"] == watcher
     assert [lock["address"] for lock in result["locks"]] == target.locks
-    for lock in result["locks"]:
-        assert hits(lock) == 8
+    for i, lock in enumerate(result["locks"]):
+        assert hits(lock) == 8 and lock["name"] == f"locks[{i}].mu"
         assert all({"use_lock", "user"} <= set(functions(entry)) for entry in lock["watched"])
     # Each lock has threads of its own, so a hit put down to the wrong lock would show.
     tids = [{entry["tid"] for entry in lock["watched"]} for lock in result["locks"]]
@@ -138,7 +138,7 @@ def test_another_users_process_is_refused_with_the_remedy():
 
 
 def billing(*args, flags=(), compiler=None):
-    with running(build("billing.cc", *flags, compiler=compiler)) as process:
+    with running(build("billing.cc", "-std=c++17", *flags, compiler=compiler)) as process:
         result = report("-p", process.pid, "-d", 0.5, "--hits", 8, *args)
     return {lock["name"]: lock for lock in result["locks"]}
 
@@ -151,7 +151,7 @@ def test_heap_locks_are_named_after_their_objects(compiler, flags):
     assert locks["billing::Guarded::latch"]["type"] == "std::shared_mutex"
     assert locks["billing::Cache::shards[2].mu"]["type"] == "pthread_mutex_t"
     assert locks["lock in billing::audit"]["name_guessed"]
-    assert "4111-secret" not in str(locks)
+    assert "cents=" not in str(locks)
 
 
 def test_args_shows_values():
@@ -166,5 +166,5 @@ def test_the_gdb_command_works_by_hand():
         output = subprocess.run(
             ["gdb", "-nx", "-batch", "-x", ROOT / "gdbscripts/whylock.gdb", "-p", str(target.pid),
              "-ex", "whylock-watch &locks[3].mu 4"], capture_output=True, text=True).stdout
-        target.check_unharmed()
+        target.check_unharmed(strays=None)  # a plain gdb may send SIGCONT as it detaches
     assert output.count("in use_lock (") == 4

@@ -3,9 +3,9 @@
 
 static void reads_a_watchpoint_stop(G_GNUC_UNUSED void **state)
 {
-    g_autoptr(MiRecord) record =
-        mi_parse("*stopped,hw-awpt={number=\"2\",exp=\"*(int *) 0x4040\"},reason=\"access-"
-                 "watchpoint-trigger\",value={old=\"0\",new=\"1\"},frame={func=\"??\",args=[]}\r\n");
+    g_autoptr(MiRecord) record = mi_parse(
+        "*stopped,hw-awpt={number=\"2\",exp=\"*(int *) 0x4040\"},reason=\"access-"
+        "watchpoint-trigger\",value={old=\"0\",new=\"1\"},frame={func=\"??\",args=[]}\r\n");
     assert_int_equal(record->kind, MI_EXEC);
     assert_string_equal(record->text, "stopped");
     assert_string_equal(mi_string(json_object_get(record->results, "hw-awpt"), "number"), "2");
@@ -41,9 +41,20 @@ static void undoes_escapes(G_GNUC_UNUSED void **state)
 
 static void refuses_what_is_no_record(G_GNUC_UNUSED void **state)
 {
-    const char *lines[] = {"",          "(gdb) ",       "12",           "^",          "~\"open",
-                           "~\"x\\",    "^done,",       "^done,a",      "^done,a=",   "^done,a={",
-                           "^done,\"\"", "^done,a=[\"\"}", "^done,a=\"\"x", "warning: x"};
+    const char *lines[] = {"",
+                           "(gdb) ",
+                           "12",
+                           "^",
+                           "~\"open",
+                           "~\"x\\",
+                           "^done,",
+                           "^done,a",
+                           "^done,a=",
+                           "^done,a={",
+                           "^done,\"\"",
+                           "^done,a=[\"\"}",
+                           "^done,a=\"\"x",
+                           "warning: x"};
     for (guint i = 0; i < G_N_ELEMENTS(lines); i++)
         assert_null(mi_parse(lines[i]));
     g_autofree char *brackets = g_strnfill(1000000, '[');
