@@ -48,7 +48,7 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
          "Stop no thread; running threads then have no stack", NULL},
         reading_format_option(&flags->reading, "text, json or folded"),
         reading_output_option(&flags->reading),
-        {NULL},
+        {0},
     };
     const Usage usage = {
         .arguments = "[TARGET [-d SECONDS] | FILE...]",

@@ -45,3 +45,17 @@ def test_more_threads_than_descriptors():
         result = report("-p", target.pid, "-d", 3, *PROC, preexec_fn=few_descriptors)
         assert result["locks"][0]["address"] == truth(target)["address"]
     assert result["idle_threads"] >= 2000
+
+
+def test_blame_is_split_between_holders_that_compute():
+    result, known = launched(8, *PROC, "--", build("twoholds.c"), privileged=False)
+    blamed = {name: sum(holder["blamed_ns"] for holder in result["locks"][0]["holders"]
+                        if name in functions(holder)) for name in known}
+    assert blamed["audit"] / sum(blamed.values()) == pytest.approx(
+        known["audit"] / sum(known.values()), abs=0.2)
+
+
+@needs_root
+def test_owners_are_polled_for_a_tracer_that_cannot_see_them():
+    result, _ = launched(2, "--tracer", "perf", "--", build("shop.c"))
+    assert "nanosleep" in result["locks"][0]["verdict"]

@@ -12,7 +12,7 @@
 #include <thread>
 
 static std::mutex held, pool;
-static std::shared_mutex index_lock;
+static std::shared_timed_mutex index_lock;
 static std::condition_variable wakeup;
 static std::atomic<long> received, interruptions;
 static volatile long work;
