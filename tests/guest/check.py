@@ -74,9 +74,10 @@ def test_yama_lets_a_user_trace_a_launched_command():
     assert report("yama-launch")["tracer"] == "proc"
 
 
-def test_yama_is_named_when_it_forbids_attaching():
+def test_yama_forbids_attaching_and_doctor_says_so():
     assert text("yama-attach.status").strip() == "1"
-    assert re.search("ptrace_scope|doctor", text("yama-attach.err"))
+    assert "doctor" in text("yama-attach.err")
+    assert "ptrace_scope" in text("yama-doctor.out")
 
 
 def futexes(name):

@@ -3,10 +3,25 @@
 #include "unit.h"
 
 #include <linux/perf_event.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* The low bits of x86's event select: event, unit mask, and at bit 24 the counter mask. AMD keeps
  * the event's top bits at 32. libpfm4 leaves the rest to the kernel. */
 #define ENCODING_BITS G_GUINT64_CONSTANT(0xfff00ffff)
+
+static gboolean has_encodings(const char *model, const guint64 *codes)
+{
+    StallEvents chosen;
+    g_setenv("LIBPFM_FORCE_PMU", model, TRUE);
+    gboolean right = stallevents_choose(NULL, &chosen, NULL) && g_strcmp0(chosen.cpu, model) == 0;
+    for (StallColumn column = 0; right && column < STALL_COLUMNS; column++) {
+        const StallEvent *event = &chosen.events[column];
+        right = (event->config & ENCODING_BITS) == codes[column] &&
+                (!event->name || event->type == PERF_TYPE_RAW);
+    }
+    return right;
+}
 
 static void each_model_gets_its_own_encodings(G_GNUC_UNUSED void **state)
 {
@@ -29,16 +44,13 @@ static void each_model_gets_its_own_encodings(G_GNUC_UNUSED void **state)
         {"amd64_fam19h_zen4", {0x100001ea0, 0x02ae, 0x0faf, 0x04ae, 0x20af}},
     };
     for (guint i = 0; i < G_N_ELEMENTS(models); i++) {
-        StallEvents chosen;
-        g_setenv("LIBPFM_FORCE_PMU", models[i].model, TRUE);
-        assert_true(stallevents_choose(NULL, &chosen, NULL));
-        assert_string_equal(chosen.cpu, models[i].model);
-        for (StallColumn column = 0; column < STALL_COLUMNS; column++) {
-            const StallEvent *event = &chosen.events[column];
-            if ((event->config & ENCODING_BITS) != models[i].codes[column] ||
-                (event->name && event->type != PERF_TYPE_RAW))
-                fail_msg("%s %s: %lx", models[i].model, stallevents_columns[column], event->config);
-        }
+        /* libpfm4 settles on a model once in a process. */
+        int status, child = fork();
+        if (child == 0)
+            _exit(!has_encodings(models[i].model, models[i].codes));
+        assert_int_equal(waitpid(child, &status, 0), child);
+        if (status != 0)
+            fail_msg("wrong events for %s", models[i].model);
     }
 }
 
