@@ -58,8 +58,9 @@ static gboolean parse(int argc, char **argv, Arguments *arguments, Series *serie
     };
     const Usage usage = {
         .arguments = "[-C CPU | -c 'COMMAND' | TARGET] [INTERVAL [DURATION]]",
-        .summary = "Counts the cycles in which the CPU is stalled, by cause, with hardware counters.\n"
-                   "By default: all CPUs, every second, until Ctrl-C. Both times are in seconds.",
+        .summary =
+            "Counts the cycles in which the CPU is stalled, by cause, with hardware counters.\n"
+            "By default: all CPUs, every second, until Ctrl-C. Both times are in seconds.",
         .examples = "  whylock stalls                      all CPUs, every second\n"
                     "  whylock stalls -p 4121 0.5 10       one process, twice a second for 10 s\n"
                     "  whylock stalls -c 'cksum /boot/*'   a command, until it exits\n",
@@ -71,7 +72,8 @@ static gboolean parse(int argc, char **argv, Arguments *arguments, Series *serie
         return FALSE;
     if (!!arguments->cpu + !!arguments->command + options_name_target(&arguments->target) > 1)
         return error_set(error, ERROR_USAGE, "give only one of -C, -c, -p, --match and -- COMMAND");
-    if (arguments->command && !(arguments->target.command = split_command(arguments->command, error)))
+    if (arguments->command &&
+        !(arguments->target.command = split_command(arguments->command, error)))
         return FALSE;
     char **operands = arguments->operands;
     if (g_strv_length(operands) > 2)

@@ -85,7 +85,8 @@ int command_system(int argc, char **argv, GError **error)
     if (!options_parse(&usage, argc, argv, error) || !series_choose_format(format, &json, error) ||
         !parse_operands(operands, &series, error))
         return STATUS_FAILED;
-    watch.extras = ipc * MACHINE_IPC | locks * MACHINE_LOCKS | inet * MACHINE_INET | local * MACHINE_UNIX;
+    watch.extras =
+        ipc * MACHINE_IPC | locks * MACHINE_LOCKS | inet * MACHINE_INET | local * MACHINE_UNIX;
     watch.last = machine_read("/", 0);
     if (json)
         series.document = json_pack("{s:i}", "format", 1);

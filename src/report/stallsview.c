@@ -21,9 +21,10 @@ void stallsview_preface(const StallEvents *events, const char *scope, gboolean u
             g_string_append_printf(out, " / %u", event->per_cycle);
         g_string_append_c(out, '\n');
     }
-    g_string_append(out, "The largest column after ALL is what the CPU waits for. Causes overlap, so "
-                         "SUM\nmay exceed ALL. - is not counted here, and ~ is scaled up from part of "
-                         "the time.\n");
+    g_string_append(out,
+                    "The largest column after ALL is what the CPU waits for. Causes overlap, so "
+                    "SUM\nmay exceed ALL. - is not counted here, and ~ is scaled up from part of "
+                    "the time.\n");
     if (user_only)
         g_string_append(out, "User space only: as root, cycles in the kernel count too.\n");
     g_string_append_c(out, '\n');

@@ -9,7 +9,8 @@
 
 const char systemview_preface[] =
     "cpu is in percent of all CPUs; net, disk, new, int and csw are per second.\n"
-    "High csw with idle CPUs points to locks; run above the number of CPUs, to a lack of cores.\n\n";
+    "High csw with idle CPUs points to locks; run above the number of CPUs, to a lack of "
+    "cores.\n\n";
 
 typedef struct {
     const char *heading, *key;
@@ -98,7 +99,8 @@ void systemview_header(MachineExtras extras, GString *out)
                                    group->cell_columns, column->heading);
         int dashes = second->len - from - 1 - strlen(group->heading);
         g_autofree char *rule = g_strnfill(dashes, '-');
-        g_string_append_printf(out, " %.*s%s%s", dashes / 2, rule, group->heading, rule + dashes / 2);
+        g_string_append_printf(out, " %.*s%s%s", dashes / 2, rule, group->heading,
+                               rule + dashes / 2);
     }
     g_string_append_printf(out, "\n%s\n", second->str);
 }
@@ -146,7 +148,8 @@ json_t *systemview_json_row(MachineExtras extras, GDateTime *time, gint64 durati
                             const double *values)
 {
     g_autofree char *stamp = g_date_time_format_iso8601(time);
-    json_t *row = json_pack("{s:s, s:o}", "time", stamp, "duration_ns", jsonvalue_figure(duration_ns));
+    json_t *row =
+        json_pack("{s:s, s:o}", "time", stamp, "duration_ns", jsonvalue_figure(duration_ns));
     for (const Group *group = NULL; (group = next_group(group, extras));) {
         if (!json_object_get(row, group->key))
             json_object_set_new(row, group->key, json_object());

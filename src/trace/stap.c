@@ -11,7 +11,8 @@
 
 #define PERIOD_NS (100 * NS_PER_MS)
 
-/* The stacks of one period: as many as the target's threads can copy in that time, within bounds. */
+/* The stacks of one period: as many as the target's threads can copy in that time, within bounds.
+ */
 #define COPY_BUDGET_NS (2 * NS_PER_MS)
 #define MIN_STACKS 2
 #define MAX_STACKS 40
@@ -176,13 +177,15 @@ static void report_quality(Stap *stap, gboolean last)
         return;
     if (skipped)
         recording_note(recording,
-                       "SystemTap skipped %ld probes, as it does when its locks are busy.", skipped);
+                       "SystemTap skipped %ld probes, as it does when its locks are busy.",
+                       skipped);
     if (totals->overflows)
         recording_note(recording,
                        "SystemTap's tables were full for %ld events, which are not counted.",
                        totals->overflows);
     if (dropped || stap->output->bad_lines)
-        recording_note(recording, "SystemTap's buffer overflowed: stacks were lost, counts were not.");
+        recording_note(recording,
+                       "SystemTap's buffer overflowed: stacks were lost, counts were not.");
 }
 
 static gboolean stap_sync(gpointer state, gboolean last, GError **error)

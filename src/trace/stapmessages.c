@@ -38,7 +38,8 @@ static const struct {
      "it stopped itself after skipping too many probes; use --tracer bpf"},
     {"no match while resolving probe point|while resolving probe point.*raw_syscalls",
      ERROR_UNSUPPORTED,
-     "it can't find the syscall tracepoints; the kernel needs CONFIG_FTRACE_SYSCALLS, and SystemTap "
+     "it can't find the syscall tracepoints; the kernel needs CONFIG_FTRACE_SYSCALLS, and "
+     "SystemTap "
      "must be able to compile against the headers of RELEASE"},
     {"Pass 4: compilation failed", ERROR_UNSUPPORTED,
      "its module does not compile against Linux RELEASE, which usually means that SystemTap is "

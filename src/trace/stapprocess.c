@@ -173,7 +173,7 @@ static gboolean compile(StapProcess *process, ProgressFunc progress, GError **er
 {
     const char *const arguments[] = {
         "stap", "-v", "-p4", "-DMAXACTION=200000", "-DMAXSKIPPED=1000000000", "-DMAXTRYLOCK=1000",
-        "-", NULL,
+        "-",    NULL,
     };
     int script = memfd_create("whylock.stp", MFD_CLOEXEC);
     gboolean started =
@@ -204,7 +204,8 @@ static gboolean load(StapProcess *process, int pid, gsize buffer_bytes, GError *
     if (pid)
         g_ptr_array_add(arguments, g_strdup_printf("-x%d", pid));
     if (buffer_bytes)
-        g_ptr_array_add(arguments, g_strdup_printf("-b%zu", CLAMP(buffer_bytes / MEBIBYTE, 1, 4095)));
+        g_ptr_array_add(arguments,
+                        g_strdup_printf("-b%zu", CLAMP(buffer_bytes / MEBIBYTE, 1, 4095)));
     g_ptr_array_add(arguments, g_steal_pointer(&path));
     g_ptr_array_add(arguments, g_strdup("driven=1"));
     g_ptr_array_add(arguments, NULL);

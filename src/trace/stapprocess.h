@@ -1,4 +1,5 @@
-/* Compiles stap/whylock.stp with `stap`, runs it with `staprun`, and steers it through its files. */
+/* Compiles stap/whylock.stp with `stap`, runs it with `staprun`, and steers it through its files.
+ */
 #pragma once
 
 #include "base/progress.h"

@@ -6,8 +6,8 @@
 #include <linux/net.h>
 #include <sys/socket.h>
 
-#define SECTOR_BYTES 512           /* in diskstats, whatever the device's own size */
-#define UNIX_LISTENING (1 << 16)   /* __SO_ACCEPTCON */
+#define SECTOR_BYTES 512         /* in diskstats, whatever the device's own size */
+#define UNIX_LISTENING (1 << 16) /* __SO_ACCEPTCON */
 
 /* A file as rows (GStrv) of words, which blanks and colons separate. NULL if it can't be read. */
 static GPtrArray *read_rows(const char *root, const char *name)
@@ -225,7 +225,8 @@ MachineReading machine_read(const char *root, MachineExtras extras)
     return reading;
 }
 
-static gint64 growth(const MachineReading *before, const MachineReading *after, MachineFigure figure)
+static gint64 growth(const MachineReading *before, const MachineReading *after,
+                     MachineFigure figure)
 {
     gboolean is_net = figure == MACHINE_NET_RECEIVED_BYTES || figure == MACHINE_NET_SENT_BYTES;
     gboolean is_disk = figure >= MACHINE_DISK_READ_BYTES && figure <= MACHINE_DISK_WRITES;

@@ -1,5 +1,5 @@
-/* Which hardware event stands behind each column of `stalls` on this CPU. Events go by name, through
- * libpfm4: a raw code that is wrong for the chip gives a number, not an error. */
+/* Which hardware event stands behind each column of `stalls` on this CPU. Events go by name,
+ * through libpfm4: a raw code that is wrong for the chip gives a number, not an error. */
 #pragma once
 
 #include <glib.h>

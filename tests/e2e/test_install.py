@@ -127,7 +127,7 @@ def test_the_values_offered_are_those_accepted(shell, words):
     words = words.split()
     operands = {"report": ["a"], "diff": ["a", "b"], "system": []}.get(words[0], ["-p", os.getpid()])
     refusal = whylock(*words, "?", *operands, status=2).stderr
-    accepted = re.search(r"one of (.*), not", refusal).group(1).split(", ")
+    accepted = re.search(r"(\w+(, \w+)+?)(, not|$)", refusal, re.M).group(1).split(", ")
     assert complete(shell, *words, "") == set(accepted)
 
 

@@ -62,8 +62,9 @@ static void a_row_shows_rates_but_none_across_a_change_of_devices(G_GNUC_UNUSED 
     g_autoptr(GDateTime) noon = g_date_time_new_utc(2020, 1, 1, 12, 0, 0);
     g_autoptr(GString) text = g_string_new(NULL);
     systemview_row(0, noon, values, text);
-    assert_string_equal(text->str, "12:00:00| 75   0  25   0   0| 400k  100k 10.0k  450k|12.5M     -|"
-                                   "    -     -|    -     -|   3    2    0| 100k 1500k\n");
+    assert_string_equal(text->str,
+                        "12:00:00| 75   0  25   0   0| 400k  100k 10.0k  450k|12.5M     -|"
+                        "    -     -|    -     -|   3    2    0| 100k 1500k\n");
 }
 
 static void no_figure_outgrows_its_column(G_GNUC_UNUSED void **state)

@@ -49,7 +49,8 @@ static void losses_are_read(G_GNUC_UNUSED void **state)
 static void progress_follows_the_passes(G_GNUC_UNUSED void **state)
 {
     assert_null(strstr(stapmessages_stage("Pass 1: parsed\n"), "compiling"));
-    assert_non_null(strstr(stapmessages_stage("Pass 1: parsed\nPass 3: translated\n"), "compiling"));
+    assert_non_null(
+        strstr(stapmessages_stage("Pass 1: parsed\nPass 3: translated\n"), "compiling"));
 }
 
 int main(void)

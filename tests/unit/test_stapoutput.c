@@ -6,7 +6,8 @@
 #define PIECE " 1 2 3 4 5 6 7 8 9 a b c d e f ffffffffffffffff\n"
 #define REGISTERS " 0 1 2 3 4 5 6 7ffc0000 8 9 a b c d e f 401000 "
 #define SAMPLE "sample 7 1 5 1000 64 c8 3e8\n"
-#define WHOLE_SAMPLE SAMPLE "stack 7 0" PIECE "stack 7 10" PIECE "thread 7 20 9" REGISTERS "janitor\n"
+#define WHOLE_SAMPLE                                                                               \
+    SAMPLE "stack 7 0" PIECE "stack 7 10" PIECE "thread 7 20 9" REGISTERS "janitor\n"
 
 typedef struct {
     Recording *recording;
