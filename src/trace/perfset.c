@@ -141,7 +141,7 @@ static gboolean open_on_cpus(PerfSet *set, const Request *request, guint threads
  * no asking, so it gets its own, and is_copy() sorts it out. */
 static gboolean open_everywhere(PerfSet *set, const Request *request, GError **error)
 {
-    gint64 affordable = free_descriptors() / (request->count * set->cpus->len);
+    gint64 affordable = free_descriptors(), per_thread = request->count * set->cpus->len;
     g_autoptr(GHashTable) opened = g_hash_table_new(NULL, NULL);
     for (guint scan = 0; scan < MAX_SCANS; scan++) {
         g_autoptr(GArray) threads = target_threads(set->target);
@@ -150,7 +150,7 @@ static gboolean open_everywhere(PerfSet *set, const Request *request, GError **e
             ThreadId thread = g_array_index(threads, ThreadId, i);
             if (!g_hash_table_add(opened, GINT_TO_POINTER(thread.tid)))
                 continue;
-            if (MAX(threads->len, g_hash_table_size(opened)) > affordable)
+            if (MAX(threads->len, g_hash_table_size(opened)) * per_thread > affordable)
                 return open_on_cpus(set, request, threads->len, error);
             if (!open_on_thread(set, request, thread, error))
                 return FALSE;

@@ -55,7 +55,8 @@ def assert_true_to(result, truth):
 ])
 def test_samples_from_a_file_and_pasted_to_stdin(name, pid, expected):
     path = RANKINGS / f"{name}.txt"
-    pasted = "\ufeff$ cat out\r\n" + "".join(f"  {line}\r\n" for line in path.read_text().split("\n"))
+    lines = path.read_text().splitlines()
+    pasted = "\ufeff$ cat out\r\n" + "".join(f"  {line}\r\n" for line in lines)
     for result in imported(path), imported("-", input=pasted, encoding="utf-8"):
         assert (result["target"]["pid"], ranking(result)) == (pid, expected)
 

@@ -208,6 +208,9 @@ static void close_process(Import *import, Process *process)
         g_array_set_size(recording->open_waits, 0);
         recording->end_ns = UNKNOWN;
     }
+    if (recording->quality.state_bugs > 0)
+        recording_note(recording, "A wait that began before the file does is left out, and counts "
+                                  "as a state machine bug.");
     process->wait_ns = recording->other.wait_ns;
     GHashTableIter tallies;
     Tally *tally;
