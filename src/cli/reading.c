@@ -60,7 +60,9 @@ gboolean reading_begin(Reading *reading, ReadingFormat last_format, GError **err
         options_open_target(&reading->options, output_is_stdout(reading->path), error);
     if (!reading->target)
         return FALSE;
-    reading->window = window_new(reading->target, limit_ns, output_progress());
+    /* A launched command shares the terminal, and would write into the progress line. */
+    ProgressFunc progress = reading->options.command ? NULL : output_progress();
+    reading->window = window_new(reading->target, limit_ns, progress);
     return TRUE;
 }
 

@@ -22,7 +22,7 @@ static const CpuSample *bins_of(const CpuProfile *profile)
 }
 
 /* The end of a long C++ name is the part that tells it from others. */
-static const char *label(Routine routine)
+static const char *short_label(Routine routine)
 {
     gboolean kernel = g_strcmp0(routine.module, CPUSAMPLER_KERNEL) == 0;
     if (!routine.function && (kernel || !routine.module))
@@ -37,6 +37,14 @@ static const char *label(Routine routine)
                          kernel ? " [k]" : "");
 }
 
+static const char *label(Routine routine)
+{
+    if (!routine.under)
+        return short_label(routine);
+    return intern_printf("%s under %s", short_label(routine),
+                         short_label((Routine){.function = routine.under}));
+}
+
 static void add_callers_cell(Table *table, const Hotspot *hotspot)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -44,7 +52,7 @@ static void add_callers_cell(Table *table, const Hotspot *hotspot)
         const Caller *caller = &g_array_index(hotspot->callers, Caller, i);
         if (i > 0 && caller->samples < MINOR_CALLER_SHARE * (double)hotspot->total)
             break;
-        g_string_append_printf(text, "%s%s", i ? ", " : "", label(caller->routine));
+        g_string_append_printf(text, "%s%s", i ? ", " : "", short_label(caller->routine));
         if (caller->samples < hotspot->total)
             g_string_append_printf(
                 text, " %s", units_share((double)caller->samples, (double)hotspot->total).text);
@@ -63,7 +71,7 @@ static void show_functions(const CpuSample *bins, guint count, gint64 samples, g
         const Hotspot *hotspot = hotspots->pdata[i];
         table_cell(table, "%.1f%%", 100.0 * (double)hotspot->self / (double)samples);
         table_cell(table, "%.1f%%", 100.0 * (double)hotspot->total / (double)samples);
-        table_cell(table, "%s", label(hotspot->routine));
+        table_cell(table, "%s", short_label(hotspot->routine));
         add_callers_cell(table, hotspot);
     }
     table_render(table, out);
@@ -100,8 +108,11 @@ static void show_spins(const CpuProfile *profile, GString *out)
                          units_share(samples, all).text);
     for (guint i = 0; i < MIN(spins->len, SPINS_SHOWN); i++) {
         const Spin *spin = &g_array_index(spins, Spin, i);
+        if (i > 0 && (double)spin->samples < MINOR_CALLER_SHARE * samples)
+            break;
         g_string_append_printf(out, "%6s  ", units_share((double)spin->samples, all).text);
-        units_append_safe(out, intern_printf("%s < %s", label(spin->routine), label(spin->caller)));
+        units_append_safe(
+            out, intern_printf("%s < %s", short_label(spin->routine), label(spin->caller)));
         g_string_append_c(out, '\n');
     }
     g_string_append_c(out, '\n');
@@ -172,8 +183,8 @@ void cpuview_text(const Window *window, const CpuProfile *profile, const CpuView
 
 static json_t *routine_json(Routine routine)
 {
-    return json_pack("{so so}", "function", jsonvalue_text(routine.function), "module",
-                     jsonvalue_text(routine.module));
+    return json_pack("{so so so}", "function", jsonvalue_text(routine.function), "module",
+                     jsonvalue_text(routine.module), "under", jsonvalue_text(routine.under));
 }
 
 static json_t *with_figure(json_t *object, const char *key, gint64 figure)

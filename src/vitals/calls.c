@@ -8,11 +8,14 @@
 
 #include <errno.h>
 
+#define BUSY_GAP_NS (10 * NS_PER_MS)
+#define IDLE_GAP_NS (100 * NS_PER_MS)
 #define SAMPLE_COST_FACTOR 10 /* sampling takes at most a tenth of a CPU */
 
 struct Calls {
     Target *target;
     CallTrace *trace;
+    gboolean lists;
     /* Without a trace: */
     GArray *rows; /* CallRow */
     gint64 sampled_ns, next_sample_ns;
@@ -52,6 +55,7 @@ Calls *calls_start(Window *window, CallFunc each, gpointer data, GError **error)
     g_autoptr(Calls) calls = g_new0(Calls, 1);
     g_autoptr(GError) failure = NULL;
     calls->target = window->target;
+    calls->lists = each != NULL;
     calls->rows = g_array_new(FALSE, FALSE, sizeof(CallRow));
     calls->trace = calltrace_start(window, each, data, &failure);
     if (calls->trace)
@@ -103,7 +107,7 @@ static void sample(Calls *calls)
     }
     calls->sampled_ns = now_ns;
     calls->next_sample_ns =
-        now_ns + MAX(CALLS_POLL_NS / 2, (clock_now_ns() - now_ns) * SAMPLE_COST_FACTOR);
+        now_ns + MAX(BUSY_GAP_NS / 2, (clock_now_ns() - now_ns) * SAMPLE_COST_FACTOR);
 }
 
 gboolean calls_poll(Calls *calls)
@@ -113,6 +117,11 @@ gboolean calls_poll(Calls *calls)
     if (clock_now_ns() >= calls->next_sample_ns)
         sample(calls);
     return TRUE;
+}
+
+gint64 calls_poll_gap_ns(const Calls *calls)
+{
+    return calls && (calls->lists || !calls->trace) ? BUSY_GAP_NS : IDLE_GAP_NS;
 }
 
 static int by_time(gconstpointer left, gconstpointer right)
@@ -149,7 +158,7 @@ CallTable *calls_measure(Window *window, CallFunc each, gpointer data, GError **
     g_autoptr(Calls) calls = calls_start(window, each, data, error);
     if (!calls || !window_open(window, error))
         return NULL;
-    while (window_wait(window, CALLS_POLL_NS) && calls_poll(calls))
+    while (window_wait(window, calls_poll_gap_ns(calls)) && calls_poll(calls))
         continue;
     window_close(window);
     return calls_stop(calls, error);

@@ -51,9 +51,11 @@ Calls *calls_start(Window *window, CallFunc each, gpointer data, GError **error)
 void calls_free(Calls *calls);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Calls, calls_free)
 
-/* To be called at least this often. FALSE if the CallFunc has had enough. */
-#define CALLS_POLL_NS 10000000
+/* FALSE if the CallFunc has had enough. */
 gboolean calls_poll(Calls *calls);
+
+/* How long to sleep between polls. Each wake-up may preempt the target. Accepts NULL. */
+gint64 calls_poll_gap_ns(const Calls *calls);
 
 CallTable *calls_stop(Calls *calls, GError **error);
 

@@ -11,8 +11,9 @@
 #include <errno.h>
 
 #define RING_BYTES (16 << 20)
-#define RECORDS_PER_POLL 20000 /* or a target that outruns us would keep the poll from returning   \
-                                */
+#define RECORDS_PER_POLL                                                                           \
+    20000 /* or a target that outruns us would keep the poll from returning                        \
+           */
 
 EMBEDDED(calltrace_bpf_o);
 

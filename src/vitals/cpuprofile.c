@@ -5,6 +5,7 @@
 #include "trace/tracer.h"
 
 #define POLL_NS (10 * NS_PER_MS)
+#define NOTABLE_NAMELESS_SHARE 0.1
 
 void cpuprofile_free(CpuProfile *profile)
 {
@@ -122,6 +123,21 @@ static void describe_threads(CpuProfile *profile, const Census *census, const Re
     profile->running_ns = census_processes(census).running_ns;
 }
 
+static void note_nameless(Window *window, const CpuProfile *profile)
+{
+    gint64 nameless = 0;
+    for (guint i = 0; i < profile->bins->len; i++) {
+        const CpuSample *bin = &g_array_index(profile->bins, CpuSample, i);
+        if (bin->stack->depth_frames == 0 || !bin->stack->frames[0].function)
+            nameless += bin->count;
+    }
+    if (nameless > NOTABLE_NAMELESS_SHARE * (double)profile->sample_count)
+        report_say(window->notes,
+                   "%.0f%% of the samples are in code without symbols, shown as [FILE]. Install "
+                   "its debug package, or use --debug-dir or --debuginfod.",
+                   100.0 * (double)nameless / (double)profile->sample_count);
+}
+
 static gboolean record(Window *window, Census *census, CpuSampler *sampler, Tracer *tracer,
                        GError **error)
 {
@@ -176,5 +192,6 @@ CpuProfile *cpuprofile_measure(Window *window, const CpuProfileOptions *options,
                                   "kernel, by the functions that asked for it.");
     g_autoptr(Report) locks = tracer ? analysis_run(recording, symbols) : NULL;
     describe_threads(profile, census, locks);
+    note_nameless(window, profile);
     return g_steal_pointer(&profile);
 }

@@ -9,6 +9,9 @@
 #define RUNNING_SHARE 0.6
 #define AWAKE_SHARE 0.01
 
+#define PREEMPTED_SHARE                                                                            \
+    0.25 /* of the waiting for a CPU: less, and preemptors are not the story                       \
+          */
 #define BLOCKS_PER_S 5
 #define THROTTLED_SHARE 0.1 /* of the periods */
 #define TRIVIAL_THREADS 0.1 /* on average, waiting for a CPU */
@@ -56,10 +59,10 @@ static const char *blame_preemptor(const Scheduling *scheduling)
             worst = worst ? worst : by;
         }
     }
-    if (own_ns > others_ns)
-        return " They mostly preempt each other: use fewer threads or more CPUs.";
-    if (!worst)
+    if (own_ns + others_ns <= PREEMPTED_SHARE * (double)scheduling->runnable_ns)
         return " Use fewer threads or more CPUs, or move other work away.";
+    if (!worst || own_ns > others_ns)
+        return " They mostly preempt each other: use fewer threads or more CPUs.";
     return intern_printf(" Of other processes, %s%s preempted them most.", worst->name,
                          worst->pid ? intern_printf(" (pid %d)", worst->pid) : "");
 }

@@ -6,19 +6,23 @@ static Routine routine_at(const Stack *stack, guint index)
 {
     if (index >= stack->depth_frames)
         return (Routine){0};
-    return (Routine){stack->frames[index].function, stack->frames[index].module};
+    Routine routine = {stack->frames[index].function, stack->frames[index].module, NULL};
+    while (!routine.function && !routine.under && ++index < stack->depth_frames)
+        routine.under = stack->frames[index].function;
+    return routine;
 }
 
 static guint routine_hash(gconstpointer data)
 {
     const Routine *routine = data;
-    return g_direct_hash(routine->function) * 31 + g_direct_hash(routine->module);
+    return g_direct_hash(routine->function ? routine->function : routine->under) * 31 +
+           g_direct_hash(routine->module);
 }
 
 static gboolean routine_equal(gconstpointer left, gconstpointer right)
 {
     const Routine *a = left, *b = right;
-    return a->function == b->function && a->module == b->module;
+    return a->function == b->function && a->module == b->module && a->under == b->under;
 }
 
 static int descending(gint64 a, gint64 b)
@@ -184,8 +188,11 @@ GArray *hotspots_spins(const CpuSample *samples, guint count)
         if (index < 0)
             continue;
         g_autoptr(Stack) outer = stack_slice(samples[i].stack, index + 1, G_MAXINT);
-        Spin spin = {routine_at(samples[i].stack, index),
-                     routine_at(outer, MAX(callsite_index(outer), 0)), samples[i].count};
+        guint caller = MAX(callsite_index(outer), 0);
+        while (caller < outer->depth_frames && !outer->frames[caller].function)
+            caller++;
+        Spin spin = {routine_at(samples[i].stack, index), routine_at(outer, caller),
+                     samples[i].count};
         add_spin(spins, &spin);
     }
     g_array_sort(spins, spins_by_samples);

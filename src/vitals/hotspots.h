@@ -1,11 +1,12 @@
-/* Sums CPU samples by function. An inlined function counts as itself, and all the code of a module
- * that has no symbol counts as one function. */
+/* Sums CPU samples by function. An inlined function counts as itself, and a module's code without
+ * symbols counts as one function for each named function that it runs under. */
 #pragma once
 
 #include "vitals/cpusampler.h"
 
 typedef struct {
     const char *function, *module; /* interned; either may be NULL */
+    const char *under;             /* without a function: the nearest caller that has a name */
 } Routine;
 
 typedef struct {
@@ -27,7 +28,7 @@ void hotspots_sort_by_total(GPtrArray *hotspots);
 /* The samples that spun on a lock, by where the application did so. */
 typedef struct {
     Routine routine; /* that spun */
-    Routine caller;  /* the application's innermost function outside the spin code */
+    Routine caller;  /* the application's innermost named function outside the spin code */
     gint64 samples;
 } Spin;
 

@@ -4,10 +4,9 @@
 
 #include <glib.h>
 
-/* Start from {0}. */
 typedef struct {
     gint64 sleeps, late_ns, max_late_ns;
 } Jitter;
 
-/* Sleeps for a millisecond. FALSE, at once, when there have been enough sleeps. */
-gboolean jitter_measure(Jitter *jitter);
+/* Takes about a tenth of a second. */
+Jitter jitter_measure(void);

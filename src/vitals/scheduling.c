@@ -250,6 +250,8 @@ Scheduling *scheduling_measure(Window *window, GError **error)
     scheduling->threads = g_array_new(FALSE, FALSE, sizeof(SchedThread));
     g_array_set_clear_func(scheduling->threads, clear_thread);
 
+    /* First, or its wake-ups would count as preemptions of the target. */
+    scheduling->jitter = jitter_measure();
     g_autoptr(Switches) switches = try_switches(window);
     g_autoptr(Calls) calls = try_calls(window);
     if (switches)
@@ -258,7 +260,7 @@ Scheduling *scheduling_measure(Window *window, GError **error)
     g_autoptr(Cgroup) cgroup = cgroup_open("/proc", target_pid(window->target));
     if (!window_open(window, error))
         return NULL;
-    while (window_wait(window, jitter_measure(&scheduling->jitter) ? 0 : CALLS_POLL_NS)) {
+    while (window_wait(window, calls_poll_gap_ns(calls))) {
         if (calls)
             calls_poll(calls);
         if (census_poll(census) && switches)

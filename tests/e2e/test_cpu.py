@@ -110,3 +110,13 @@ def test_another_users_process_gives_thread_times_alone():
     assert worker["name"] == "worker" and worker["running_ns"] > 0
     assert result["functions"] is result["samples"] is worker["locks_ns"] is None
     assert "sudo" in result["notes"][0] and "sudo" in folded.stderr
+
+
+@needs_root
+def test_stripped_code_is_summed_and_the_remedy_given():
+    with running(build("burner.c", "-s")) as target:
+        result = cpu("-p", target.pid, "-d", 0.5)
+    top = result["functions"][0]
+    assert top["function"] is None and top["module"].endswith("/burner")
+    assert top["self"] > 0.8 * result["samples"]
+    assert "--debug-dir" in result["notes"][0]

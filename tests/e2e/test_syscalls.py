@@ -109,3 +109,13 @@ def test_without_root_times_are_sampled_and_counts_unknown():
 def test_another_users_process_is_refused_with_the_remedy():
     with running(build("manners.c")) as target:
         assert "sudo" in whylock("syscalls", "-p", target.pid, privileged=False, status=1).stderr
+
+
+@needs_root
+def test_ids_are_those_of_whylocks_pid_namespace():
+    run = subprocess.run(["unshare", "--pid", "--fork", "--mount-proc", WHYLOCK, "syscalls",
+                          "--trace", "--format", "json", "--", build("caller.c"), "1"],
+                         capture_output=True, check=True)
+    result = json.loads(run.stdout)
+    pid = result["target"]["pid"]
+    assert {call["tid"] for call in result["calls"]} == {pid, pid + 1, pid + 2}

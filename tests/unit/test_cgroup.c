@@ -29,7 +29,8 @@ static void v2_reports_the_ancestor_that_throttled(void **state)
     put_mount(root, "/", "cgroup2 cgroup2 rw");
     put(root, "7/cgroup", "0::/pod/app\n");
     put(root, "c g/pod/cpu.max", "150000 100000\n");
-    put(root, "c g/pod/cpu.stat", "usage_usec 9\nnr_periods 10\nnr_throttled 1\nthrottled_usec 5\n");
+    put(root, "c g/pod/cpu.stat",
+        "usage_usec 9\nnr_periods 10\nnr_throttled 1\nthrottled_usec 5\n");
     put(root, "c g/pod/app/cpu.max", "50000 50000\n");
     put(root, "c g/pod/app/cpu.stat", "nr_periods 3\nnr_throttled 0\nthrottled_usec 0\n");
     put(root, "c g/pod/app/cpu.pressure", "some avg10=0.00 total=100\nfull avg10=0.00 total=1\n");
@@ -105,7 +106,8 @@ static int remove_root(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(v2_reports_the_ancestor_that_throttled, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(v2_reports_the_ancestor_that_throttled, make_root,
+                                        remove_root),
         cmocka_unit_test_setup_teardown(v1_mounted_from_inside_a_container, make_root, remove_root),
         cmocka_unit_test_setup_teardown(what_is_absent_is_unknown, make_root, remove_root),
     };

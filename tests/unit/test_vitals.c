@@ -72,11 +72,12 @@ static void add_sample(GArray *samples, const char *functions, gint64 count, gbo
     CpuSample sample = {.stack = stack_new(), .count = count, .paused = paused};
     g_auto(GStrv) names = g_strsplit(functions, " ", -1);
     for (char **name = names; *name; name++)
-        stack_append(sample.stack,
-                     &(Frame){.function = **name == '?' ? NULL : intern_text(*name + (**name == '+')),
-                              .module = intern_text("/srv/shop"),
-                              .offset = samples->len,
-                              .inlined = **name == '+'});
+        stack_append(
+            sample.stack,
+            &(Frame){.function = **name == '?' ? NULL : intern_text(*name + (**name == '+')),
+                     .module = intern_text("/srv/shop"),
+                     .offset = samples->len,
+                     .inlined = **name == '+'});
     g_array_append_val(samples, sample);
 }
 
@@ -99,13 +100,15 @@ static void recursion_and_nameless_code_count_once(void **state G_GNUC_UNUSED)
     add_sample(samples, "? ? main", 3, FALSE);
     add_sample(samples, "? main", 2, FALSE);
     add_sample(samples, "", 1, FALSE);
+    add_sample(samples, "? visit", 2, FALSE);
     g_autoptr(GPtrArray) hotspots = hotspots_sum((CpuSample *)samples->data, samples->len);
-    assert_int_equal(hotspots->len, 5);
+    assert_int_equal(hotspots->len, 6);
     assert_hotspot(hotspots->pdata[0], "walk", 14, 14, "visit");
     assert_hotspot(hotspots->pdata[1], NULL, 5, 5, "main");
-    assert_hotspot(hotspots->pdata[2], NULL, 1, 1, NULL);
-    assert_hotspot(hotspots->pdata[3], "main", 0, 19, NULL);
-    assert_hotspot(hotspots->pdata[4], "visit", 0, 10, "walk");
+    assert_hotspot(hotspots->pdata[2], NULL, 2, 2, "visit");
+    assert_hotspot(hotspots->pdata[3], NULL, 1, 1, NULL);
+    assert_hotspot(hotspots->pdata[4], "main", 0, 19, NULL);
+    assert_hotspot(hotspots->pdata[5], "visit", 0, 12, "walk");
 }
 
 static void spinning_goes_by_instruction_or_name(void **state G_GNUC_UNUSED)
