@@ -58,7 +58,7 @@ int command_cpu(int argc, char **argv, GError **error)
         {"sort", 0, 0, G_OPTION_ARG_FILENAME, &sort, "self or total", "ORDER"},
         reading_format_option(&reading, "text, json or folded"),
         reading_output_option(&reading),
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     const Usage usage = {
         .arguments = "TARGET [-d SECONDS]",

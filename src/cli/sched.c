@@ -96,7 +96,7 @@ int command_sched(int argc, char **argv, GError **error)
          "N"},
         reading_format_option(&reading, "text or json"),
         reading_output_option(&reading),
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     const Usage usage = {
         .arguments = "TARGET [-d SECONDS] [-w]",

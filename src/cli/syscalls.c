@@ -77,7 +77,7 @@ int command_syscalls(int argc, char **argv, GError **error)
         {"trace", 0, 0, G_OPTION_ARG_NONE, &trace, "Also list each call as it returns", NULL},
         reading_format_option(&reading, "text or json"),
         reading_output_option(&reading),
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     const Usage usage = {
         .arguments = "TARGET [-d SECONDS]",
