@@ -149,7 +149,7 @@ static void show_process(const Window *window, const Scheduling *scheduling, GSt
 
 static void show_preemptors(const GArray *preemptors, GString *out)
 {
-    g_autoptr(Table) table = table_new("PREEMPTED BY", ">TIMES", ">CPU WAIT AFTER", NULL);
+    g_autoptr(Table) table = table_new("PREEMPTED BY", ">TIMES", ">KEPT THE CPU", NULL);
     for (guint i = 0; i < MIN(preemptors->len, PREEMPTORS_SHOWN); i++) {
         const Preemptor *by = &g_array_index(preemptors, Preemptor, i);
         table_cell(table, "%s", preemptor_label(by));

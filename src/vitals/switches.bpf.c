@@ -1,5 +1,5 @@
 /* Follows the target's threads through the scheduler. The run queue's lock is held at each of these
- * tracepoints, so a thread's record has one writer at a time. */
+ * tracepoints, so a thread's sums have one writer at a time. */
 #include "trace/scope.bpf.h"
 #include "vitals/switches_abi.h"
 
@@ -57,27 +57,35 @@ static __always_inline struct switches_thread *thread_of(struct switches_cpu *cp
     return thread;
 }
 
-static __always_inline void note_preemption(struct switches_cpu *cpu,
-                                            struct switches_thread *thread, struct task_struct *by)
+static __always_inline struct switches_preemption preemption_of(struct switches_thread *victim,
+                                                                struct task_struct *by)
 {
-    struct switches_preemption key = {thread->tid, by->pid ? scope_pid(by) : -1, ""};
+    struct switches_preemption key = {victim->tid, by->pid ? scope_pid(by) : -1, ""};
     if (by->pid)
         BPF_CORE_READ_STR_INTO(&key.name, by, comm);
-    thread->preemption = key;
-    struct switches_cost *cost = bpf_map_lookup_elem(&preemptions, &key), first = {.count = 1};
-    if (cost)
-        cost->count++;
-    else if (bpf_map_update_elem(&preemptions, &key, &first, BPF_NOEXIST) != 0)
-        cpu->lost_events++;
+    return key;
 }
 
-static __always_inline void charge_preemption(struct switches_thread *thread, __u64 delay_ns)
+static __always_inline void charge(struct switches_cpu *cpu, struct switches_preemption key,
+                                   struct switches_cost more)
 {
-    struct switches_preemption key = thread->preemption;
     struct switches_cost *cost = bpf_map_lookup_elem(&preemptions, &key);
-    if (cost)
-        cost->delay_ns += delay_ns;
-    thread->preemption.victim_tid = 0;
+    if (cost) {
+        cost->count += more.count;
+        cost->delay_ns += more.delay_ns;
+    } else if (bpf_map_update_elem(&preemptions, &key, &more, BPF_NOEXIST) != 0) {
+        cpu->lost_events++;
+    }
+}
+
+/* Tells the thread that the outgoing task preempted how long that lasted, if it still waits. */
+static __always_inline void end_preemptors_turn(struct switches_cpu *cpu, __u64 ran_ns)
+{
+    struct switches_task key = cpu->victim;
+    struct switches_thread *victim = key.pid ? bpf_map_lookup_elem(&threads, &key) : 0;
+    if (victim && victim->since_ns == cpu->last_ns)
+        victim->taken_ns = ran_ns;
+    cpu->victim.pid = 0;
 }
 
 static __always_inline int wake(struct task_struct *task)
@@ -111,6 +119,8 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *out, struct task_struc
     if (!cpu)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
+    __u64 ran_ns = now_ns - cpu->last_ns;
+    end_preemptors_turn(cpu, ran_ns);
     switches_on_cpu(cpu, out->pid, in->pid, now_ns);
 
     struct switches_thread *thread = thread_of(cpu, out, now_ns);
@@ -119,8 +129,12 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *out, struct task_struc
         bool preempted = preempt || state == 0;
         switches_out(cpu, thread, preempted, now_ns);
         thread->preemption.victim_tid = 0;
-        if (preempted)
-            note_preemption(cpu, thread, in);
+        if (preempted) {
+            thread->preemption = preemption_of(thread, in);
+            thread->taken_ns = 0;
+            cpu->victim = (struct switches_task){out->pid, out->start_time};
+            charge(cpu, thread->preemption, (struct switches_cost){.count = 1});
+        }
         if (state == TASK_DEAD) {
             BPF_CORE_READ_STR_INTO(&thread->name, out, comm);
             thread->exited = true;
@@ -129,8 +143,14 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *out, struct task_struc
     thread = thread_of(cpu, in, now_ns);
     if (thread) {
         __u64 delay_ns = switches_in(cpu, thread, bpf_get_smp_processor_id(), now_ns);
-        if (thread->preemption.victim_tid)
-            charge_preemption(thread, delay_ns);
+        if (!thread->preemption.victim_tid)
+            return 0;
+        struct switches_blame blame = switches_split(delay_ns, thread->taken_ns, ran_ns);
+        charge(cpu, thread->preemption, (struct switches_cost){.delay_ns = blame.first_ns});
+        if (blame.last_ns)
+            charge(cpu, preemption_of(thread, out),
+                   (struct switches_cost){.delay_ns = blame.last_ns});
+        thread->preemption.victim_tid = 0;
     }
     return 0;
 }

@@ -8,12 +8,18 @@
 #define SWITCHES_MAX_THREADS 32768
 #define SWITCHES_MAX_PREEMPTIONS 32768
 
+/* The kernel's own pid, with a start time to tell it from a later task that reuses it. */
+struct switches_task {
+    __u64 pid, start_time;
+};
+
 /* One for each CPU. */
 struct switches_cpu {
     __u64 switches, events, lost_events;
     __u64 switch_bugs, state_bugs, unordered_timestamps;
     __u64 last_ns;
     __s32 current; /* the task that was last switched in, once there has been a switch */
+    struct switches_task victim; /* the target's thread that it preempted; pid 0 for none */
 };
 
 enum switches_state {
@@ -21,11 +27,6 @@ enum switches_state {
     SWITCHES_ASLEEP,
     SWITCHES_RUNNABLE,
     SWITCHES_RUNNING,
-};
-
-/* The kernel's own pid, with a start time to tell it from a later task that reuses it. */
-struct switches_task {
-    __u64 pid, start_time;
 };
 
 /* Who took the CPU from a thread. Tasks of one process and name count as one. */
@@ -48,6 +49,7 @@ struct switches_thread {
     __s32 pid, tid;
     char name[16];
     struct switches_preemption preemption; /* that it is waiting out */
+    __u64 taken_ns;                        /* how long that preemptor ran; 0 while it still does */
 };
 
 /* For every switch on a CPU, whoever's tasks they are. */
@@ -114,4 +116,18 @@ static inline __u64 switches_in(struct switches_cpu *cpu, struct switches_thread
     if (delay_ns > thread->max_delay_ns)
         thread->max_delay_ns = delay_ns;
     return delay_ns;
+}
+
+struct switches_blame {
+    __u64 first_ns, last_ns;
+};
+
+/* Of a preempted thread's delay, the parts for which its preemptor ran, and the task that gave the
+ * CPU back. So a brief preemptor does not get the blame for a hog that ran after it. */
+static inline struct switches_blame switches_split(__u64 delay_ns, __u64 taken_ns,
+                                                   __u64 last_ran_ns)
+{
+    __u64 first_ns = taken_ns != 0 && taken_ns < delay_ns ? taken_ns : delay_ns;
+    __u64 rest_ns = delay_ns - first_ns;
+    return (struct switches_blame){first_ns, last_ran_ns < rest_ns ? last_ran_ns : rest_ns};
 }

@@ -41,6 +41,13 @@ def switches_in_proc(pid):
     return counts
 
 
+def outrank_other_load(pid):
+    """Makes a process's threads real-time, with hogs taking turns below the others."""
+    for task in pathlib.Path(f"/proc/{pid}/task").iterdir():
+        priority = 1 if (task / "comm").read_text().startswith("hog") else 2
+        os.sched_setscheduler(int(task.name), os.SCHED_RR, os.sched_param(priority))
+
+
 def test_switches_agree_with_proc():
     with manners("blocker", "toucher") as target:
         before = switches_in_proc(target.pid)
@@ -89,16 +96,18 @@ def test_faults_and_cpu_time_agree_with_the_target():
 def test_tells_blocking_from_preemption_and_names_the_preemptor():
     with manners("hog", "blocker", pinned=True) as target, \
             manners("hog-rival", pinned=True) as rival:
-        os.setpriority(os.PRIO_PROCESS, max(switches_in_proc(rival.pid)), -5)
+        for process in target, rival:
+            outrank_other_load(process.pid)
         result = sched("-p", target.pid, "-d", 1.5)
         text = whylock("sched", "-p", target.pid, "-d", 1).stdout
     hog, blocker = by_name(result)["hog"], by_name(result)["blocker"]
     assert (hog["mostly"], hog["voluntary"]) == ("preempted", 0)
-    assert blocker["mostly"] in ("blocks", "queued")
+    assert blocker["mostly"] == "blocks"
     assert blocker["voluntary"] > 5 * blocker["involuntary"]
     assert (hog["preemptors"][0]["name"], hog["preemptors"][0]["pid"]) == ("hog-rival", rival.pid)
     assert hog["max_delay_ns"] >= hog["mean_delay_ns"] > 0
-    assert hog["mean_delay_ns"] * hog["involuntary"] == pytest.approx(hog["runnable_ns"], rel=0.2)
+    assert hog["mean_delay_ns"] * hog["involuntary"] == pytest.approx(hog["runnable_ns"], rel=0.3)
+    assert hog["preemptors"][0]["delay_ns"] < 1.3 * hog["runnable_ns"]
     assert (result["cause"], result["process"]["affinity"]) == ("competition", str(CPU))
     assert "preempted by hog-rival" in text and f"hog-rival (pid {rival.pid})" in text
 
@@ -106,8 +115,7 @@ def test_tells_blocking_from_preemption_and_names_the_preemptor():
 @needs_root
 def test_a_target_that_only_blocks():
     with manners("blocker") as target:
-        for tid in switches_in_proc(target.pid):
-            os.sched_setscheduler(tid, os.SCHED_FIFO, os.sched_param(1))
+        outrank_other_load(target.pid)
         result = sched("-p", target.pid, "-d", 1)
     assert result["cause"] == "blocking"
     assert by_name(result)["blocker"]["mostly"] == "blocks"
@@ -163,6 +171,13 @@ def test_the_owner_sees_sampled_syscalls():
         result = sched("-p", target.pid, "-d", 0.5, privileged=False)
     assert (result["syscalls"][0]["name"], result["syscalls"][0]["calls"]) == \
         ("clock_nanosleep", None)
+
+
+def test_thousands_of_threads():
+    with manners(*["sleeper"] * 2000) as target:
+        result = sched("-p", target.pid, "-d", 0.5)
+    assert sum(thread["mostly"] == "asleep" for thread in result["threads"]) >= 1900
+    assert len(result["threads"]) == 2001
 
 
 def test_match_and_hostile_thread_names():

@@ -1,6 +1,6 @@
 /* Threads that meet the scheduler in known ways. Each argument starts one thread of that name:
- * "blocker" keeps sleeping, "hog" never does, "toucher" faults pages in, and "churner" starts
- * threads that sleep five times and exit. */
+ * "blocker" keeps sleeping, "sleeper" stays asleep, "hog" never sleeps, "toucher" faults pages in,
+ * and "churner" starts threads that sleep five times and exit. */
 #include "truth.h"
 
 #include <string.h>
@@ -11,6 +11,13 @@ static void *blocker(void *unused)
 {
     while (!truth_stopping)
         truth_sleep_us(40000);
+    return unused;
+}
+
+static void *sleeper(void *unused)
+{
+    while (!truth_stopping)
+        truth_sleep_us(60000000);
     return unused;
 }
 
@@ -59,7 +66,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void *(*run)(void *);
-    } kinds[] = {{"blocker", blocker}, {"hog", hog}, {"toucher", toucher}, {"churner", churner}};
+    } kinds[] = {{"blocker", blocker},
+                 {"sleeper", sleeper},
+                 {"hog", hog},
+                 {"toucher", toucher},
+                 {"churner", churner}};
     pthread_t threads[argc];
     int count = 0;
     for (int i = 1; i < argc; i++)
