@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#define NAMESAKE_SHARE 0.9 /* a set goes by one lock's name if that lock is this much of it */
 #define SAME_WITHIN_SHARE 0.1
 #define TELLING_SITE_SHARE 0.1 /* of a lock's waiting */
 
@@ -15,7 +16,7 @@ typedef struct Member {
     Era era;
     struct Member *parent; /* NULL for the one that stands for its set */
     Change change;
-    double heaviest_ns_per_s;
+    double heaviest_ns_per_s, namesake_ns_per_s; /* of its set */
 } Member;
 
 static Member *root_of(Member *member)
@@ -71,15 +72,17 @@ static gboolean is_named(const Lock *lock)
     return lock->name && !lock->name_guessed;
 }
 
-/* shards[3].mu, table+0x40 and "malloc arena 2" without their numbers. */
+/* shards[3].mu, table+0x40 and "malloc arena 2", with * for their numbers. */
 static const char *family_of(const char *name)
 {
     g_autoptr(GString) family = g_string_new(NULL);
     while (*name) {
         char c = *name++;
         g_string_append_c(family, c);
-        if (strchr("[+ ", c) && g_ascii_isdigit(*name))
+        if (strchr("[+ ", c) && g_ascii_isdigit(*name)) {
             name += strspn(name, "0123456789abcdefx");
+            g_string_append_c(family, '*');
+        }
     }
     return intern_text(family->str);
 }
@@ -182,11 +185,20 @@ static void match(Comparison *comparison)
             match_unnamed(firsts, &members[i]);
     for (guint i = 0; i < list->len; i++)
         count_in_set(&members[i], comparison->reports[members[i].era]);
+    for (guint i = 0; i < list->len; i++) {
+        Member *root = root_of(&members[i]);
+        if (!is_named(members[i].lock) || members[i].lock->name == root->change.name)
+            root->namesake_ns_per_s +=
+                per_second(members[i].lock->wait_ns, comparison->reports[members[i].era]);
+    }
 
     for (guint i = 0; i < list->len; i++) {
         Change change = members[i].change;
         if (members[i].parent)
             continue;
+        if (members[i].namesake_ns_per_s <
+            NAMESAKE_SHARE * (change.wait_ns_per_s[BEFORE] + change.wait_ns_per_s[AFTER]))
+            change.name = family_of(change.name);
         change.trend = !change.locks[BEFORE]  ? TREND_NEW
                        : !change.locks[AFTER] ? TREND_GONE
                                               : trend_of(&change);

@@ -62,9 +62,9 @@ static void render_changes(Page *page, const GArray *changes)
     if (shown < changes->len)
         page_say(page, STYLE_PLAIN, "%u more, with smaller changes (-m lists more)",
                  changes->len - shown);
-    page_say(page, STYLE_FAINT,
-             "Times are waiting per second of trace. A row sums like locks, and is named for the "
-             "heaviest; ? marks a guessed name.");
+    page_say(
+        page, STYLE_FAINT,
+        "Times are waiting per second of trace. A row sums like locks; ? marks a guessed name.");
 }
 
 void diffview_text(const Comparison *comparison, const RenderOptions *options, GString *out)

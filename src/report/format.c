@@ -1,6 +1,7 @@
 #include "report/format.h"
 
 #include "base/error.h"
+#include "report/html.h"
 #include "report/jsonwriter.h"
 #include "report/perfetto.h"
 #include "report/pprof.h"
@@ -12,6 +13,7 @@
 static const Format formats[] = {
     {"text", FALSE, EXTENSIONS(".txt"), text_render},
     {"json", FALSE, EXTENSIONS(".json"), jsonwriter_render},
+    {"html", FALSE, EXTENSIONS(".html", ".htm"), html_render},
     {"pprof", TRUE, EXTENSIONS(".pprof", ".pprof.gz", ".pb.gz", ".prof"), pprof_render},
     {"perfetto", FALSE, EXTENSIONS(".perfetto", ".perfetto.json", ".trace.json"), perfetto_render},
     {"folded", FALSE, EXTENSIONS(".folded", ".collapsed"), profile_render_folded},

@@ -124,33 +124,29 @@ static guint columns_left(const Page *page, guint reserved_columns)
     return page->width_columns - MIN(page->width_columns, page->column + reserved_columns);
 }
 
-/* Outer frames that were lost matter only if the thread's entry function was among them. */
-static gboolean is_cut(const Stack *stack)
+gboolean page_chain(Page *page, const Stack *outline, guint max_frames, guint max_lines)
 {
-    return stack->cut && view_end_frame(stack) == stack->depth_frames;
-}
-
-gboolean page_chain(Page *page, const Stack *stack, guint first, guint end, guint max_lines)
-{
-    if (first >= end) {
+    if (!outline->depth_frames) {
         page_say(page, STYLE_FAINT, "no stack");
         return TRUE;
     }
-    guint indent_columns = page->column, lines = 1, i = first;
+    guint count = MIN(outline->depth_frames, MIN(max_frames, view_depth_frames(page->options)));
+    guint indent_columns = page->column, lines = 1, i = 0;
     guint room_columns = columns_left(page, strlen("< " MORE));
-    for (; i < end && i - first < view_depth_frames(page->options); i++) {
-        g_auto(FrameText) text = frame_text(&stack->frames[i], room_columns, FALSE);
-        gboolean last = i + 1 == view_end_frame(stack) && !is_cut(stack);
-        if (i > first && text.columns > columns_left(page, strlen(last ? " < " : " < " MORE))) {
+    for (; i < count; i++) {
+        g_auto(FrameText) text = frame_text(&outline->frames[i], room_columns, FALSE);
+        gboolean last = i + 1 == outline->depth_frames && !outline->cut;
+        if (i && text.columns > columns_left(page, strlen(last ? " < " : " < " MORE))) {
             if (lines++ == max_lines)
                 break;
             break_line(page, indent_columns - 1);
         }
-        put_safe(page, STYLE_FAINT, i > first ? " < " : "");
-        put_frame(page, i == first ? STYLE_STRONG : STYLE_PLAIN, &text);
+        put_safe(page, STYLE_FAINT, i ? " < " : "");
+        put_frame(page, i ? STYLE_PLAIN : STYLE_STRONG, &text);
     }
-    gboolean whole = i >= view_end_frame(stack);
-    put_safe(page, STYLE_FAINT, !whole ? MORE : is_cut(stack) ? " (cut)" : "");
+    gboolean whole = i == outline->depth_frames;
+    gboolean in_gap = g_strcmp0(outline->frames[i - 1].function, VIEW_GAP) == 0;
+    put_safe(page, STYLE_FAINT, in_gap ? "." : !whole ? MORE : outline->cut ? " (cut)" : "");
     page_end_line(page);
     return whole;
 }
@@ -159,7 +155,10 @@ void page_backtrace(Page *page, const Stack *stack, guint max_frames)
 {
     guint end = view_end_frame(stack), own = view_first_frame(stack);
     guint count = MIN(end, MIN(max_frames, view_depth_frames(page->options)));
-    const char *tail = !end ? "no stack" : count < end ? "  ..." : is_cut(stack) ? "  (cut)" : "";
+    const char *tail = !end                 ? "no stack"
+                       : count < end        ? "  ..."
+                       : view_is_cut(stack) ? "  (cut)"
+                                            : "";
 
     guint indent_columns = page->column, needed_columns = strlen(tail);
     for (guint i = 0; i < count; i++) {

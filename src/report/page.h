@@ -28,9 +28,9 @@ void page_end_line(Page *page);
 /* Ends the line with a sentence, which on a terminal wraps back to the present column. */
 void page_say(Page *page, Style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* Ends the line with `f a.c:1 < g a.c:2`: frames from first up to end, as many as fit in
- * max_lines. Returns FALSE if it left out any of the application's frames. */
-gboolean page_chain(Page *page, const Stack *stack, guint first, guint end, guint max_lines);
+/* Ends the line with `f a.c:1 < g a.c:2`, as far as max_lines allow. Takes a view_outline, and
+ * returns whether it showed all of it. */
+gboolean page_chain(Page *page, const Stack *outline, guint max_frames, guint max_lines);
 
 /* Ends the line with `#0 f a.c:1  #1 g a.c:2`, or with a frame on each line if that is too long. */
 void page_backtrace(Page *page, const Stack *stack, guint max_frames);

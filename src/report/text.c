@@ -1,5 +1,6 @@
 #include "report/text.h"
 
+#include "base/intern.h"
 #include "report/soundness.h"
 #include "report/table.h"
 #include "report/textlock.h"
@@ -10,11 +11,12 @@
 #define MAX_GROUPS 3
 #define MAX_HANG_THREADS 8
 #define MAX_SAMPLE_ROWS 30
-#define MAX_FULL_SECTIONS 5
+#define MAX_FULL_SECTIONS 3
 #define BRIEF_BELOW_SHARE 0.05
-#define RANKING_COLUMNS 59 /* all but the name, at their widest */
-#define P50_COLUMNS 9
-#define SAMPLES_COLUMNS 47 /* all but the entry and the function */
+#define RANKING_COLUMNS 45 /* all but the name and the quantiles, at their widest */
+#define QUANTILE_COLUMNS 9
+#define WANTED_NAME_COLUMNS 36
+#define SAMPLES_COLUMNS 23 /* all but the entry, the thread and the function */
 
 static void say_indented(Page *page, const char *indent, Style style, const char *sentence)
 {
@@ -39,8 +41,8 @@ static void render_hang(Page *page, const Report *report, const Hang *hang)
         say_indented(page, "   ", STYLE_PLAIN, text->str);
         if (thread->stack && thread->stack->depth_frames) {
             page_put(page, STYLE_PLAIN, "      ");
-            page_chain(page, thread->stack, view_first_frame(thread->stack),
-                       view_end_frame(thread->stack), G_MAXUINT);
+            g_autoptr(Stack) outline = view_outline(thread->stack);
+            page_chain(page, outline, G_MAXUINT, G_MAXUINT);
         }
     }
     if (hang->threads->len > MAX_HANG_THREADS) {
@@ -70,6 +72,21 @@ static void add_row(GArray *rows, char prefix, guint index, TextRow row)
     g_array_append_val(rows, row);
 }
 
+/* A group's section stands for its members, and a verdict is spelt out once. */
+static void spare_repeats(GArray *rows, gboolean shorten)
+{
+    for (guint i = 0; i < rows->len; i++) {
+        TextRow *row = &g_array_index(rows, TextRow, i);
+        for (guint j = i; j-- > 0;) {
+            const TextRow *earlier = &g_array_index(rows, TextRow, j);
+            if (earlier->lock->verdict == row->lock->verdict)
+                row->same_verdict = earlier->label;
+            if (shorten && earlier->label[0] == 'G' && view_group_has(earlier->lock, row->lock))
+                row->brief = TRUE;
+        }
+    }
+}
+
 /* Groups come before the locks when they outweigh the first, since then they are the answer. */
 static GArray *choose_rows(const Page *page, const Report *report)
 {
@@ -95,6 +112,7 @@ static GArray *choose_rows(const Page *page, const Report *report)
         row->brief = !page->options->filtered && (view_is_quiet(report) || i >= MAX_FULL_SECTIONS ||
                                                   (i && row->lock->wait_ns < least_ns));
     }
+    spare_repeats(rows, !page->options->filtered);
     return rows;
 }
 
@@ -112,48 +130,55 @@ static void render_ranking(Page *page, const Report *report, const GArray *rows,
 {
     if (!rows->len)
         return;
-    /* On a narrow terminal, names matter more than the median. */
-    guint name_columns = page->width_columns - RANKING_COLUMNS;
-    gboolean with_p50 = TRUE;
-    for (guint i = 0; i < rows->len && name_columns < 40; i++) {
-        g_autofree char *name = row_name(&g_array_index(rows, TextRow, i), G_MAXUINT);
-        with_p50 &= units_columns(name) <= name_columns;
+    /* On a narrow terminal, names matter more than quantiles. */
+    guint wanted_columns = 0;
+    for (guint i = 0; i < rows->len; i++) {
+        g_autofree char *name = row_name(&g_array_index(rows, TextRow, i), WANTED_NAME_COLUMNS);
+        wanted_columns = MAX(wanted_columns, units_columns(name));
     }
-    const char *title = g_array_index(rows, TextRow, 0).idle ? "IDLE WAIT" : "LOCK";
-    g_autoptr(Table) table = with_p50 ? table_new("> #", title, "KIND", ">WAITED", ">SHARE",
-                                                  ">WAITS", ">P50", ">P99", ">MAX", NULL)
-                                      : table_new("> #", title, "KIND", ">WAITED", ">SHARE",
-                                                  ">WAITS", ">P99", ">MAX", NULL);
+    guint name_columns = page->width_columns - RANKING_COLUMNS - !!report->totals_estimated;
+    guint dropped = 2;
+    for (; dropped && name_columns >= wanted_columns + QUANTILE_COLUMNS; dropped--)
+        name_columns -= QUANTILE_COLUMNS;
+    const char *times[] = {">P50", ">P99", ">MAX", NULL, NULL};
+    g_autoptr(Table) table = table_new(
+        "> #", g_array_index(rows, TextRow, 0).idle ? "IDLE WAIT" : "LOCK", "KIND", ">WAITED",
+        ">SHARE", ">WAITS", times[dropped], times[dropped + 1], times[dropped + 2], NULL);
     const char *about = report->totals_estimated ? "~" : "";
     for (guint i = 0; i < rows->len; i++) {
         const TextRow *row = &g_array_index(rows, TextRow, i);
         const Lock *lock = row->lock;
-        g_autofree char *name = row_name(row, name_columns + (with_p50 ? 0 : P50_COLUMNS));
+        g_autofree char *name = row_name(row, name_columns);
         table_cell(table, "%s", row->label + (row->label[0] == '#'));
         table_cell(table, "%s", name);
         table_cell(table, "%s", lock_kind_name(lock->kind));
         table_cell(table, "%s%s", about, units_time(lock->wait_ns).text);
         table_cell(table, "%s", units_share(lock->wait_ns, total_ns).text);
         table_cell(table, "%s", units_count(lock->waits).text);
-        if (with_p50)
-            table_cell(table, "%s", units_time(lock->p50_ns).text);
-        table_cell(table, "%s", units_time(lock->p99_ns).text);
-        table_cell(table, "%s", units_time(lock->max_wait_ns).text);
+        const gint64 times_ns[] = {lock->p50_ns, lock->p99_ns, lock->max_wait_ns};
+        for (guint j = dropped; j < G_N_ELEMENTS(times_ns); j++)
+            table_cell(table, "%s", units_time(times_ns[j]).text);
     }
     page_table(page, table);
 }
 
 static void render_legend(Page *page, const Report *report, const GArray *rows)
 {
-    gboolean guesses = FALSE, groups = FALSE;
+    gboolean guesses = FALSE, groups = FALSE, borrowed = FALSE;
     for (guint i = 0; i < rows->len; i++) {
         const TextRow *row = &g_array_index(rows, TextRow, i);
         guesses |= row->lock->name_guessed;
         groups |= row->label[0] == 'G';
+        for (Side side = 0; side < SIDE_COUNT; side++) {
+            const GPtrArray *sites = view_sites(row->lock, side);
+            borrowed |= sites->len && ((const Site *)sites->pdata[0])->borrowed;
+        }
     }
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     if (groups)
         g_strv_builder_add(builder, "G sums the locks of one call site");
+    if (borrowed)
+        g_strv_builder_add(builder, "a borrowed stack is from a similar lock");
     if (guesses)
         g_strv_builder_add(builder, "? marks a guessed name");
     if (rows->len && (report->totals_estimated || report->shares_estimated))
@@ -252,6 +277,11 @@ static void gather(GArray *rows, gboolean (*belong)(const SampleRow *, const Sam
     }
 }
 
+static const char *thread_of(const SampleRow *row)
+{
+    return intern_printf("%d %s", row->tid, row->thread ? row->thread : "");
+}
+
 static void render_samples(Page *page, const Report *report)
 {
     if (!report->samples->len)
@@ -265,18 +295,23 @@ static void render_samples(Page *page, const Report *report)
     gather(rows, same_entry);
     gather(rows, same_thread);
 
+    guint thread_columns = 0, entry_columns = 0;
+    for (guint i = 0; i < rows->len; i++) {
+        const SampleRow *row = &g_array_index(rows, SampleRow, i);
+        thread_columns = MAX(thread_columns, units_columns(thread_of(row)));
+        entry_columns = MAX(entry_columns, units_columns(row->entry ? row->entry : "ENTRY"));
+    }
     guint room_columns = page->width_columns - SAMPLES_COLUMNS;
+    room_columns -= MIN(thread_columns, room_columns);
+    entry_columns = MIN(entry_columns, room_columns * 9 / 20);
     g_autoptr(Table) table = table_new("ENTRY", "THREAD", "FUNCTION", ">SAMPLES", ">WAITED", NULL);
     for (guint i = 0; i < rows->len; i++) {
         const SampleRow *row = &g_array_index(rows, SampleRow, i);
-        g_autofree char *entry = units_shorten(row->entry ? row->entry : "?", room_columns * 2 / 5);
+        g_autofree char *entry = units_shorten(row->entry ? row->entry : "?", entry_columns);
         g_autofree char *function =
-            units_shorten(row->function ? row->function : "?", room_columns * 3 / 5);
+            units_shorten(row->function ? row->function : "?", room_columns - entry_columns);
         table_cell(table, "%s", i && same_entry(row, row - 1) ? "" : entry);
-        if (i && same_thread(row, row - 1))
-            table_cell(table, "%s", "");
-        else
-            table_cell(table, "%d %s", row->tid, row->thread ? row->thread : "");
+        table_cell(table, "%s", i && same_thread(row, row - 1) ? "" : thread_of(row));
         table_cell(table, "%s", function);
         table_cell(table, "%" G_GINT64_FORMAT, row->count);
         table_cell(table, "%s%s", report->totals_estimated && row->wait_ns > 0 ? "~" : "",

@@ -6,6 +6,7 @@
 #define TELLING_FRAMES 3 /* stacks that begin with this many equal frames share a line */
 #define MAX_LINES 4
 #define MAX_BACKTRACES 3
+#define MAX_MERGE_SEARCH 500
 #define MIN_SHARE 0.02
 #define MIN_REMAINDER_SHARE 0.005
 #define BRIEF_REMAINDER_SHARE 0.25
@@ -19,8 +20,8 @@ typedef struct {
 
 /* Stacks that are shown as one. */
 typedef struct {
-    const Stack *stack; /* the heaviest */
-    guint first, end;   /* the frames of it that they all have */
+    Stack *stack; /* the heaviest */
+    guint common_frames;
     gint64 weight, stacks;
     gboolean borrowed;
 } Merged;
@@ -52,26 +53,38 @@ static int compare_merged(gconstpointer left, gconstpointer right)
     return (a->weight < b->weight) - (a->weight > b->weight);
 }
 
+static void clear_merged(gpointer merged)
+{
+    stack_unref(((Merged *)merged)->stack);
+}
+
+static GArray *new_merged_list(void)
+{
+    GArray *list = g_array_new(FALSE, FALSE, sizeof(Merged));
+    g_array_set_clear_func(list, clear_merged);
+    return list;
+}
+
 /* Adds to the first entry that begins with the same telling_frames, or makes a new one. */
 static void merge(GArray *list, Merged added, guint telling_frames)
 {
-    guint added_frames = added.end - added.first;
-    for (guint i = 0; i < list->len; i++) {
+    guint added_frames = added.common_frames;
+    for (guint i = 0; i < MIN(list->len, MAX_MERGE_SEARCH); i++) {
         Merged *known = &g_array_index(list, Merged, i);
-        guint known_frames = known->end - known->first, common = 0;
+        guint known_frames = known->common_frames, common = 0;
         while (common < MIN(known_frames, added_frames) &&
-               frames_read_alike(&known->stack->frames[known->first + common],
-                                 &added.stack->frames[added.first + common]))
+               frames_read_alike(&known->stack->frames[common], &added.stack->frames[common]))
             common++;
         if (known->borrowed == added.borrowed &&
             common >= MIN(telling_frames, MAX(known_frames, added_frames))) {
-            known->end = known->first + common;
+            known->common_frames = common;
             known->weight += added.weight;
             known->stacks++;
             return;
         }
     }
     added.stacks = 1;
+    stack_ref(added.stack);
     g_array_append_val(list, added);
 }
 
@@ -92,16 +105,16 @@ static gboolean render_side(Section *section, Side side, const char *title)
     gboolean brief = section->row->brief, whole = TRUE;
     gint64 whole_ns = view_whole_ns(lock, side);
 
-    g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(Merged));
+    g_autoptr(GArray) list = new_merged_list();
     for (guint i = 0; i < sites->len; i++) {
         const Site *site = sites->pdata[i];
+        g_autoptr(Stack) outline = view_outline(site->stack);
         merge(list,
-              (Merged){.stack = site->stack,
-                       .first = view_first_frame(site->stack),
-                       .end = view_end_frame(site->stack),
+              (Merged){.stack = outline,
+                       .common_frames = outline->depth_frames,
                        .weight = site->weight_ns,
                        .borrowed = site->borrowed},
-              brief ? 1 : TELLING_FRAMES);
+              TELLING_FRAMES);
     }
     g_array_sort(list, compare_merged);
 
@@ -116,11 +129,11 @@ static gboolean render_side(Section *section, Side side, const char *title)
         }
         put_share(section, line->weight, whole_ns);
         if (line->borrowed)
-            page_put(section->page, STYLE_FAINT, "(as in like locks) ");
-        whole &= page_chain(section->page, line->stack, line->first, line->end, brief ? 1 : 2) || i;
+            page_put(section->page, STYLE_FAINT, "(borrowed) ");
+        whole &= page_chain(section->page, line->stack, line->common_frames, brief ? 1 : 2) || i;
     }
     g_autofree char *rest =
-        g_strdup_printf("%d other stack%s", (int)rest_stacks, units_plural(rest_stacks));
+        g_strdup_printf("%d more stack%s", (int)rest_stacks, units_plural(rest_stacks));
     say_remainder(section, rest_ns, whole_ns, rest);
     if (side == SIDE_HOLDERS && !section->row->idle) {
         say_remainder(section, lock->handoff_ns, whole_ns,
@@ -154,19 +167,20 @@ static void render_watched(Section *section)
     const Lock *lock = section->row->lock;
     if (!lock->watched->len && !lock->watch_note)
         return;
-    g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(Merged));
+    g_autoptr(GArray) list = new_merged_list();
     gint64 hits = 0;
     for (guint i = 0; i < lock->watched->len; i++) {
         const Watched *watched = &g_array_index(lock->watched, Watched, i);
         merge(list,
               (Merged){.stack = watched->stack,
-                       .end = view_end_frame(watched->stack),
+                       .common_frames = view_end_frame(watched->stack),
                        .weight = watched->hits},
               G_MAXUINT);
         hits += watched->hits;
     }
     g_array_sort(list, compare_merged);
-    guint shown = MIN(list->len, section->row->brief ? 1 : MAX_BACKTRACES);
+    gboolean all = section->page->options->filtered;
+    guint shown = all ? list->len : MIN(list->len, section->row->brief ? 1 : MAX_BACKTRACES);
 
     g_autoptr(GString) text = g_string_new(NULL);
     if (hits)
@@ -182,8 +196,12 @@ static void render_watched(Section *section)
     for (guint i = 0; i < shown; i++) {
         const Merged *line = &g_array_index(list, Merged, i);
         page_put(section->page, STYLE_PLAIN, "%7sx  ", units_count(line->weight).text);
-        page_backtrace(section->page, line->stack,
-                       section->row->brief ? view_first_frame(line->stack) + 2 : G_MAXUINT);
+        g_autoptr(Stack) outline = view_outline(line->stack);
+        if (section->row->brief)
+            page_chain(section->page, outline, G_MAXUINT, 1);
+        else
+            page_backtrace(section->page, line->stack,
+                           i && !all ? view_first_frame(line->stack) + TELLING_FRAMES : G_MAXUINT);
     }
 }
 
@@ -250,7 +268,10 @@ void textlock_render(Page *page, const Report *report, const TextRow *row)
     render_heading(page, report, row);
     if (lock->verdict) {
         page_put(page, STYLE_PLAIN, "   ");
-        page_say(page, STYLE_ADVICE, "%s", lock->verdict);
+        if (row->same_verdict)
+            page_say(page, STYLE_FAINT, "The same cause as %s.", row->same_verdict);
+        else
+            page_say(page, STYLE_ADVICE, "%s", lock->verdict);
     }
     gboolean holder_whole = render_side(&section, SIDE_HOLDERS, row->idle ? "Woken by" : "Held by");
     if (!row->brief)
@@ -260,7 +281,7 @@ void textlock_render(Page *page, const Report *report, const TextRow *row)
         render_facts(&section);
     render_watched(&section);
 
-    if (row->brief || row->idle || lock->watched->len)
+    if (row->brief || row->idle || lock->watched->len || lock->members > 1)
         return;
     if (!holder_whole)
         render_heaviest(&section, lock->holders, "The top holder's stack");

@@ -116,11 +116,11 @@ static void drop_template_arguments(GString *name)
         g_string_assign(name, brief->str);
 }
 
-/* Never the last qualifier, which is the class. */
+/* The outermost qualifier. The last is the class, which goes only before a name is cut. */
 static gboolean drop_namespace(GString *name)
 {
     const char *end = strstr(name->str, "::");
-    if (!end || !strstr(end + 2, "::"))
+    if (!end)
         return FALSE;
     const char *start = end;
     if (end > name->str && end[-1] == ')') /* (anonymous namespace) */

@@ -23,6 +23,6 @@ char *units_safe(const char *text);
 /* The columns that safe text takes on a terminal. */
 guint units_columns(const char *text);
 
-/* A safe copy of a name, within max_columns. It gives up template arguments first, then outer
- * namespaces, then its middle. */
+/* A safe copy of a name, within max_columns. It gives up template arguments first, then
+ * qualifiers from the outermost, then its middle. */
 char *units_shorten(const char *name, guint max_columns);

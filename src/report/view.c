@@ -91,16 +91,45 @@ const Frame *view_call_site(const Lock *lock)
     return NULL;
 }
 
+Stack *view_outline(const Stack *stack)
+{
+    Stack *outline = stack_new();
+    guint first = view_first_frame(stack), end = view_end_frame(stack);
+    for (guint i = first; i < end; i++) {
+        guint named = i;
+        while (i > first && named < end && !stack->frames[named].function)
+            named++;
+        if (named < end && named > i + 1) {
+            stack_append(outline, &(Frame){.function = intern_text(VIEW_GAP)});
+            i = named;
+        }
+        stack_append(outline, &stack->frames[i]);
+    }
+    outline->cut = view_is_cut(stack);
+    return outline;
+}
+
+gboolean view_is_cut(const Stack *stack)
+{
+    return stack->cut && view_end_frame(stack) == stack->depth_frames;
+}
+
+gboolean view_group_has(const Lock *group, const Lock *lock)
+{
+    if (lock->kind != group->kind || lock->wait_ns > group->wait_ns)
+        return FALSE;
+    const Frame *own = view_call_site(lock), *site = view_call_site(group);
+    return group->kind == KIND_MALLOC ||
+           (own && site && stack_frame_label(own) == stack_frame_label(site));
+}
+
 gboolean view_group_matters(const Report *report, const Lock *group)
 {
     if (group->wait_ns < GROUP_MIN_SHARE * report_wait_ns(report))
         return FALSE;
-    const Frame *site = view_call_site(group);
-    for (guint i = 0; site && i < report->locks->len; i++) {
+    for (guint i = 0; i < report->locks->len; i++) {
         const Lock *lock = report->locks->pdata[i];
-        const Frame *own = view_call_site(lock);
-        if (own && lock->wait_ns <= group->wait_ns &&
-            stack_frame_label(own) == stack_frame_label(site))
+        if (view_group_has(group, lock))
             return group->wait_ns >= GROUP_MIN_GAIN * lock->wait_ns;
     }
     return TRUE;

@@ -20,6 +20,9 @@ const char *view_activity(const Report *report, const HolderTime *time);
 guint view_first_frame(const Stack *stack);
 guint view_end_frame(const Stack *stack);
 
+/* Outer frames that were lost matter only if the thread's entry function was among them. */
+gboolean view_is_cut(const Stack *stack);
+
 guint view_depth_frames(const RenderOptions *options);
 
 const GPtrArray *view_sites(const Lock *lock, Side side);
@@ -29,6 +32,14 @@ gint64 view_whole_ns(const Lock *lock, Side side);
 
 /* The application's frame in the heaviest waiter's stack, or NULL. */
 const Frame *view_call_site(const Lock *lock);
+
+/* The frames from the application's to the entry function, as a new stack. In a stripped program
+ * the first name may be far out, so a run of frames without one that leads to it is one gap. */
+#define VIEW_GAP ".."
+Stack *view_outline(const Stack *stack);
+
+/* Whether a lock is first taken where a group is, and so is most likely one of its members. */
+gboolean view_group_has(const Lock *group, const Lock *lock);
 
 /* Whether a group says something that the row of its largest member does not. */
 gboolean view_group_matters(const Report *report, const Lock *group);
