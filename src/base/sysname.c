@@ -1,6 +1,6 @@
 #include "base/sysname.h"
 
-#include <glib.h>
+#include "base/intern.h"
 
 static const char *const names[] = {
 #include "syscall_names.inc"
@@ -9,8 +9,6 @@ static const char *const names[] = {
 const char *sysname_of(long number)
 {
     if (number >= 0 && number < (long)G_N_ELEMENTS(names) && names[number])
-        return g_intern_static_string(names[number]);
-    char name[32];
-    g_snprintf(name, sizeof name, "syscall_%ld", number);
-    return g_intern_string(name);
+        return intern_text(names[number]);
+    return intern_printf("syscall_%ld", number);
 }

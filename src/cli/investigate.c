@@ -73,7 +73,7 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"side", 0, 0, text, &flags->side, "waiters or holders, for pprof and folded", "SIDE"},
         {"output", 'o', 0, text, &flags->output, "Write here; the extension picks the format",
          "FILE"},
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     Usage usage = {.arguments = "TARGET",
                    .summary = summary,

@@ -30,7 +30,7 @@ static void add_target_entries(GOptionContext *context, TargetOptions *target)
          "Also look for debug files here", "DIR"},
         {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &target->symbols.debuginfod,
          "Fetch debug files from DEBUGINFOD_URLS", NULL},
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     g_option_context_add_main_entries(context, entries, NULL);
 }
@@ -77,7 +77,7 @@ gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error
     const GOptionEntry rest[] = {
         {G_OPTION_REMAINING, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME_ARRAY, &operands, NULL,
          NULL},
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     g_option_context_add_main_entries(context, rest, NULL);
 

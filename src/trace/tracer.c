@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/intern.h"
 #include "base/interrupt.h"
 #include "target/task.h"
 #include "trace/owners.h"
@@ -63,7 +64,7 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
     if (g_str_equal(name, "auto") ? !start_first_working(tracer, error)
                                   : !start_named(tracer, name, error))
         return NULL;
-    setup->recording->tracer = g_intern_static_string(tracer->backend->name);
+    setup->recording->tracer = intern_text(tracer->backend->name);
     if (!tracer->backend->watches_holders)
         tracer->owners = owners_new(setup->target, setup->recording);
     return g_steal_pointer(&tracer);

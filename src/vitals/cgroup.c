@@ -89,7 +89,7 @@ static Throttling read_throttling(const Cgroup *cgroup, const char *path)
     g_autofree char *stat = read_file(cgroup->cpu.mount, path, "cpu.stat");
     return (Throttling){
         .version = cgroup->version,
-        .path = g_intern_string(path),
+        .path = intern_text(path),
         .limit_cpus = read_limit_cpus(cgroup, path),
         .periods = number_after(stat, "nr_periods ", 1),
         .throttled_periods = number_after(stat, "nr_throttled ", 1),
