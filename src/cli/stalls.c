@@ -54,7 +54,7 @@ static gboolean parse(int argc, char **argv, Arguments *arguments, Series *serie
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->events,
          "Count this libpfm4 event in that column", "COLUMN=EVENT"},
         {"format", 0, 0, G_OPTION_ARG_FILENAME, &arguments->format, "text or json", "FORMAT"},
-        {NULL},
+        {0},
     };
     const Usage usage = {
         .arguments = "[-C CPU | -c 'COMMAND' | TARGET] [INTERVAL [DURATION]]",

@@ -63,7 +63,7 @@ int command_system(int argc, char **argv, GError **error)
         {"socket", 0, 0, G_OPTION_ARG_NONE, &inet, "Add sockets, by protocol", NULL},
         {"unix", 0, 0, G_OPTION_ARG_NONE, &local, "Add Unix sockets, by type and state", NULL},
         {"format", 0, 0, G_OPTION_ARG_FILENAME, &format, "text or json", "FORMAT"},
-        {NULL},
+        {0},
     };
     const Usage usage = {
         .arguments = "[INTERVAL [COUNT]]",

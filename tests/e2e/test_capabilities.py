@@ -1,4 +1,4 @@
-"""The capabilities that docs/containers.md asks for are enough, in namespaces like a container's."""
+"""The capabilities that docs/containers.md asks for are enough, in a container's namespaces."""
 import json
 import subprocess
 
@@ -9,7 +9,7 @@ from harness import PATIENCE_S, WHYLOCK, build, functions, needs_root
 DOCKER_DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service "
                   "net_raw sys_chroot mknod audit_write setfcap").split()
 
-# The server belongs to another user. The namespace, and all in it, ends with whylock.
+# The server belongs to another user.
 SCRIPT = """
 setpriv --reuid=nobody --regid=nogroup --clear-groups sh -c 'echo $$; exec "$0"' "$0" | {
     read -r pid && read -r ready

@@ -24,8 +24,8 @@ def prefix():
 
 
 def options(*words):
-    """(short, long, argument) for each option in a command's --help."""
-    found = re.findall(r"^  (?:(-\w), )?(--[\w-]+)(?:=(\S+))?", whylock(*words, "--help").stdout, re.M)
+    """(short, long) for each option in a command's --help."""
+    found = re.findall(r"^  (?:(-\w), )?(--[\w-]+)", whylock(*words, "--help").stdout, re.M)
     assert len(found) > 1
     return found
 
@@ -67,8 +67,8 @@ def complete(shell, *words, cwd=None):
     """What the shell offers for the last of the words."""
     environment = {**os.environ, "PATH": f"{prefix()}/bin:{os.environ['PATH']}", "TERM": "dumb"}
     if shell == "bash":
-        return set(subprocess.run(["bash", "-c", BASH, prefix(), "whylock", *words], env=environment,
-                                  capture_output=True, text=True, cwd=cwd).stdout.split())
+        return set(subprocess.check_output(["bash", "-c", BASH, prefix(), "whylock", *words],
+                                           env=environment, text=True, cwd=cwd).split())
     matches = scratch() / "matches"
     matches.write_text("")
     line = " ".join(["whylock", *map(shlex.quote, words[:-1]), words[-1]])
@@ -107,16 +107,16 @@ def test_the_list_of_subcommands_is_whole():
 def test_the_man_page_has_every_option(words):
     common, commands = manual().split("\nCOMMANDS\n")
     sections = re.split(r"^   (?=whylock)|^(?=EXIT)", commands, flags=re.M)
-    own, = [text for text in sections if re.match(" ".join(["whylock", *words]) + r"( |$)"
-                                                  if words else "whylock\n", text)]
+    heading = f"whylock {words[0]} " if words else "whylock\n"
+    own, = [text for text in sections if text.startswith(heading)]
     documented = set(re.findall(r"(?<![\w-])--?\w[\w-]*", common + own))
-    assert {flag for short, long, _ in options(*words) for flag in (short, long) if flag} <= documented
+    assert {flag for pair in options(*words) for flag in pair if flag} <= documented
 
 
 @SHELLS
 @EVERY_COMMAND
 def test_every_option_completes(shell, words):
-    assert {long for _, long, _ in options(*words)} <= complete(shell, *words, "--")
+    assert {long for _, long in options(*words)} <= complete(shell, *words, "--")
 
 
 @SHELLS
@@ -125,7 +125,7 @@ def test_every_option_completes(shell, words):
     "stacks --by", "stacks --format", "cpu --by", "cpu --sort", "cpu --format", "system --format"])
 def test_the_values_offered_are_those_accepted(shell, words):
     words = words.split()
-    operands = {"report": ["a"], "diff": ["a", "b"], "system": []}.get(words[0], ["-p", os.getpid()])
+    operands = {"report": ["a"], "diff": ["a", "b"], "system": []}.get(words[0], ["--", "true"])
     refusal = whylock(*words, "?", *operands, status=2).stderr
     accepted = re.search(r"(\w+(, \w+)+?)(, not|$)", refusal, re.M).group(1).split(", ")
     assert complete(shell, *words, "") == set(accepted)

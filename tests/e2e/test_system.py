@@ -11,7 +11,8 @@ from harness import PATIENCE_S, WHYLOCK, needs_root, whylock
 def vmstat():
     """vmstat's running totals, by their descriptions."""
     lines = subprocess.check_output(["vmstat", "-s", "-S", "K"], text=True, env={"LC_ALL": "C"})
-    return {name: int(figure) for figure, name in (line.split(None, 1) for line in lines.splitlines())}
+    rows = (line.split(None, 1) for line in lines.splitlines())
+    return {name: int(figure) for figure, name in rows}
 
 
 def test_agrees_with_vmstat():
