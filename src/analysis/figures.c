@@ -1,9 +1,12 @@
 #include "analysis/figures.h"
 
+#include "analysis/relay.h"
 #include "analysis/rows.h"
 #include "analysis/sites.h"
 
 #include <math.h>
+
+#define MIN_OWN_BLAME 0.005
 
 /* What bounds a report's size, however long the trace. */
 typedef struct {
@@ -144,8 +147,8 @@ static void add_waiters(Study *study, const Row *row, const Detail *detail, Lock
     sites_write(sites, lock->wait_ns, detail->sites, detail->threads, lock->waiters);
 }
 
-/* Returns the part's blame that its samples account for or, having none, would. */
-static double add_holders_of(Study *study, const Part *part, Sites *sites)
+/* Returns the part's blame, and adds to *seen_ns if there are samples of it. */
+static double add_holders_of(Study *study, const Part *part, Sites *sites, double *seen_ns)
 {
     const Tally *tally = part->word->tally;
     double sampled_ns = study_sampled_ns(tally, SIDE_HOLDERS);
@@ -159,9 +162,11 @@ static double add_holders_of(Study *study, const Part *part, Sites *sites)
     while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
         double weight_ns =
             share->weight_ns * scale * rows_share_of_waker(study, part, share->stack);
-        if (weight_ns > 0)
-            sites_add(sites, study_trail(study, share->stack)->stack, share->tid, weight_ns,
+        double own_ns = weight_ns * relay_own_share(study, part->row, share->stack);
+        if (own_ns > 0)
+            sites_add(sites, study_trail(study, share->stack)->stack, share->tid, own_ns,
                       share->samples);
+        *seen_ns += weight_ns;
         blamed_ns += weight_ns;
     }
     return blamed_ns;
@@ -170,10 +175,10 @@ static double add_holders_of(Study *study, const Part *part, Sites *sites)
 static void add_holders(Study *study, const Row *row, const Detail *detail, Lock *lock)
 {
     g_autoptr(Sites) sites = sites_new();
-    double blamed_ns = 0, handoff_ns = 0;
+    double blamed_ns = 0, seen_ns = 0, handoff_ns = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = part_at(row, i);
-        blamed_ns += add_holders_of(study, part, sites);
+        blamed_ns += add_holders_of(study, part, sites, &seen_ns);
         handoff_ns += part->word->tally->counts.handoff_ns * fraction_of(part);
     }
     /* Tracers read their clocks at slightly different moments for waits and for wakes. */
@@ -183,8 +188,12 @@ static void add_holders(Study *study, const Row *row, const Detail *detail, Lock
         lock->handoff_ns = MIN(llround(handoff_ns * scale), left_ns);
         left_ns -= lock->handoff_ns;
     }
-    gint64 held_ns = sites_weight_ns(sites) > 0 ? MIN(llround(blamed_ns * scale), left_ns) : 0;
-    sites_write(sites, held_ns, detail->sites, detail->threads, lock->holders);
+    /* Relayed blame goes to the other holders, unless too little is left to say who they are. */
+    gint64 held_ns = 0;
+    if (sites_weight_ns(sites) > seen_ns * MIN_OWN_BLAME) {
+        held_ns = MIN(llround(blamed_ns * scale), left_ns);
+        sites_write(sites, held_ns, detail->sites, detail->threads, lock->holders);
+    }
     lock->unattributed_ns = left_ns - held_ns;
 }
 
@@ -236,18 +245,26 @@ static int compare_by_length(gconstpointer left, gconstpointer right)
 }
 
 /* The sampled hold that covers most of a wait. Less than a third of it explains nothing. */
-static const Span *hold_during(const Candidate *wait)
+static const Span *hold_during(Study *study, const Candidate *wait)
 {
     const Span *best = NULL;
-    gint64 best_ns = (wait->span.end_ns - wait->span.start_ns) / 3;
-    const GArray *holds = wait->part->word->tally->longest[SIDE_HOLDERS];
-    for (guint i = 0; holds && i < holds->len; i++) {
-        const Span *hold = &g_array_index(holds, Span, i);
-        gint64 overlap_ns =
-            MIN(hold->end_ns, wait->span.end_ns) - MAX(hold->start_ns, wait->span.start_ns);
-        if (hold->tid != wait->span.tid && overlap_ns > best_ns) {
-            best = hold;
-            best_ns = overlap_ns;
+    double best_ns = (wait->span.end_ns - wait->span.start_ns) / 3.0;
+    Row *row = wait->part->row;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = part_at(row, i);
+        const GArray *holds = part->word->tally->longest[SIDE_HOLDERS];
+        for (guint j = 0; holds && j < holds->len; j++) {
+            const Span *hold = &g_array_index(holds, Span, j);
+            double overlap_ns =
+                MIN(hold->end_ns, wait->span.end_ns) - MAX(hold->start_ns, wait->span.start_ns);
+            if (hold->tid == wait->span.tid || overlap_ns <= best_ns ||
+                rows_share_of_waker(study, part, hold->stack) == 0)
+                continue;
+            overlap_ns *= relay_own_share(study, row, hold->stack);
+            if (overlap_ns > best_ns) {
+                best = hold;
+                best_ns = overlap_ns;
+            }
         }
     }
     return best;
@@ -256,7 +273,7 @@ static const Span *hold_during(const Candidate *wait)
 static void add_long_wait(Study *study, const Candidate *candidate, Lock *lock)
 {
     gint64 origin_ns = study->recording->start_ns;
-    const Span *span = &candidate->span, *hold = hold_during(candidate);
+    const Span *span = &candidate->span, *hold = hold_during(study, candidate);
     LongWait wait = {.tid = span->tid,
                      .start_ns = MAX(span->start_ns - origin_ns, 0),
                      .wait_ns = span->end_ns - span->start_ns,

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#define NEARLY_ALL 0.9 /* of a word, for a row to stand for it */
 #define MIN_GROUP_LOCKS 2
 #define MIN_FAMILY_LOCKS 3           /* with stacks, before a neighbour borrows theirs */
 #define MAX_BORROW_BYTES (16u << 20) /* well within one heap */
@@ -13,6 +14,8 @@ static void free_row(gpointer data)
 {
     Row *row = data;
     g_array_unref(row->parts);
+    g_clear_pointer(&row->wakers, g_hash_table_unref);
+    g_clear_pointer(&row->releasers, g_hash_table_unref);
     g_free(row);
 }
 
@@ -118,8 +121,7 @@ static void match_wakers(Study *study, const Word *word)
                 rows = g_hash_table_new(NULL, NULL);
                 g_hash_table_insert(study->woken, GUINT_TO_POINTER(hold->stack), rows);
             }
-            Row key = key_for(word, study_trail(study, wait->stack));
-            g_hash_table_add(rows, g_hash_table_lookup(study->rows, &key));
+            g_hash_table_add(rows, rows_of_wait(study, word, wait->stack));
         }
     }
 }
@@ -143,7 +145,9 @@ static void split_word(Study *study, Word *word)
     }
 
     double so_far_ns = 0;
-    gint64 given_ns = 0, most_ns = -1, ended_ns = word->tally->counts.wait_ns;
+    gint64 given_ns = 0, ended_ns = word->tally->counts.wait_ns;
+    word->rows = g_ptr_array_new();
+    g_ptr_array_add(study->thread_words, word);
     for (guint i = 0; i < pieces->len; i++) {
         const Piece *piece = &g_array_index(pieces, Piece, i);
         so_far_ns += piece->sampled_ns;
@@ -155,10 +159,9 @@ static void split_word(Study *study, Word *word)
         part.wait_ns = part.ended_ns + piece->open_ns;
         given_ns = due_ns;
         add_part(piece->row, &part, piece->trail);
-        if (part.wait_ns > most_ns) {
-            most_ns = part.wait_ns;
+        g_ptr_array_add(word->rows, piece->row);
+        if (part.wait_ns >= NEARLY_ALL * word->wait_ns)
             word->row = piece->row;
-        }
     }
     match_wakers(study, word);
 }
@@ -184,13 +187,23 @@ void rows_build(Study *study)
     }
 }
 
+Row *rows_of_wait(Study *study, const Word *word, StackId stack)
+{
+    if (word->identity.scope != SCOPE_THREAD)
+        return word->row;
+    Row key = key_for(word, stack == STACK_NONE ? word->trail : study_trail(study, stack));
+    return g_hash_table_lookup(study->rows, &key);
+}
+
 gboolean rows_has_waiter(Study *study, const Part *part, StackId stack)
 {
-    const Word *word = part->word;
-    if (word->identity.scope != SCOPE_THREAD)
-        return TRUE;
-    Row key = key_for(word, stack == STACK_NONE ? word->trail : study_trail(study, stack));
-    return rows_equal(&key, part->row);
+    return rows_of_wait(study, part->word, stack) == part->row;
+}
+
+const GArray *rows_activities(const Part *part)
+{
+    const Tally *tally = part->word->tally;
+    return part->ended_ns >= NEARLY_ALL * tally->counts.wait_ns ? tally->activities : NULL;
 }
 
 double rows_share_of_waker(Study *study, const Part *part, StackId stack)
@@ -206,8 +219,7 @@ double rows_share_of_waker(Study *study, const Part *part, StackId stack)
     const Share *share;
     g_hash_table_iter_init(&shares, part->word->tally->shares[SIDE_WAITERS]);
     while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
-        Row key = key_for(part->word, study_trail(study, share->stack));
-        const Row *row = g_hash_table_lookup(study->rows, &key);
+        const Row *row = rows_of_wait(study, part->word, share->stack);
         all_ns += g_hash_table_contains(woken, row) ? share->weight_ns : 0;
         mine_ns += row == part->row ? share->weight_ns : 0;
     }

@@ -9,6 +9,12 @@ void rows_build(Study *study);
 /* The idle rows or the others, heaviest first. The array borrows them. */
 GPtrArray *rows_ranked(const Study *study, gboolean idle);
 
+/* The row of a wait on the word with this stack. NULL only if the stack's share was dropped. */
+Row *rows_of_wait(Study *study, const Word *word, StackId stack);
+
+/* What the part's holders did. NULL if unknown, or mixed up with those of other rows. */
+const GArray *rows_activities(const Part *part);
+
 /* Whether a wait with this stack belongs to the part. */
 gboolean rows_has_waiter(Study *study, const Part *part, StackId stack);
 

@@ -9,6 +9,7 @@ static void free_word(gpointer data)
 {
     Word *word = data;
     g_clear_pointer(&word->open, g_ptr_array_unref);
+    g_clear_pointer(&word->rows, g_ptr_array_unref);
     g_free(word);
 }
 
@@ -78,6 +79,7 @@ Study *study_new(const Recording *recording, Symbols *symbols)
     study->hosts = g_hash_table_new(g_str_hash, g_str_equal);
     study->words = g_hash_table_new_full(futex_key_hash, futex_key_equal, NULL, free_word);
     study->woken = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    study->thread_words = g_ptr_array_new();
     find_hosts(study);
     gather_words(study);
     return study;
@@ -89,6 +91,7 @@ void study_free(Study *study)
         return;
     g_clear_pointer(&study->rows, g_hash_table_unref);
     g_hash_table_unref(study->woken);
+    g_ptr_array_unref(study->thread_words);
     g_hash_table_unref(study->words);
     g_hash_table_unref(study->hosts);
     g_hash_table_unref(study->trails);
@@ -99,9 +102,15 @@ void study_free(Study *study)
 /* musl exports the same names as glibc. These are its own, and show it in a static program. */
 static gboolean is_musl_frame(const Frame *frame)
 {
-    static const char *const names[] = {"__cp_end",       "__cp_begin",  "__syscall_cp_asm",
-                                        "__syscall_cp_c", "__timedwait", "__timedwait_cp",
-                                        "__futex4_cp",    NULL};
+    static const char *const names[] = {"sccp",
+                                        "__cp_end",
+                                        "__cp_begin",
+                                        "__syscall_cp_asm",
+                                        "__syscall_cp_c",
+                                        "__timedwait",
+                                        "__timedwait_cp",
+                                        "__futex4_cp",
+                                        NULL};
     return frame->function && g_strv_contains(names, frame->function);
 }
 

@@ -31,7 +31,8 @@ typedef struct {
     gint64 wait_ns;     /* open waits included */
     const Trail *trail; /* of the heaviest waiter, or NULL */
     Identity identity;
-    struct Row *row; /* that has most of it */
+    struct Row *row; /* NULL if it is split */
+    GPtrArray *rows; /* all that a per-thread word is in; otherwise NULL */
 } Word;
 
 /* The waits on one word that belong to one row. */
@@ -53,7 +54,8 @@ typedef struct Row {
     const Trail *trail; /* its own heaviest waiter, or a borrowed one, or NULL */
     gboolean borrowed;
     gint64 members;
-    Lock *lock; /* if the report keeps it */
+    Lock *lock;                     /* if the report keeps it */
+    GHashTable *wakers, *releasers; /* relay.c's, made on demand */
 } Row;
 
 typedef struct {
@@ -61,11 +63,12 @@ typedef struct {
     Symbols *symbols;
     gint64 duration_ns, slot_ns; /* or UNKNOWN */
     Runtimes *runtimes;
-    GHashTable *trails; /* StackId -> Trail */
-    GHashTable *hosts;  /* set of the runtimes that the process is seen to use */
-    GHashTable *words;  /* FutexKey -> Word */
-    GHashTable *rows;   /* set of Row */
-    GHashTable *woken;  /* waker's StackId -> set of the per-thread rows that it was seen to wake */
+    GHashTable *trails;      /* StackId -> Trail */
+    GHashTable *hosts;       /* set of the runtimes that the process is seen to use */
+    GHashTable *words;       /* FutexKey -> Word */
+    GHashTable *rows;        /* set of Row */
+    GPtrArray *thread_words; /* the per-thread ones among the words */
+    GHashTable *woken; /* waker's StackId -> set of the per-thread rows that it was seen to wake */
 } Study;
 
 /* Gathers the words that were waited on. */

@@ -1,6 +1,8 @@
 #include "analysis/verdict.h"
 
 #include "analysis/names.h"
+#include "analysis/relay.h"
+#include "analysis/rows.h"
 #include "base/clock.h"
 #include "base/intern.h"
 #include "base/sysname.h"
@@ -17,12 +19,6 @@
 
 #define BUSY_WAITS_PER_S 50
 #define BUSY_WAITING_THREADS 0.25
-
-static const Row *row_of(const Study *study, FutexKey key)
-{
-    const Word *word = g_hash_table_lookup(study->words, &key);
-    return word ? word->row : NULL;
-}
 
 /* One kind of activity, summed over a row's words. */
 typedef struct {
@@ -52,17 +48,14 @@ static void add_doing(GArray *doings, const Doing *added)
 }
 
 /* What a row's holders did, the commonest first. */
-static GArray *doings_of(const Study *study, const Row *row, gint64 *samples)
+static GArray *doings_of(Study *study, const Row *row, gint64 *samples)
 {
     GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
     double total_ns = 0;
     *samples = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = &g_array_index(row->parts, Part, i);
-        /* The activities of a split word mix those of unrelated wakers. */
-        if (part->ended_ns < part->word->tally->counts.wait_ns * 0.9)
-            continue;
-        const GArray *activities = part->word->tally->activities;
+        const GArray *activities = rows_activities(part);
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             if (activity->weight_ns <= 0)
@@ -71,11 +64,11 @@ static GArray *doings_of(const Study *study, const Row *row, gint64 *samples)
             if (activity->state == HOLDER_ASLEEP)
                 doing.syscall = activity->syscall;
             if (activity->state == HOLDER_ON_FUTEX) {
-                const Row *other = row_of(study, activity->futex);
+                const Word *word = g_hash_table_lookup(study->words, &activity->futex);
                 /* It was still waiting for this lock, so it was not the holder yet. */
-                if (other == part->row)
+                if (word && relay_is_same_lock(study, part->row, word))
                     continue;
-                doing.row = other && other->lock ? other : NULL;
+                doing.row = word && word->row && word->row->lock ? word->row : NULL;
             }
             add_doing(doings, &doing);
             total_ns += doing.share;
@@ -173,7 +166,7 @@ static const char *blocked_in(const Doing *block)
 }
 
 /* Follows holders that wait for other locks, to the lock whose holder does not. */
-static void conclude_nested(const Study *study, Lock *lock, const Evidence *evidence)
+static void conclude_nested(Study *study, Lock *lock, const Evidence *evidence)
 {
     const Row *next = evidence->nest->row, *root = next;
     g_autoptr(GString) text = g_string_new(NULL);
@@ -216,7 +209,7 @@ static gboolean has_long_holds(const Lock *lock, const Evidence *evidence)
     return long_holds > lock->longest->len / 2;
 }
 
-static void judge(const Study *study, Lock *lock, const GArray *doings)
+static void judge(Study *study, Lock *lock, const GArray *doings)
 {
     Evidence evidence = weigh(study, lock, doings);
     gboolean slow_handoff = evidence.handoff_ns >= SLOW_HANDOFF_NS;
@@ -255,7 +248,7 @@ static gboolean matters(const Study *study, gint64 wait_ns)
     return study->duration_ns > 0 && wait_ns >= MIN_WAITING_THREADS * study->duration_ns;
 }
 
-void verdict_give(const Study *study, const GPtrArray *rows)
+void verdict_give(Study *study, const GPtrArray *rows)
 {
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = rows->pdata[i];
@@ -264,7 +257,8 @@ void verdict_give(const Study *study, const GPtrArray *rows)
             break;
         gint64 samples;
         g_autoptr(GArray) doings = doings_of(study, row, &samples);
-        write_holder_time(doings, lock);
+        if (lock->holders->len)
+            write_holder_time(doings, lock);
         if (i >= MAX_VERDICTS || !matters(study, lock->wait_ns))
             continue;
         if (lock->kind == KIND_MALLOC)

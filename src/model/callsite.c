@@ -37,6 +37,7 @@ static const char *const runtime_prefixes[] = {
 
 /* libc's exports, for static programs and for dumps that give no module. */
 static const char *const runtime_names[] = {"syscall",
+                                            "sccp",
                                             "futex",
                                             "clone",
                                             "clone3",

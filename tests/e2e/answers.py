@@ -1,0 +1,51 @@
+"""Reads the answers out of a report: who is blamed, and whether the parts add up."""
+import os
+import time
+
+import harness
+
+NO_LIBC_SYMBOLS = {**os.environ, "WHYLOCK_DEBUG_ROOT": "/nonexistent"}
+
+
+def trace(process, seconds=1.0, **options):
+    """Traces a running target without watching it, and checks the report's sums."""
+    report = harness.report("-p", process.pid, "-d", seconds, "--watch", "none", **options)
+    check_sums(report)
+    return report
+
+
+def trace_until(process, enough, **options):
+    """Traces until the target has done enough to judge by: a loaded machine may starve it."""
+    deadline = time.monotonic() + harness.PATIENCE_S
+    seconds = 1
+    while not enough(report := trace(process, seconds, **options)):
+        assert time.monotonic() < deadline, "the target never contended enough"
+        seconds = min(2 * seconds, 8)
+    return report
+
+
+def has_waits(count):
+    return lambda report: sum(lock["waits"] or 0 for lock in report["locks"]) >= count
+
+
+def check_sums(report):
+    for lock in report["locks"] + report["groups"] + report["idle"]:
+        if lock["waiters"]:
+            assert sum(site["wait_ns"] for site in lock["waiters"]) == lock["wait_ns"]
+        apart = (lock["handoff_ns"] or 0) + lock["unattributed_ns"]
+        assert sum(site["blamed_ns"] for site in lock["holders"]) + apart == lock["wait_ns"]
+
+
+def _share(sites, key, function):
+    named = sum(site[key] for site in sites if function in harness.functions(site))
+    return named / sum(site[key] for site in sites)
+
+
+def blame(lock, function):
+    """The share of the holders' blame whose stacks pass through the function."""
+    return _share(lock["holders"], "blamed_ns", function)
+
+
+def waiting(lock, function):
+    """The share of the waiting whose stacks pass through the function."""
+    return _share(lock["waiters"], "wait_ns", function)

@@ -1,0 +1,113 @@
+"""Locks beyond plain pthreads. In each target, slow() causes the waiting and quick() suffers it."""
+import functools
+import os
+import shutil
+import subprocess
+
+import pytest
+
+import answers
+import harness
+
+pytestmark = harness.needs_root
+
+
+def investigate(*command, **options):
+    with harness.running(*command) as process:
+        return answers.trace_until(process, lambda report: report["locks"], **options)
+
+
+def check_top(report, kind, runtime, slow="slow", quick="quick"):
+    lock = report["locks"][0]
+    assert (lock["kind"], lock["runtime"]) == (kind, runtime)
+    assert answers.blame(lock, slow) >= 0.85
+    assert answers.waiting(lock, quick) >= 0.85
+    assert lock["verdict"].startswith(f"{slow}() holds it while asleep")
+    return lock
+
+
+def cxxlocks():
+    flags = subprocess.check_output(["pkg-config", "--libs", "absl_synchronization"], text=True)
+    return harness.build("cxxlocks.cc", *flags.split())
+
+
+@pytest.mark.parametrize("form, kind, name", [
+    ("mutex", "mutex", "billing::ledger.mu"),
+    ("shared_mutex", "rwlock", "billing::ledger.index_mu"),
+    ("heap", "mutex", "lock in quick"),
+])
+def test_cxx(form, kind, name):
+    report = investigate(cxxlocks(), form, env=answers.NO_LIBC_SYMBOLS)
+    assert check_top(report, kind, "c++")["name"] == name
+    assert report["idle_threads"] == 4
+
+
+def test_abseil_is_grouped_by_call_site():
+    report = investigate(cxxlocks(), "abseil")
+    lock = check_top(report, "mutex", "abseil")
+    assert (lock["name"], lock["address"]) == ("lock in quick", None)
+    assert len({thread["tid"] for site in lock["waiters"] for thread in site["threads"]}) == 2
+    assert report["idle_threads"] == 4
+
+
+@functools.lru_cache(maxsize=None)
+def rustlocks():
+    crate = shutil.copytree(harness.TARGETS / "rustlocks", harness.scratch() / "rustlocks")
+    home = harness.scratch() / "cargo"
+    home.mkdir()
+    (home / "config.toml").write_text('[source.crates-io]\nreplace-with = "debian"\n'
+                                      '[source.debian]\ndirectory = "/usr/share/cargo/registry"\n')
+    subprocess.run(["/usr/bin/cargo", "build", "--release", "--offline", "--quiet"], cwd=crate,
+                   env={"PATH": "/usr/bin:/bin", "CARGO_HOME": home}, check=True)
+    return crate / "target" / "release" / "rustlocks"
+
+
+@pytest.mark.parametrize("form, kind, runtime", [
+    ("mutex", "mutex", "rust"),
+    ("rwlock", "rwlock", "rust"),
+    ("parking_lot", "mutex", "parking_lot"),
+])
+def test_rust(form, kind, runtime):
+    report = investigate(rustlocks(), form)
+    check_top(report, kind, runtime, "rustlocks::slow", "rustlocks::quick")
+    assert {(row["kind"], row["runtime"]) for row in report["idle"]} == {
+        ("condvar", "rust"), ("condvar", "parking_lot")}
+    if runtime == "rust":
+        assert len(report["locks"]) == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+def test_musl(flags):
+    report = investigate(harness.build("shop.c", *flags, compiler="musl-gcc"))
+    assert check_top(report, "mutex", "musl", "compact", "lookup")["name"] == "cache.shards[3].mu"
+    assert len(report["locks"]) == 1
+    assert report["idle_threads"] == 8
+
+
+def test_cpython_names_the_gil():
+    report = investigate("/usr/bin/python3", harness.TARGETS / "gil.py")
+    lock = report["locks"][0]
+    assert (lock["name"], lock["runtime"], lock["cause"]) == ("GIL", "cpython", "gil")
+    assert lock["wait_ns"] > report["duration_ns"]
+    assert [note for note in report["notes"] if "CPython" in note]
+
+
+def test_jvm_shows_monitors_and_says_what_it_cannot():
+    report = investigate("/usr/bin/java", "-Xshare:auto", "-XX:TieredStopAtLevel=1",
+                         "-XX:-UsePerfData", harness.TARGETS / "Monitors.java")
+    lock = report["locks"][0]
+    assert (lock["name"], lock["runtime"]) == ("Java monitors (synchronized)", "jvm")
+    assert lock["wait_ns"] > 0.5 * report["duration_ns"]
+    assert [note for note in report["notes"] if "JVM" in note]
+
+
+def test_go_says_what_it_cannot_show():
+    program = harness.scratch() / "goroutines"
+    subprocess.run(["/usr/bin/go", "build", "-o", program, harness.TARGETS / "goroutines.go"],
+                   env={"PATH": os.defpath, "GOCACHE": harness.scratch() / "go",
+                        "GOPATH": harness.scratch() / "gopath"}, check=True)
+    with harness.running(program) as process:
+        report = answers.trace(process)
+    assert sum(lock["wait_ns"] for lock in report["locks"]) < 0.5 * report["duration_ns"]
+    assert report["idle"][0]["runtime"] == "go"
+    assert [note for note in report["notes"] if "Go program" in note]
