@@ -67,7 +67,7 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"tracer", 0, 0, text, &flags->tracer, "auto, bpf, perf, stap or proc", "NAME"},
         {"output", 'o', 0, text, &flags->output,
          "Write the report here, on w and on quitting; the extension picks the format", "FILE"},
-        {NULL},
+        G_OPTION_ENTRY_NULL,
     };
     Usage usage = {.arguments = "TARGET",
                    .summary =

@@ -76,17 +76,22 @@ void trends_add(Trends *trends, Report *report)
     trends->report = report;
     trends->interval_ns = report->duration_ns - (before ? before->duration_ns : 0);
     trends->points = MIN(trends->points + 1, TRENDS_POINTS);
-    trends->wait_ns_per_s = per_second(report_wait_ns(report), before ? report_wait_ns(before) : 0,
-                                       report->exited ? 0 : trends->interval_ns);
+    gint64 waited_before_ns = before ? report_wait_ns(before) : 0;
     const GPtrArray *rows[] = {report->locks, report->idle, report->groups};
     for (TrendList list = 0; list < LIST_COUNT; list++) {
         trends->lists[list] = g_ptr_array_new_with_free_func(free_trend);
         for (guint i = 0; i < rows[list]->len; i++) {
             Trend *trend = g_new(Trend, 1);
-            *trend = (Trend){.lock = rows[list]->pdata[i], .rank = i};
+            *trend = (Trend){.lock = rows[list]->pdata[i], .list = list, .rank = i};
             trend->key = key_of(trend->lock, list);
-            measure(trend, g_hash_table_lookup(by_key, trend->key), report, trends->interval_ns);
+            const Trend *old = g_hash_table_lookup(by_key, trend->key);
+            measure(trend, old, report, trends->interval_ns);
+            if (old) /* a row that moves between locks and idle waits takes its past along */
+                waited_before_ns +=
+                    old->lock->wait_ns * ((list == LIST_LOCKS) - (old->list == LIST_LOCKS));
             g_ptr_array_add(trends->lists[list], trend);
         }
     }
+    trends->wait_ns_per_s = per_second(report_wait_ns(report), waited_before_ns,
+                                       report->exited ? 0 : trends->interval_ns);
 }

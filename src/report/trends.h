@@ -16,7 +16,8 @@ typedef enum {
 typedef struct {
     char *key;        /* the same for one lock in every report */
     const Lock *lock; /* in the latest report */
-    guint rank;       /* its index there */
+    TrendList list;
+    guint rank; /* its index there */
     gint64 waits_per_s;
     /* Waiting per second in each interval, the latest first. Figures may be UNKNOWN. */
     gint64 wait_ns_per_s[TRENDS_POINTS];

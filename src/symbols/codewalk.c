@@ -14,8 +14,8 @@ typedef struct {
 
 typedef struct {
     const ElfFile *file;
-    guint64 goal; /* 0 for any return */
-    GArray *pending;
+    guint64 goal;   /* 0 for any return */
+    GQueue pending; /* Path */
     GHashTable *visited;
     Path at_switch; /* at a jump through a table; its address is 0 if there was none */
     gboolean lost_sp;
@@ -121,25 +121,29 @@ static gboolean follow(Search *search, Path *path)
         guint64 next = path->address + instruction.length;
         if (instruction.kind == X86_BRANCH) {
             path->address = instruction.target;
-            g_array_append_val(search->pending, *path);
+            g_queue_push_head(&search->pending, g_memdup2(path, sizeof *path));
         }
         path->address = instruction.kind == X86_JUMP ? instruction.target : next;
+        if (instruction.kind == X86_CALL && path->address != search->goal) {
+            /* Any call may be one that never returns, so the paths with the fewest come first. */
+            g_queue_push_tail(&search->pending, g_memdup2(path, sizeof *path));
+            return FALSE;
+        }
     }
     return TRUE;
 }
 
 static gboolean explore(Search *search, Path *path)
 {
-    g_autoptr(GArray) pending = search->pending = g_array_new(FALSE, FALSE, sizeof(Path));
-    g_autoptr(GHashTable) visited = search->visited = g_hash_table_new(NULL, NULL);
-    g_array_append_val(pending, *path);
-    while (pending->len) {
-        *path = g_array_index(pending, Path, pending->len - 1);
-        g_array_set_size(pending, pending->len - 1);
-        if (follow(search, path))
-            return TRUE;
+    search->visited = g_hash_table_new(NULL, NULL);
+    gboolean reached;
+    while (!(reached = follow(search, path)) && search->pending.length) {
+        g_autofree Path *next = g_queue_pop_head(&search->pending);
+        *path = *next;
     }
-    return FALSE;
+    g_queue_clear_full(&search->pending, g_free);
+    g_hash_table_unref(search->visited);
+    return reached;
 }
 
 gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call, Rule *rule)

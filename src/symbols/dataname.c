@@ -18,15 +18,14 @@ static const char *declaration_of(Dwarf_Die *variable)
 static gboolean describe_variable(Module *module, guint64 address, DataName *name)
 {
     Variables *variables = module_variables(module);
-    Dwarf_Die variable, type;
+    Dwarf_Die variable;
     guint64 start;
-    if (!variables || !variables_find(variables, address, &variable, &start) ||
-        !die_follow(&variable, DW_AT_type, &type))
+    if (!variables || !variables_find(variables, address, &variable, &start))
         return FALSE;
     g_autoptr(GString) path = g_string_new(die_qualified_name(&variable));
     if (path->len == 0)
         return FALSE;
-    Member member = member_find(&type, address - start, path);
+    Member member = member_find(&variable, address - start, path);
     name->name = intern_text(path->str);
     name->type = member.type;
     name->declared = declaration_of(&variable);

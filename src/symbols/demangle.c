@@ -163,10 +163,10 @@ static void drop_rust_hash(GString *name)
         g_string_truncate(name, name->len - length);
 }
 
-const char *demangle_short(const char *symbol)
+char *demangle_copy(const char *symbol)
 {
     if (!symbol || !*symbol)
-        return intern_text(symbol);
+        return g_strdup(symbol);
     g_autofree char *bare = g_strndup(symbol, 1 + strcspn(symbol + 1, "@"));
     drop_clone_suffixes(bare);
     char *demangled = cplus_demangle(bare, DMGL_AUTO);
@@ -174,5 +174,11 @@ const char *demangle_short(const char *symbol)
     shorten(name, demangled ? demangled : bare);
     free(demangled);
     drop_rust_hash(name);
-    return intern_text(name->len ? name->str : symbol);
+    return g_strdup(name->len ? name->str : symbol);
+}
+
+const char *demangle_short(const char *symbol)
+{
+    g_autofree char *name = demangle_copy(symbol);
+    return intern_text(name);
 }

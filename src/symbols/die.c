@@ -17,14 +17,31 @@ guint64 die_number(Dwarf_Die *die, guint attribute, guint64 otherwise)
                                                                                        : otherwise;
 }
 
+guint64 die_dimension(Dwarf_Die *subrange)
+{
+    return die_number(subrange, DW_AT_count,
+                      die_number(subrange, DW_AT_upper_bound, G_MAXUINT64) + 1);
+}
+
+/* dwarf_aggregate_size fails for an array in one of dwz's units, which have no language, and for
+ * one whose elements are defined in a type unit. */
 guint64 die_size(Dwarf_Die *type)
 {
-    Dwarf_Die defined;
-    Dwarf_Word bytes;
-    if (dwarf_peel_type(type, &defined) != 0)
-        return 0;
-    die_follow(&defined, DW_AT_signature, &defined);
-    return dwarf_aggregate_size(&defined, &bytes) == 0 ? bytes : 0;
+    Dwarf_Die part = *type, dimension;
+    guint64 elements = 1;
+    for (int depth = 0; depth < DIE_MAX_DEPTH && dwarf_peel_type(&part, &part) == 0; depth++) {
+        die_follow(&part, DW_AT_signature, &part);
+        Dwarf_Word bytes;
+        if (dwarf_tag(&part) != DW_TAG_array_type)
+            return dwarf_aggregate_size(&part, &bytes) == 0 ? elements * bytes : 0;
+        DIE_FOR_EACH_CHILD(&dimension, &part)
+        {
+            elements *= die_dimension(&dimension);
+        }
+        if (!die_follow(&part, DW_AT_type, &part))
+            break;
+    }
+    return 0;
 }
 
 /* Only the first declaration stands inside its namespace or class. */

@@ -16,6 +16,9 @@ gboolean die_follow(Dwarf_Die *die, guint attribute, Dwarf_Die *result);
 
 guint64 die_number(Dwarf_Die *die, guint attribute, guint64 otherwise);
 
+/* How many elements an array has in one dimension; 0 if that is not fixed. */
+guint64 die_dimension(Dwarf_Die *subrange);
+
 /* Of a type; 0 if it is only declared here. */
 guint64 die_size(Dwarf_Die *type);
 

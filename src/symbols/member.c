@@ -53,6 +53,7 @@ static const char *const libraries[] = {
 typedef struct {
     GString *path;
     Member member;
+    gboolean rust;
     guint visits;
 } Descent;
 
@@ -113,20 +114,18 @@ static gboolean covers(Dwarf_Die *child, guint64 *offset, Dwarf_Die *type)
 static gboolean is_in_guarded_data(Dwarf_Die *lock, guint64 offset)
 {
     Dwarf_Die child, type;
-    if (is_rust(lock))
-        DIE_FOR_EACH_CHILD(&child, lock)
-        {
-            guint64 inside = offset;
-            if (g_strcmp0(dwarf_diename(&child), "data") == 0 && covers(&child, &inside, &type))
-                return TRUE;
-        }
+    DIE_FOR_EACH_CHILD(&child, lock)
+    {
+        guint64 inside = offset;
+        if (g_strcmp0(dwarf_diename(&child), "data") == 0 && covers(&child, &inside, &type))
+            return TRUE;
+    }
     return FALSE;
 }
 
-static void append_member(GString *path, Dwarf_Die *member, const char *owner)
+static void append_member(GString *path, Dwarf_Die *member, const char *owner, gboolean rust)
 {
     const char *name = dwarf_diename(member);
-    gboolean rust = is_rust(member);
     /* Library wrappers are left out: std::array's _M_elems, Rust's UnsafeCell and LazyLock. */
     if (!name || (is_from_library(owner) && (rust || name[0] == '_')))
         return;
@@ -155,7 +154,7 @@ static gboolean descend_members(Descent *descent, Dwarf_Die *parent, const char 
                 return TRUE;
             candidates += 2;
         } else if (covers(&child, &inside, &type)) {
-            append_member(descent->path, &child, owner);
+            append_member(descent->path, &child, owner, descent->rust);
             if (descend(descent, type, inside, depth + 1))
                 return TRUE;
             if (tag == DW_TAG_member || descent->path->len > length) {
@@ -182,8 +181,7 @@ static gboolean descend_array(Descent *descent, Dwarf_Die *array, guint64 offset
         return FALSE;
     DIE_FOR_EACH_CHILD(&dimension, array)
     {
-        guint64 count =
-            die_number(&dimension, DW_AT_count, die_number(&dimension, DW_AT_upper_bound, 0) + 1);
+        guint64 count = die_dimension(&dimension);
         if (!count || stride / count == 0)
             return FALSE;
         stride /= count;
@@ -203,7 +201,7 @@ static gboolean descend(Descent *descent, Dwarf_Die type, guint64 offset, int de
         const char *name = die_qualified_name(&type);
         if (!descent->member.type || is_lock(name))
             descent->member.type = name;
-        if (is_lock(name) && !is_in_guarded_data(&type, offset))
+        if (is_lock(name) && !(descent->rust && is_in_guarded_data(&type, offset)))
             return TRUE;
         if (tag == DW_TAG_array_type)
             return descend_array(descent, &type, offset, depth);
@@ -217,10 +215,13 @@ static gboolean descend(Descent *descent, Dwarf_Die type, guint64 offset, int de
     return FALSE;
 }
 
-Member member_find(Dwarf_Die *type, guint64 offset, GString *path)
+Member member_find(Dwarf_Die *variable, guint64 offset, GString *path)
 {
-    Descent descent = {.path = path};
-    if (!descend(&descent, *type, offset, 0) && descent.member.inside) {
+    Descent descent = {.path = path, .rust = is_rust(variable)};
+    Dwarf_Die type;
+    if (!die_follow(variable, DW_AT_type, &type))
+        return descent.member;
+    if (!descend(&descent, type, offset, 0) && descent.member.inside) {
         /* Whatever is there, it is not the thing of that type. */
         g_string_append_printf(path, "+0x%" G_GINT64_MODIFIER "x", descent.member.inside);
         return (Member){NULL, 0};

@@ -10,4 +10,4 @@ typedef struct {
 } Member;
 
 /* Appends to the path. It ends at a lock, or where there is none, at the smallest certain part. */
-Member member_find(Dwarf_Die *type, guint64 offset, GString *path);
+Member member_find(Dwarf_Die *variable, guint64 offset, GString *path);

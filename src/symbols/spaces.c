@@ -14,6 +14,7 @@
 
 /* How long a module is trusted to be where it was, before its memory is looked at again. */
 #define TRUST_NS (2 * NS_PER_MS)
+#define STALE_NS NS_PER_S      /* after which the mappings are read again in any case */
 #define FINGERPRINT_BYTES 1024 /* the ELF and program headers, and usually the build id */
 
 /* An executable mapping. */
@@ -28,7 +29,8 @@ typedef struct {
 
 typedef struct {
     int pid;
-    GArray *regions; /* Region */
+    GArray *regions;   /* Region */
+    GArray *displaced; /* Region: those whose addresses other code has taken */
     Module *executable;
     gint64 refreshed_ns, refresh_cost_ns;
     gint64 paid_off_ns; /* when the readings so far will be within REFRESH_DUTY */
@@ -47,6 +49,7 @@ static void free_space(gpointer data)
 {
     Space *space = data;
     g_array_unref(space->regions);
+    g_array_unref(space->displaced);
     g_free(space);
 }
 
@@ -156,14 +159,31 @@ static gboolean is_data_overlapped(const GArray *maps, const Region *region)
     return FALSE;
 }
 
-static void keep_unmapped(GArray *regions, GArray *before, const GArray *maps)
+static gboolean is_same_load(const Region *a, const Region *b)
 {
+    return a && b && a->module == b->module && a->bias == b->bias;
+}
+
+static void note_displaced(GArray *displaced, const Region *region)
+{
+    for (guint i = 0; i < displaced->len; i++)
+        if (is_same_load(&g_array_index(displaced, Region, i), region))
+            return;
+    g_array_append_vals(displaced, region, 1);
+}
+
+static void keep_unmapped(Space *space, GArray *before, const GArray *maps)
+{
+    GArray *regions = space->regions;
     g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(Region));
     for (guint i = 0; i < before->len; i++) {
         Region region = g_array_index(before, Region, i);
-        if (!region.module || ranges_find(regions, region.range.start) ||
-            is_overlapped(maps, region.range, TRUE))
+        if (!region.module || is_same_load(ranges_find(regions, region.range.start), &region))
             continue;
+        if (is_overlapped(maps, region.range, TRUE)) {
+            note_displaced(space->displaced, &region);
+            continue;
+        }
         region.unmapped = TRUE;
         region.reused = region.reused || is_data_overlapped(maps, &region);
         g_array_append_val(kept, region);
@@ -191,7 +211,7 @@ static void take_mappings(Spaces *spaces, Space *space, const GArray *maps)
             space->executable = region.module;
         g_array_append_val(space->regions, region);
     }
-    keep_unmapped(space->regions, before, maps);
+    keep_unmapped(space, before, maps);
 }
 
 static void refresh(Spaces *spaces, Space *space)
@@ -223,8 +243,7 @@ static Space *add_space(Spaces *spaces, int pid)
 {
     Space *space = g_new0(Space, 1);
     space->pid = pid;
-    /* A child that is gone before it is first seen most likely had its parent's mappings, but may
-     * have exec'd: it gets none. */
+    space->displaced = g_array_new(FALSE, FALSE, sizeof(Region));
     space->regions = g_array_new(FALSE, FALSE, sizeof(Region));
     g_hash_table_insert(spaces->by_pid, GINT_TO_POINTER(pid), space);
     refresh(spaces, space);
@@ -273,7 +292,7 @@ static gboolean is_current(Spaces *spaces, Space *space, Region *region)
     if (now_ns - region->checked_ns < TRUST_NS)
         return TRUE;
     region->checked_ns = now_ns;
-    return looks_unchanged(spaces, space->pid, region);
+    return now_ns - space->refreshed_ns < STALE_NS && looks_unchanged(spaces, space->pid, region);
 }
 
 gboolean spaces_find_code(Spaces *spaces, int pid, guint64 address, Place *place)
@@ -288,12 +307,14 @@ gboolean spaces_find_code(Spaces *spaces, int pid, guint64 address, Place *place
     return region != NULL;
 }
 
-static const Region *region_with_data(const Space *space, guint64 address)
+/* `except` may be NULL. */
+static const Region *region_with_data(const GArray *regions, guint64 address, const Region *except)
 {
-    for (guint i = 0; i < space->regions->len; i++) {
-        const Region *region = &g_array_index(space->regions, Region, i);
+    for (guint i = 0; i < regions->len; i++) {
+        const Region *region = &g_array_index(regions, Region, i);
         const ElfFile *file = region->module ? module_file(region->module) : NULL;
-        if (file && !region->reused && elffile_segment_at(file, address - region->bias))
+        if (file && !region->reused && !is_same_load(region, except) &&
+            elffile_segment_at(file, address - region->bias))
             return region;
     }
     return NULL;
@@ -303,10 +324,11 @@ Module *spaces_find_data(Spaces *spaces, int pid, guint64 address, guint64 *addr
 {
     /* Most addresses are on the heap, so a miss is no reason to read the mappings again. */
     Space *space = space_of(spaces, pid);
-    if (clock_now_ns() - space->refreshed_ns > NS_PER_S)
+    if (clock_now_ns() - space->refreshed_ns > STALE_NS)
         refresh(spaces, space);
-    const Region *region = region_with_data(space, address);
-    if (!region)
+    const Region *region = region_with_data(space->regions, address, NULL);
+    /* Where two files have had their data in turn, a name from either could be the wrong one. */
+    if (!region || region_with_data(space->displaced, address, region))
         return NULL;
     *address_in_file = address - region->bias;
     return region->module;

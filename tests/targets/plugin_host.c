@@ -1,0 +1,67 @@
+/* Waits inside plugin.c.
+ *   plugin_host stay LIBRARY             for good
+ *   plugin_host cycle LIBRARY...         in each in turn, with a lock for each, and unloads it
+ *   plugin_host own LIBRARY...           the same, on the library's lock
+ *   plugin_host exec LIBRARY COMMAND...  for a while, and then becomes the command */
+#include "truth.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#define WAIT_US 100000
+#define ROUNDS 3
+#define SETTLE_US 400000 /* lets a tracer take in its samples before their addresses are reused */
+
+static pthread_mutex_t locks[4];
+static void (*enter)(pthread_mutex_t *);
+static volatile int after;
+
+static void *visitor(void *lock)
+{
+    enter(lock);
+    after++;
+    return NULL;
+}
+
+static void *load(const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
+        abort();
+    enter = (void (*)(pthread_mutex_t *))dlsym(library, "plugin_enter");
+    return library;
+}
+
+static void visit(const char *path, pthread_mutex_t *lock)
+{
+    void *library = load(path);
+    if (!lock)
+        lock = ((pthread_mutex_t * (*)(void)) dlsym(library, "plugin_lock"))();
+    for (int i = 0; i < ROUNDS; i++) {
+        pthread_mutex_lock(lock);
+        pthread_t thread = truth_thread("visitor", visitor, lock);
+        truth_sleep_us(WAIT_US);
+        pthread_mutex_unlock(lock);
+        pthread_join(thread, NULL);
+    }
+    truth_sleep_us(SETTLE_US);
+    dlclose(library);
+}
+
+int main(int argc, char **argv)
+{
+    if (strcmp(argv[1], "stay") == 0) {
+        load(argv[2]);
+        pthread_mutex_lock(&locks[0]);
+        truth_thread("visitor", visitor, &locks[0]);
+        truth_serve();
+    } else if (strcmp(argv[1], "exec") == 0) {
+        visit(argv[2], &locks[3]);
+        execv(argv[3], argv + 3);
+    } else {
+        for (int i = 2; i < argc; i++)
+            visit(argv[i], strcmp(argv[1], "own") == 0 ? NULL : &locks[i - 2]);
+    }
+    puts("{}");
+    return 0;
+}
