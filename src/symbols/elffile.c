@@ -1,5 +1,7 @@
 #include "symbols/elffile.h"
 
+#include "base/intern.h"
+
 #include <elfutils/libdwelf.h>
 #include <unistd.h>
 
@@ -10,7 +12,7 @@ const char *elffile_format_build_id(const guint8 *id, gssize bytes)
     g_autoptr(GString) hex = g_string_new(NULL);
     for (gssize i = 0; i < bytes; i++)
         g_string_append_printf(hex, "%02x", id[i]);
-    return g_intern_string(hex->str);
+    return intern_text(hex->str);
 }
 
 static const char *read_build_id(Elf *elf)

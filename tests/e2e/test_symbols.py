@@ -122,13 +122,13 @@ def test_libc_functions_have_their_public_names(env):
         assert starting_at(waiter_in(rows, caller), callee, 2) == [callee, caller]
 
 
-@pytest.mark.parametrize("variant", [("g++",), ("g++", "-O0"), ("clang++", "-std=c++17"),
+@pytest.mark.parametrize("variant", [("g++",), ("g++", "-O0"), ("clang++",),
                                      ("g++", "-fdebug-types-section")], ids=" ".join)
 def test_cpp(variant):
     rows = rows_of(*variant, source="parked_cpp.cc", sleepers=4)
     assert {name: row["type"] for name, row in named(rows).items()} == {
         "billing::shards[2].mu_": "std::mutex",
-        "billing::Ledger::index_lock": "std::shared_mutex",
+        "billing::Ledger::index_lock": "std::shared_timed_mutex",
         "billing::Ledger::registry::instance.lock": "std::recursive_mutex",
         "billing::wrapped.raw": "pthread_mutex_t",
     }

@@ -163,5 +163,12 @@ def test_gives_the_terminal_back(tmp_path, shop, ending):
         assert "TREND" not in terminal.shows("status 0$")
 
 
+def test_a_closed_terminal_ends_it_with_its_report_written(tmp_path, shop):
+    with top(tmp_path, "-p", shop.pid, "-o", "last.json") as terminal:
+        terminal.shows(selected(HOT))
+    wait_for((tmp_path / "last.json").exists, "the report")
+    assert json.loads((tmp_path / "last.json").read_text())["locks"][0]["name"] == HOT
+
+
 def test_needs_a_terminal():
     assert "needs a terminal" in whylock("top", "-p", 1, status=2).stderr

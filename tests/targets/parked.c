@@ -64,7 +64,7 @@ NOINLINE void in_handler(int number)
 
 static void *signalled(void *unused)
 {
-    signal(SIGUSR1, in_handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler}, NULL);
     raise(SIGUSR1);
     after++;
     return unused;

@@ -30,7 +30,7 @@ template <typename T> struct Shard : Empty, Guarded {
 std::array<Shard<long>, 4> shards;
 
 struct Ledger {
-    static std::shared_mutex index_lock;
+    static std::shared_timed_mutex index_lock;
     static std::recursive_mutex &registry()
     {
         static struct {
@@ -40,7 +40,7 @@ struct Ledger {
         return instance.lock;
     }
 };
-std::shared_mutex Ledger::index_lock;
+std::shared_timed_mutex Ledger::index_lock;
 
 namespace
 {

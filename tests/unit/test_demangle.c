@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "base/intern.h"
 #include "symbols/demangle.h"
 
 #include <glib.h>
@@ -54,7 +55,7 @@ static void test_names_are_short(G_GNUC_UNUSED void **state)
 static void test_a_short_name_stays_as_it_is(G_GNUC_UNUSED void **state)
 {
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++)
-        assert_ptr_equal(demangle_short(cases[i][1]), g_intern_string(cases[i][1]));
+        assert_ptr_equal(demangle_short(cases[i][1]), intern_text(cases[i][1]));
 }
 
 int main(void)

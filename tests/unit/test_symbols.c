@@ -2,9 +2,11 @@
 #include "unit.h"
 
 #include "base/intern.h"
+#include "symbols/module.h"
 #include "symbols/symbols.h"
 #include "target/task.h"
 
+#include <fcntl.h>
 #include <glib/gstdio.h>
 #include <pthread.h>
 #include <signal.h>
@@ -201,6 +203,40 @@ static void test_named_stacks_need_no_target(G_GNUC_UNUSED void **state)
     assert_false(symbols_name_data(symbols, 1, 0x1000, &name));
 }
 
+static const char *function_at(Module *module, guint64 address)
+{
+    return g_array_index(module_frames(&(Place){module, address, TRUE}), Frame, 0).function;
+}
+
+static void test_a_file_overwritten_in_place_is_not_read_again(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *contents = NULL, *path = NULL;
+    gsize bytes;
+    assert_true(g_file_get_contents("/proc/self/exe", &contents, &bytes, NULL));
+    int fd = g_file_open_tmp(NULL, &path, NULL);
+    g_unlink(path);
+    assert_int_equal(write(fd, contents, bytes), bytes);
+    Module *module = module_new(path, elffile_open(dup(fd)), &(DebugSearch){.root_fd = -1});
+    guint64 entry = ((const Elf64_Ehdr *)contents)->e_entry;
+
+    assert_int_equal(futimens(fd, (struct timespec[]){{1, 0}, {1, 0}}), 0); /* only touched */
+    assert_string_equal(function_at(module, entry), "_start");
+    assert_int_equal(ftruncate(fd, 0), 0);
+    assert_string_equal(function_at(module, entry), "_start");
+    assert_null(function_at(module, entry + 1));
+    module_free(module);
+    close(fd);
+}
+
+static void test_debuginfod_needs_a_server(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GError) error = NULL;
+    g_unsetenv("DEBUGINFOD_URLS");
+    assert_true(symbols_check_options(&(SymbolsOptions){0}, NULL));
+    assert_false(symbols_check_options(&(SymbolsOptions){.debuginfod = TRUE}, &error));
+    assert_non_null(strstr(error->message, "DEBUGINFOD_URLS"));
+}
+
 static const char *source_of(const char *dir, const char *name, const char *contents, int line)
 {
     g_autofree char *path = g_build_filename(dir, name, NULL);
@@ -245,6 +281,8 @@ int main(void)
         WITH_CHILD(test_the_vdso_is_walked_and_named),
         WITH_CHILD(test_modules_begin_with_the_program),
         cmocka_unit_test(test_named_stacks_need_no_target),
+        cmocka_unit_test(test_a_file_overwritten_in_place_is_not_read_again),
+        cmocka_unit_test(test_debuginfod_needs_a_server),
         cmocka_unit_test(test_source_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
