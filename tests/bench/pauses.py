@@ -105,7 +105,8 @@ def medians(runs, trials):
 def show(title, unit, figures):
     print(title)
     for name, figure in figures.items():
-        share = f"  {figure / figures['plain gdb']:.1%} of plain gdb" if "plain gdb" in figures else ""
+        plain = figures.get("plain gdb")
+        share = f"  {figure / plain:.1%} of plain gdb" if plain else ""
         print(f"  {name:<14}{figure:8.2f} {unit}{share}", flush=True)
 
 
@@ -118,7 +119,7 @@ def main():
                 "--watch gdb": lambda target: watch(target.ranking, "gdb"),
                 "--watch perf": lambda target: watch(target.ranking, "perf")}
     show("Longest stall of a bystander thread, with ten locks watched", "ms", medians(
-        runs, {name: lambda make=make: bystander_stall_ms(make) for name, make in commands.items()}))
+        runs, {name: lambda how=how: bystander_stall_ms(how) for name, how in commands.items()}))
     show("Time to watch ten busy locks, whylock's start and report included", "s", medians(
         runs, {f"--watch {name}": lambda name=name: ten_locks_s(name) for name in ["gdb", "perf"]}))
     with servers.rocksdb() as server, tempfile.TemporaryDirectory() as name:

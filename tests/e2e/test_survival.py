@@ -30,19 +30,23 @@ def await_attach(target, run):
     wait_for(lambda: "gdbserver" in run.processes() and not target.is_free(), "the attach")
 
 
+def await_moment(run, chance):
+    """While gdb starts, at the attach, or anywhere up to the detach."""
+    after, delay_s = chance.choice([("gdb", 0.15), ("gdbserver", 0.02), ("gdbserver", 0.4),
+                                    ("gdbserver", 0.4)])
+    run.await_process(after)
+    time.sleep(chance.uniform(0, delay_s))
+
+
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + FAULT_RUNS))
 def test_seeded_fault(seed):
     chance = random.Random(seed)
     victims, number = chance.choice(FAULTS)
     mode = chance.choice(["busy", "contended", "signals", "churn"])
-    # The delay picks the moment: while gdb starts, at the attach, or up to the detach.
-    after, delay_s = chance.choice([("gdb", 0.1), ("gdbserver", 0.02), ("gdbserver", 0.4),
-                                    ("gdbserver", 0.4)])
-    print(victims, number.name, mode, after)
+    print(victims, number.name, mode)
     with patient(mode) as target:
         with watching(target, "-m", 6) as run:
-            run.await_process(after)
-            time.sleep(chance.uniform(0, delay_s))
+            await_moment(run, chance)
             run.send(number, *victims)
             if number in (signal.SIGSTOP, signal.SIGTSTP):
                 wait_for(target.is_free, "the target's release, with the victim still suspended")
@@ -52,6 +56,27 @@ def test_seeded_fault(seed):
             else:
                 assert len(run.report()["locks"]) == 10
         target.check_unharmed()
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + FAULT_RUNS // 2))
+def test_seeded_turn_in_the_targets_life(seed):
+    chance = random.Random(seed)
+    number = [signal.SIGSTOP, signal.SIGUSR2, signal.SIGTERM][seed % 3]  # SIGUSR2 makes it exec
+    with patient(chance.choice(["busy", "contended", "churn"])) as target:
+        with watching(target, "-m", 6) as run:
+            await_moment(run, chance)
+            target.process.send_signal(number)
+            assert "failed" not in str(run.report()["notes"])
+        if number == signal.SIGTERM:
+            assert target.process.wait(PATIENCE_S) == 0
+        elif number == signal.SIGUSR2:
+            wait_for(target.is_free, "the new program to run")
+            assert target.process.stdout.readline() == "ready\n"
+            target.check_unharmed()
+        else:
+            wait_for(target.is_stopped, "the stop to hold")
+            target.process.send_signal(signal.SIGCONT)
+            target.check_unharmed(strays=1)
 
 
 @pytest.mark.parametrize("victim", ["whylock", "gdb"])

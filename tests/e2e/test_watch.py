@@ -1,11 +1,13 @@
 """The two watchers: what they find, and what they say when they cannot."""
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
 
-from harness import ROOT, build, functions, needs_root, report, running, unprivileged, wait_for
+from harness import (PATIENCE_S, ROOT, build, functions, needs_root, report, running, unprivileged,
+                     wait_for)
 from watching import hits, patient
 
 both = pytest.mark.parametrize("watcher", ["gdb", pytest.param("perf", marks=needs_root)])
@@ -31,6 +33,39 @@ def test_ten_locks_all_get_backtraces(watcher, flags):
     assert sum(map(len, tids)) == len(set().union(*tids))
     assert sum(row["count"] for row in result["samples"]) == 80
     assert (result["longest_pause_ns"] > 0) == (watcher == "gdb")
+
+
+@both
+def test_a_server_with_hundreds_of_threads(watcher):
+    with patient("crowd") as target:
+        result = report("-f", target.ranking, "--watch", watcher, "-m", 2, "--hits", 4)
+        target.check_unharmed()
+    assert [hits(lock) for lock in result["locks"][:2]] == [4, 4]
+
+
+@both
+def test_a_process_whose_main_thread_has_exited(watcher):
+    with patient("headless") as target:
+        wait_for(lambda: ("Z", 0) in target.threads(), "the main thread's exit")
+        result = report("-f", target.ranking, "-p", target.pid, "--watch", watcher, "--hits", 4)
+        target.check_unharmed()
+    if watcher == "perf":
+        assert hits(result["locks"][0]) == 4
+    else:
+        assert "main thread has exited; use --watch perf" in notes(result)
+
+
+@needs_root
+@both
+def test_a_server_in_namespaces_of_its_own(watcher):
+    with patient(prefix=["unshare", "--pid", "--mount-proc", "--kill-child"]) as target:
+        pid = int(subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(target.pid)]))
+        result = report("-f", target.ranking, "-p", pid, "--watch", watcher, "-m", 1)
+        tids = os.listdir(f"/proc/{pid}/task")
+        os.kill(pid, signal.SIGTERM)
+        assert target.process.wait(PATIENCE_S) == 0
+    watched = result["locks"][0]["watched"]
+    assert watched and all(str(hit["tid"]) in tids and "user" in functions(hit) for hit in watched)
 
 
 def test_rwatch_reports_reads():

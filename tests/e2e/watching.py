@@ -103,7 +103,7 @@ def watching(target, *args, **options):
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
             cwd=directory, process_group=0,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
-            env={**os.environ, "TMPDIR": directory, "HOME": directory, "RUN_MARK": mark}) as process:
+            env={**os.environ, "TMPDIR": directory, "HOME": directory, "MARK": mark}) as process:
         run = Run(process, mark)
         try:
             yield run

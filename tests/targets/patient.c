@@ -5,7 +5,9 @@
  *   contended  each lock is held across a short sleep, so that its threads wait for it
  *   quiet      nobody touches the locks
  *   signals    it sends itself signals of many kinds, and counts them going out and coming in
- *   churn      it forks, and starts and ends threads, all of which use the first lock
+ *   churn      it forks, vforks, and starts and ends threads, all of which use the first lock
+ *   crowd      it has 500 more threads, all idle
+ *   headless   its main thread exits, and another carries on in its place
  *   taken      like busy, but perf breakpoints of its own hold all the debug registers
  *
  * SIGUSR2 makes it exec itself.
@@ -14,6 +16,7 @@
 
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -31,6 +34,8 @@ static struct {
 
 static char **arguments;
 static long hold_us;
+static pthread_t threads[LOCKS * USERS + 2];
+static int count;
 static atomic_long sent, received, strays, children, harmed_children;
 static atomic_llong longest_stall_ns;
 static atomic_int exec_wanted;
@@ -116,6 +121,11 @@ static void *churner(void *unused)
         waitpid(child, &status, WUNTRACED);
         children++;
         harmed_children += status != 0;
+        char *command[] = {"true", NULL};
+        if (posix_spawn(&child, "/bin/true", NULL, NULL, command, environ) != 0)
+            abort();
+        waitpid(child, &status, WUNTRACED);
+        harmed_children += status != 0;
         truth_sleep_us(3000);
     }
     return unused;
@@ -137,32 +147,16 @@ static void take_debug_registers(void)
     }
 }
 
-int main(int argc, char **argv)
+static void *idler(void *unused)
 {
-    const char *mode = argc > 1 ? argv[1] : "busy";
-    arguments = argv;
-    hold_us = strcmp(mode, "contended") == 0 ? 3000 : 0;
-    const int caught[] = {SIGPIPE, SIGINT,  SIGUSR1,      SIGUSR2,
-                          SIGHUP,  SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
-    struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t i = 0; i < sizeof caught / sizeof *caught; i++)
-        sigaction(caught[i], &action, NULL);
-    if (strcmp(mode, "taken") == 0)
-        take_debug_registers();
+    while (!truth_stopping)
+        pause();
+    return unused;
+}
 
-    pthread_t threads[LOCKS * USERS + 2];
-    int count = 0;
-    threads[count++] = truth_thread("bystander", bystander, NULL);
-    for (long i = 0; strcmp(mode, "quiet") != 0 && i < LOCKS * USERS; i++)
-        threads[count++] = truth_thread("user", user, (void *)(i % LOCKS));
-    if (strcmp(mode, "churn") == 0)
-        threads[count++] = truth_thread("churner", churner, NULL);
-    if (strcmp(mode, "signals") == 0) {
-        sigaction(SIGTRAP, &action, NULL);
-        sigaction(SIGSEGV, &action, NULL);
-        threads[count++] = truth_thread("signaller", signaller, NULL);
-    }
-
+static void *serve(void *unused)
+{
+    (void)unused;
     signal(SIGTERM, truth_stop);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     puts("ready");
@@ -182,5 +176,37 @@ int main(int argc, char **argv)
            "\"harmed_children\": %ld, \"longest_stall_ns\": %lld}\n",
            (long)sent, (long)received, (long)strays, (long)children, (long)harmed_children,
            (long long)longest_stall_ns);
-    return 0;
+    exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 1 ? argv[1] : "busy";
+    arguments = argv;
+    hold_us = strcmp(mode, "contended") == 0 ? 3000 : 0;
+    const int caught[] = {SIGPIPE, SIGINT,  SIGUSR1,      SIGUSR2,
+                          SIGHUP,  SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
+    struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (size_t i = 0; i < sizeof caught / sizeof *caught; i++)
+        sigaction(caught[i], &action, NULL);
+    if (strcmp(mode, "taken") == 0)
+        take_debug_registers();
+
+    threads[count++] = truth_thread("bystander", bystander, NULL);
+    for (long i = 0; strcmp(mode, "quiet") != 0 && i < LOCKS * USERS; i++)
+        threads[count++] = truth_thread("user", user, (void *)(i % LOCKS));
+    if (strcmp(mode, "churn") == 0)
+        threads[count++] = truth_thread("churner", churner, NULL);
+    if (strcmp(mode, "signals") == 0) {
+        sigaction(SIGTRAP, &action, NULL);
+        sigaction(SIGSEGV, &action, NULL);
+        threads[count++] = truth_thread("signaller", signaller, NULL);
+    }
+
+    for (int i = 0; strcmp(mode, "crowd") == 0 && i < 500; i++)
+        truth_thread("idler", idler, NULL);
+    if (strcmp(mode, "headless") != 0)
+        serve(NULL);
+    truth_thread("deputy", serve, NULL);
+    pthread_exit(NULL);
 }
