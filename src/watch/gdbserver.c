@@ -16,6 +16,7 @@
 #define NUDGE_MS 250
 #define REPLY_PATIENCE_NS (5 * NS_PER_S)
 #define FIRST_HALT_NS (6 * NS_PER_MS) /* how long threads may wait for each other to detach */
+#define HALT_PER_THREAD_NS (100 * NS_PER_US)
 #define LAST_HALT_NS (500 * NS_PER_MS)
 #define HALT_GAP_NS (30 * NS_PER_MS)
 #define MAX_ACTIONS_BYTES 4096
@@ -39,7 +40,9 @@ struct Gdbserver {
     gint64 stopped_at_ns, *longest_pause_ns;
     GArray *armed;      /* guint64 */
     GHashTable *halted; /* while detaching: the tids that stopped as asked, and stay so */
-    gboolean attached, broken, target_stopped, kicked;
+    gboolean attached, broken, target_stopped;
+    gboolean saw_other_stop; /* than for a SIGSTOP */
+    gboolean stops_astray;   /* SIGSTOPs of ours may be under way that gdbserver does not expect */
     GError *ending;
     GdbserverHitFunc on_hit;
     gpointer data;
@@ -134,17 +137,11 @@ static void start(Gdbserver *server)
         END(server, ERROR_UNSUPPORTED, "cannot run gdbserver: %s", failure->message);
         return;
     }
-    g_autoptr(GString) passed = g_string_new(NULL);
-    for (int signal = 1; signal < GDB_SIGNALS; signal++)
-        if (signal != GDB_SIGTRAP && !is_job_control(signal))
-            g_string_append_printf(passed, "%x;", signal);
-
     /* Without fork-events, children are never traced, and the kernel gives them no watchpoints.
      * Without swbreak, the target's own int3 is reported as the signal that it is. */
     if (!is_ok(ask(server, "QStartNoAckMode")) || write(server->to_child, "+", 1) != 1 ||
         !*ask(server, "qSupported:multiprocess+;exec-events+;xmlRegisters=i386") ||
-        !is_ok(ask(server, "!")) || !is_ok(ask(server, "QNonStop:1")) ||
-        !is_ok(ask(server, "QPassSignals:%s", passed->str)))
+        !is_ok(ask(server, "!")) || !is_ok(ask(server, "QNonStop:1")))
         breaks(server, "lacks non-stop mode");
 }
 
@@ -177,21 +174,26 @@ gboolean gdbserver_registers(Gdbserver *server, int tid, guint64 registers[GDB_R
            packet_parse_hex(ask(server, "g"), registers, GDB_REGISTERS * sizeof(guint64));
 }
 
-/* Whether a SIGSTOP came from gdbserver, which loses track of its own across an exec, or from us.
- */
-static gboolean is_our_sigstop(Gdbserver *server, int tid)
+/* FALSE for a thread that is not taking a signal, but joining its process's stop. */
+static gboolean read_signal_code(Gdbserver *server, int tid, int *code)
 {
     siginfo_t info = {0};
-    gsize wanted = offsetof(siginfo_t, si_uid), got = 0;
-    if (!select_thread(server, tid) || !strchr("lm", *ask(server, "qXfer:siginfo:read::0,40")))
+    if (!select_thread(server, tid) || *ask(server, "qXfer:siginfo:read::0,40") != 'm')
         return FALSE;
-    const GString *binary = server->reply;
-    for (gsize i = 1; i < binary->len && got < wanted; i++)
-        ((char *)&info)[got++] =
-            (char)(binary->str[i] == '}' ? binary->str[++i] ^ 0x20 : binary->str[i]);
-    /* From outside the target's PID namespace, a sender shows as 0. */
-    return info.si_code == SI_TKILL &&
-           (info.si_pid == server->child || info.si_pid == getpid() || info.si_pid == 0);
+    packet_parse_binary(server->reply, 1, &info, sizeof info);
+    *code = info.si_code;
+    return TRUE;
+}
+
+/* gdbserver interrupts threads with SIGSTOPs, and drops as many as it sent, without looking whose
+ * they are. So one that it reports stands for the operator's, whoever sent it, unless gdbserver has
+ * lost count. It does in an attach, where it drops the first stop of all if that is a SIGSTOP, and
+ * takes the main thread's own to be dealt with even if the first was for something else. */
+static gboolean is_surplus_sigstop(Gdbserver *server, int tid)
+{
+    int code;
+    return read_signal_code(server, tid, &code) && ((code == SI_KERNEL && server->saw_other_stop) ||
+                                                    (code == SI_TKILL && server->stops_astray));
 }
 
 /* An exec that races with the attach is reported the old way, as a bare SIGTRAP. */
@@ -205,6 +207,7 @@ static gboolean is_in_exec(const Gdbserver *server, int tid)
 /* Returns the signal that the thread must go on with. */
 static int deal_with_stop(Gdbserver *server, const char *stop, int tid, int signal)
 {
+    server->saw_other_stop |= signal != GDB_SIGSTOP;
     const char *watch = packet_stop_field(stop, "watch");
     if (watch) {
         server->on_hit(server->data, tid, g_ascii_strtoull(watch, NULL, 16));
@@ -213,10 +216,12 @@ static int deal_with_stop(Gdbserver *server, const char *stop, int tid, int sign
     if (packet_stop_field(stop, "exec") || (signal == GDB_SIGTRAP && is_in_exec(server, tid))) {
         if (server->halted)
             g_hash_table_remove_all(server->halted);
+        g_array_set_size(server->armed, 0);
+        server->stops_astray = TRUE;
         END(server, ERROR_GONE, "the target started another program");
         return 0;
     }
-    if (signal == GDB_SIGSTOP && is_our_sigstop(server, tid))
+    if (signal == GDB_SIGSTOP && is_surplus_sigstop(server, tid))
         return 0;
     /* Under gdbserver a stopped process would run on. The kernel stops it again at the detach. */
     if (is_job_control(signal)) {
@@ -312,10 +317,20 @@ void gdbserver_attach(Gdbserver *server)
             server->pid);
         return;
     }
-    /* gdbserver resumes the threads as their stops come in, and then finds time for the next
-     * packet. */
+    /* gdbserver resumes the threads as their stops come in, and then finds time for this. Until
+     * now it has reported every signal, which is_surplus_sigstop counts on. */
     select_thread(server, server->pid);
+    g_autoptr(GString) passed = g_string_new(NULL);
+    for (int signal = 1; signal < GDB_SIGNALS; signal++)
+        if (signal != GDB_SIGTRAP && !is_job_control(signal))
+            g_string_append_printf(passed, "%x;", signal);
+    ask(server, "QPassSignals:%s", passed->str);
     note_pause(server, start_ns);
+}
+
+static gboolean send_watchpoint(Gdbserver *server, guint64 address, gboolean armed)
+{
+    return is_ok(ask(server, "%c4,%" G_GINT64_MODIFIER "x,4", armed ? 'Z' : 'z', address));
 }
 
 void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed)
@@ -325,10 +340,13 @@ void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed)
         i++;
     if (!server->attached || armed == (i < server->armed->len) || (armed && server->ending))
         return;
-    /* gdbserver crashes on a watchpoint unless a thread that still exists is selected. */
-    if (!select_thread(server, server->pid))
-        select_thread(server, 0);
-    gboolean done = is_ok(ask(server, "%c4,%" G_GINT64_MODIFIER "x,4", armed ? 'Z' : 'z', address));
+    /* gdbserver crashes on a watchpoint if the selected thread has gone. Without the main thread
+     * no choice is safe, and what is armed stays so until all have halted. */
+    if (!select_thread(server, server->pid)) {
+        END(server, ERROR_GONE, "the target exited or started another program");
+        return;
+    }
+    gboolean done = send_watchpoint(server, address, armed);
     if (!armed)
         g_array_remove_index(server->armed, i);
     else if (done)
@@ -348,13 +366,33 @@ static GArray *list_stragglers(const Gdbserver *server)
     GArray *tids = task_list(server->pid);
     for (guint i = tids->len; i-- > 0;) {
         int tid = g_array_index(tids, int, i);
-        if (g_hash_table_contains(server->halted, GINT_TO_POINTER(tid))
-                ? !server->kicked || server->target_stopped ||
-                      !threads_sigstop_pending(server->pid, tid)
-                : tid == server->pid && threads_state(tid, tid) == 'Z')
+        if (g_hash_table_contains(server->halted, GINT_TO_POINTER(tid)) ||
+            (tid == server->pid && !task_alive(tid, tid)))
             g_array_remove_index_fast(tids, i);
     }
     return tids;
+}
+
+/* A thread with gdbserver's SIGSTOP still to come has halted for another one. Sends each such
+ * thread on, and returns whether there was any. */
+static gboolean resume_falsely_halted(Gdbserver *server)
+{
+    g_autoptr(GString) actions = g_string_new(NULL);
+    guint count = g_hash_table_size(server->halted);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, server->halted);
+    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
+        int tid = GPOINTER_TO_INT(key), code;
+        if (!threads_sigstop_pending(server->pid, tid))
+            continue;
+        gboolean foreign =
+            read_signal_code(server, tid, &code) && code != SI_TKILL && code != SI_KERNEL;
+        add_action(server, actions, tid,
+                   foreign ? deal_with_stop(server, "", tid, GDB_SIGSTOP) : 0);
+        g_hash_table_iter_remove(&iterator);
+    }
+    resume(server, actions);
+    return g_hash_table_size(server->halted) < count;
 }
 
 /* Left to itself, gdbserver detaches with stops half dealt with: it then drops a signal, or sends a
@@ -364,6 +402,7 @@ static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
 {
     g_autoptr(GHashTable) halted = server->halted = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) stragglers = NULL;
+    gboolean settled;
     gint64 start_ns = clock_now_ns();
     do {
         ask(server, "vCont;t:p%x.-1", server->pid); /* again, for threads that are new or resumed */
@@ -371,10 +410,13 @@ static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
         gdbserver_serve(server);
         g_clear_pointer(&stragglers, g_array_unref);
         stragglers = list_stragglers(server);
-    } while (is_live(server) && stragglers->len && clock_now_ns() - start_ns < patience_ns);
+        settled = stragglers->len == 0 && !resume_falsely_halted(server);
+    } while (is_live(server) && !settled && clock_now_ns() - start_ns < patience_ns);
     server->halted = NULL;
 
-    if (is_live(server) && !stragglers->len) {
+    if (is_live(server) && settled) {
+        for (guint i = 0; i < server->armed->len && select_thread(server, 0); i++)
+            send_watchpoint(server, g_array_index(server->armed, guint64, i), FALSE);
         if (is_ok(ask(server, "D;%x", server->pid)) || is_readable(server->pidfd, 0))
             server->attached = FALSE;
         else
@@ -382,7 +424,7 @@ static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
     } else if (is_live(server)) {
         ask(server, "vCont;c:p%x.-1", server->pid);
         /* Anyone's SIGCONT discards the SIGSTOP that gdbserver waits for, and it sends no other. */
-        server->kicked |= kick;
+        server->stops_astray |= kick && stragglers->len;
         for (guint i = 0; kick && i < stragglers->len; i++)
             tgkill(server->pid, g_array_index(stragglers, int, i), SIGSTOP);
     }
@@ -398,7 +440,8 @@ static void serve_for(Gdbserver *server, gint64 duration_ns)
 
 static void detach(Gdbserver *server)
 {
-    gint64 patience_ns = FIRST_HALT_NS;
+    g_autoptr(GArray) tids = task_list(server->pid);
+    gint64 patience_ns = FIRST_HALT_NS + tids->len * HALT_PER_THREAD_NS;
     for (int attempt = 0; is_live(server); attempt++) {
         /* A thread in an uninterruptible sleep cannot halt, so look for a moment without one. */
         for (int i = 0;
@@ -415,22 +458,24 @@ static void detach(Gdbserver *server)
 /* A race against the next hit, which would kill the target. */
 static void rescue(Gdbserver *server)
 {
-    if (is_readable(server->pidfd, 0))
-        return;
     debugregs_rescue(server->pid, server->child, NULL);
-    if (!server->target_stopped && threads_any_in_state(server->pid, 'T'))
+    /* This also gives any SIGSTOP that gdbserver left behind the time to arrive. */
+    if (is_readable(server->pidfd, NUDGE_MS)) {
+        g_clear_error(&server->ending);
+        END(server, ERROR_GONE, "the target exited");
+    } else if (!server->target_stopped && threads_any_in_state(server->pid, 'T'))
         syscall(SYS_pidfd_send_signal, server->pidfd, SIGCONT, NULL, 0);
 }
 
 void gdbserver_release(Gdbserver *server, GError **error)
 {
-    while (server->armed->len && server->attached)
-        gdbserver_arm(server, g_array_index(server->armed, guint64, 0), FALSE);
+    for (guint i = server->armed->len; i-- > 0;)
+        gdbserver_arm(server, g_array_index(server->armed, guint64, i), FALSE);
     detach(server);
     if (server->child) {
         kill(server->child, SIGKILL);
         waitpid(server->child, NULL, 0);
-        if (server->attached)
+        if (server->attached && !is_readable(server->pidfd, 0))
             rescue(server);
         close(server->to_child);
         close(server->from_child);

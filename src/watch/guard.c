@@ -99,8 +99,9 @@ static void reserve(Guard *guard)
     else if (threads_any_in_state(board->pid, 'T'))
         error_set(&failure, ERROR_GONE, "the target is stopped");
     else if (!task_alive(board->pid, board->pid))
-        error_set(&failure, ERROR_UNSUPPORTED,
-                  "gdbserver cannot attach to a process whose main thread has exited; use --watch perf");
+        error_set(
+            &failure, ERROR_UNSUPPORTED,
+            "gdbserver cannot attach to a process whose main thread has exited; use --watch perf");
     else if (debugregs_reserve(board->pid, &board->watchpoints, &board->longest_pause_ns,
                                &failure) &&
              board->watchpoints == 0)

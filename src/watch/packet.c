@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #define CTRL_C '\003'
+#define ESCAPE '}'
 #define RUN_BIAS 29 /* "x*c" stands for x and then c - 29 more of it */
 
 static void expand_runs(const char *from, const char *end, GString *body)
@@ -76,6 +77,13 @@ gboolean packet_parse_hex(const char *text, void *into, gsize bytes)
         *at++ = g_ascii_xdigit_value(text[0]) * 16 + g_ascii_xdigit_value(text[1]);
     }
     return TRUE;
+}
+
+void packet_parse_binary(const GString *body, gsize offset, void *into, gsize bytes)
+{
+    for (char *at = into; bytes-- && offset < body->len; offset++)
+        *at++ =
+            (char)(body->str[offset] == ESCAPE ? body->str[++offset] ^ 0x20 : body->str[offset]);
 }
 
 const char *packet_stop_field(const char *reply, const char *name)

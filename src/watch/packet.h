@@ -24,5 +24,8 @@ void packet_append_hex(GString *out, const void *data, gsize bytes);
 /* FALSE if the text does not begin with that many bytes in hex. */
 gboolean packet_parse_hex(const char *text, void *into, gsize bytes);
 
+/* Fills `into` from the escaped binary data at that offset of a packet, as far as that goes. */
+void packet_parse_binary(const GString *body, gsize offset, void *into, gsize bytes);
+
 /* The value of `name:value;` in a stop reply such as "T05watch:7f10;thread:p1.2;", or NULL. */
 const char *packet_stop_field(const char *reply, const char *name);

@@ -10,6 +10,7 @@ int LLVMFuzzerTestOneInput(const guint8 *data, size_t bytes)
     while (packet_take(input, body) != PACKET_NONE) {
         guint64 registers[GDB_REGISTERS];
         packet_parse_hex(body->str, registers, sizeof registers);
+        packet_parse_binary(body, 1, registers, sizeof registers);
         packet_stop_field(body->str, "thread");
         g_free(stub_answer(&stub, body->str));
     }

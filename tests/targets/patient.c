@@ -110,7 +110,7 @@ static void *churner(void *unused)
     while (!truth_stopping) {
         pthread_t thread;
         if (pthread_create(&thread, NULL, visitor, NULL) != 0)
-            abort();
+            continue; /* as it does during an exec */
         pthread_join(thread, NULL);
         pid_t child = fork();
         if (child == 0) {
@@ -123,7 +123,7 @@ static void *churner(void *unused)
         harmed_children += status != 0;
         char *command[] = {"true", NULL};
         if (posix_spawn(&child, "/bin/true", NULL, NULL, command, environ) != 0)
-            abort();
+            continue;
         waitpid(child, &status, WUNTRACED);
         harmed_children += status != 0;
         truth_sleep_us(3000);
