@@ -4,6 +4,8 @@
 #include "analysis/sites.h"
 #include "model/callsite.h"
 
+#define MAX_UNUSED_NAMES 1000
+
 typedef struct {
     const Report *report;
     GHashTable *rows;    /* set of SampleRow, by thread and function */
@@ -146,6 +148,7 @@ typedef struct {
     Symbols *symbols;
     guint depth_frames;
     GHashTable *done; /* whole Stack, by address -> its finished copy */
+    GHashTable *tids; /* set of the threads that the report mentions */
 } Cutter;
 
 /* Borrowed. Frames inside the lock's own code give way where they would crowd out the call site. */
@@ -193,21 +196,45 @@ static void finish_sites(Cutter *cutter, GPtrArray *list)
     sites_write(sites, total_ns, G_MAXUINT, G_MAXUINT, list);
 }
 
+static void mention(Cutter *cutter, int tid)
+{
+    g_hash_table_add(cutter->tids, GINT_TO_POINTER(tid));
+}
+
+static void mention_sites(Cutter *cutter, const GPtrArray *sites)
+{
+    for (guint i = 0; i < sites->len; i++) {
+        const GArray *threads = ((const Site *)sites->pdata[i])->threads;
+        for (guint j = 0; j < threads->len; j++)
+            mention(cutter, g_array_index(threads, ThreadShare, j).tid);
+    }
+}
+
+static gboolean is_unmentioned(gpointer tid, G_GNUC_UNUSED gpointer name, gpointer tids)
+{
+    return !g_hash_table_contains(tids, tid);
+}
+
 static void finish_lock(gpointer data, gpointer cutter)
 {
     Lock *lock = data;
     finish_sites(cutter, lock->waiters);
     finish_sites(cutter, lock->holders);
+    mention_sites(cutter, lock->waiters);
+    mention_sites(cutter, lock->holders);
     for (guint i = 0; i < lock->longest->len; i++) {
         LongWait *wait = &g_array_index(lock->longest, LongWait, i);
         finish_stack(cutter, &wait->stack);
         finish_stack(cutter, &wait->holder_stack);
+        mention(cutter, wait->tid);
+        mention(cutter, wait->holder_tid);
     }
     gsize count;
     g_autofree Watched *hits = g_array_steal(lock->watched, &count);
     for (gsize i = 0; i < count; i++) {
         lock_add_hits(lock, hits[i].tid, finished(cutter, hits[i].stack), hits[i].hits);
         stack_unref(hits[i].stack);
+        mention(cutter, hits[i].tid);
     }
 }
 
@@ -216,13 +243,20 @@ void analysis_finish(Report *report, Symbols *symbols, guint depth_frames)
     count_samples(report);
     g_autoptr(GHashTable) done =
         g_hash_table_new_full(NULL, NULL, (GDestroyNotify)stack_unref, (GDestroyNotify)stack_unref);
-    Cutter cutter = {symbols, depth_frames, done};
+    g_autoptr(GHashTable) tids = g_hash_table_new(NULL, NULL);
+    Cutter cutter = {symbols, depth_frames, done, tids};
     g_ptr_array_foreach(report->locks, finish_lock, &cutter);
     g_ptr_array_foreach(report->groups, finish_lock, &cutter);
     g_ptr_array_foreach(report->idle, finish_lock, &cutter);
     for (guint i = 0; i < report->hangs->len; i++) {
         const Hang *hang = report->hangs->pdata[i];
-        for (guint j = 0; j < hang->threads->len; j++)
-            finish_stack(&cutter, &g_array_index(hang->threads, HangThread, j).stack);
+        for (guint j = 0; j < hang->threads->len; j++) {
+            HangThread *thread = &g_array_index(hang->threads, HangThread, j);
+            finish_stack(&cutter, &thread->stack);
+            mention(&cutter, thread->tid);
+        }
     }
+    /* A server that starts a thread for each request has more names the longer it is traced. */
+    if (g_hash_table_size(report->threads) > g_hash_table_size(tids) + MAX_UNUSED_NAMES)
+        g_hash_table_foreach_remove(report->threads, is_unmentioned, tids);
 }

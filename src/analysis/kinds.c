@@ -27,6 +27,11 @@ enum {
 #define MUSL_MUTEX_WORD_AT 4
 #define MUSL_MUTEX_BUSY (FUTEX_WAITERS | 16)
 
+/* MariaDB's latch is a mutex and then a count of readers, whose top bit stands for a writer. A held
+ * mutex has its top bit set too or, in later releases, its lowest. */
+#define INNODB_TOP_BIT (1u << 31)
+#define INNODB_READERS_AT 4
+
 #define MAX_TID (1 << 22) /* the kernel's PID_MAX_LIMIT */
 
 static gboolean kind_is_idle(LockKind kind)
@@ -173,23 +178,52 @@ static Identity identify_musl(const Word *word, Identity named)
 
 /* The offset of a condition variable's words changed in glibc 2.41 and in backports. Before, every
  * wait was for 0. */
-static guint64 condvar_start(const Word *word)
+static gboolean shows_new_condvars(const Word *word)
 {
-    guint64 pair = word->key.address & ~G_GUINT64_CONSTANT(7);
-    const Counts *counts = &word->tally->counts;
-    if (word->call.known && word->call.value != 0)
-        return pair - CONDVAR_SIGNALS_AT;
-    if (word->call.known && counts->waits - counts->timeouts > 8)
-        return pair - OLD_CONDVAR_SIGNALS_AT;
-    /* Hardly used, then: its first field counts the waiters, and its second is still 0. */
-    if (word->tally->nearby)
-        return nearby_at(word, (int)(pair - word->key.address) - CONDVAR_SIGNALS_AT)
-                   ? pair - CONDVAR_SIGNALS_AT
-                   : pair - OLD_CONDVAR_SIGNALS_AT;
-    return pair;
+    const Rule *rule = word->trail ? word->trail->rule : NULL;
+    return rule && rule->kind == KIND_CONDVAR && strcmp(rule->runtime, "glibc") == 0 &&
+           is_call(word, FUTEX_WAIT_BITSET) && word->call.value != 0;
 }
 
-static Identity identify_glibc(const Word *word, Identity named)
+/* Until its first signal a new one waits for 0 too. Its first field then counts the waiters, and
+ * its second is 0. In an old one those places hold the second field, never above the first, and
+ * then a count of the sleepers. */
+static gboolean is_unused_new_condvar(const Word *word)
+{
+    if (!word->tally->nearby || word->key.address % 8 || word->tally->counts.wakes)
+        return FALSE;
+    return nearby_at(word, -CONDVAR_SIGNALS_AT) && !nearby_at(word, -CONDVAR_SIGNALS_AT + 8) &&
+           (word->open ||
+            nearby_at(word, -OLD_CONDVAR_SIGNALS_AT) < nearby_at(word, -CONDVAR_SIGNALS_AT));
+}
+
+static guint64 condvar_start(const Study *study, const Word *word)
+{
+    guint64 pair = word->key.address & ~G_GUINT64_CONSTANT(7);
+    if (!word->call.known)
+        return pair;
+    gboolean is_new = study->new_condvars || is_unused_new_condvar(word);
+    return pair - (is_new ? CONDVAR_SIGNALS_AT : OLD_CONDVAR_SIGNALS_AT);
+}
+
+static gboolean is_innodb_call(const Study *study, const Word *word)
+{
+    return is_call(word, FUTEX_WAIT) && !word->call.shared &&
+           word->call.value & (INNODB_TOP_BIT | 1) && study_has_host(study, "innodb") &&
+           (!word->trail || !waits_in_libc(word));
+}
+
+/* Without symbols. A writer that waits for readers is woken by threads that never waited there. */
+static Identity identify_innodb(const Study *study, const Word *word)
+{
+    FutexKey mutex = {word->key.address - INNODB_READERS_AT, word->key.pid};
+    if (word->call.value & INNODB_TOP_BIT &&
+        (g_hash_table_contains(study->words, &mutex) || !behaves_like_lock(study, word)))
+        return identity_of(KIND_RWLOCK, mutex.address, "innodb");
+    return identity_of(KIND_MUTEX, word->key.address, "innodb");
+}
+
+static Identity identify_glibc(const Study *study, const Word *word, Identity named)
 {
     guint64 address = word->key.address;
     switch (named.kind) {
@@ -197,7 +231,7 @@ static Identity identify_glibc(const Word *word, Identity named)
         /* After its wake-up, a condition wait takes the mutex again. */
         if (is_lock_call(word))
             return identity_of(KIND_MUTEX, address, "glibc");
-        named.start = condvar_start(word);
+        named.start = condvar_start(study, word);
         return named;
     case KIND_RWLOCK:
         if (!word->call.known || word->call.value <= RWLOCK_MAX_FLAGS)
@@ -262,10 +296,12 @@ static Identity identify(Study *study, const Word *word)
         rule ? kinds_of_rule(rule, address) : identity_of(KIND_UNKNOWN, address, NULL);
     if (rule && strcmp(rule->runtime, "glibc") != 0)
         return identity;
+    if (!rule && is_innodb_call(study, word))
+        return identify_innodb(study, word);
     if (study_has_host(study, "musl"))
         identity = identify_musl(word, identity);
     else
-        identity = rule ? identify_glibc(word, identity) : identify_by_glibc_call(word);
+        identity = rule ? identify_glibc(study, word, identity) : identify_by_glibc_call(word);
     if (is_part_of_gil(study, word, identity.kind))
         return kinds_of_rule(runtimes_gil(), address);
     if (identity.kind == KIND_UNKNOWN)
@@ -293,6 +329,9 @@ void kinds_identify(Study *study)
 {
     GHashTableIter words;
     Word *word;
+    g_hash_table_iter_init(&words, study->words);
+    while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
+        study->new_condvars |= shows_new_condvars(word);
     g_hash_table_iter_init(&words, study->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
         word->identity = identify(study, word);

@@ -4,25 +4,60 @@
 #include "base/intern.h"
 #include "model/callsite.h"
 
-const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns)
+#include <string.h>
+
+#define MOST_OF_A_LOCK 0.5
+#define NEARLY_ALL_OF_A_LOCK 0.9
+
+typedef const char *(*Labeller)(const Stack *stack);
+
+static const char *call_site(const Stack *stack)
+{
+    int index = callsite_index(stack);
+    return index < 0 ? NULL : stack_frame_label(&stack->frames[index]);
+}
+
+static const char *named_call_site(const Stack *stack)
+{
+    int index = callsite_named_index(stack);
+    return index < 0 ? NULL : stack->frames[index].function;
+}
+
+/* Where the call site is a method. Only a capital tells a class from a namespace. */
+static const char *call_site_class(const Stack *stack)
+{
+    const char *function = call_site(stack), *end = function ? g_strrstr(function, "::") : NULL;
+    if (!end)
+        return NULL;
+    const char *outer = g_strrstr_len(function, end - function, "::");
+    return g_ascii_isupper(outer ? outer[2] : function[0])
+               ? intern_printf("%.*s", (int)(end - function), function)
+               : NULL;
+}
+
+static const char *top_label(const GPtrArray *sites, Labeller label_of, gint64 *weight_ns)
 {
     g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
     const char *top = NULL;
     *weight_ns = 0;
     for (guint i = 0; i < sites->len; i++) {
         const Site *site = sites->pdata[i];
-        int index = callsite_index(site->stack);
-        if (index < 0)
+        const char *label = label_of(site->stack);
+        if (!label)
             continue;
-        const char *function = stack_frame_label(&site->stack->frames[index]);
-        gint64 sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(weights, function)) + site->weight_ns;
-        g_hash_table_insert(weights, (gpointer)function, GSIZE_TO_POINTER(sum_ns));
+        gint64 sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(weights, label)) + site->weight_ns;
+        g_hash_table_insert(weights, (gpointer)label, GSIZE_TO_POINTER(sum_ns));
         if (!top || sum_ns > *weight_ns) {
-            top = function;
+            top = label;
             *weight_ns = sum_ns;
         }
     }
     return top;
+}
+
+const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns)
+{
+    return top_label(sites, call_site, weight_ns);
 }
 
 const char *names_of(const Lock *lock)
@@ -33,14 +68,34 @@ const char *names_of(const Lock *lock)
                          : "an unnamed lock";
 }
 
+static gboolean has_symbol(const char *label)
+{
+    return !strstr(label, "+0x") && !g_str_has_prefix(label, "0x") &&
+           !g_str_has_prefix(label, "??");
+}
+
+const char *names_as_call(const char *function)
+{
+    return has_symbol(function) ? intern_printf("%s()", function) : function;
+}
+
+/* A name should come out the same in the next run and the next build. */
 static void guess_name(const Row *row, Lock *lock)
 {
-    gint64 weight_ns;
-    const char *function = names_top_function(lock->waiters, &weight_ns);
-    if (!function)
+    gint64 weight_ns, other_ns;
+    const char *place = names_top_function(lock->waiters, &weight_ns), *relation = "in", *other;
+    if (!place)
         return;
+    if (!has_symbol(place) && (other = top_label(lock->waiters, named_call_site, &other_ns))) {
+        place = other;
+        relation = "under";
+    } else if (weight_ns < MOST_OF_A_LOCK * lock->wait_ns &&
+               (other = top_label(lock->waiters, call_site_class, &other_ns)) &&
+               other_ns >= NEARLY_ALL_OF_A_LOCK * lock->wait_ns) {
+        place = other;
+    }
     const char *noun = lock->members > 1 ? "locks" : row->identity.idle ? "wait" : "lock";
-    lock->name = intern_printf("%s in %s", noun, function);
+    lock->name = intern_printf("%s %s %s", noun, relation, place);
     lock->name_guessed = TRUE;
 }
 

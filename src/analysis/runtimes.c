@@ -105,6 +105,7 @@ static const struct {
     {"cpython", "python|python[23]*|libpython[23]*",
      "This is CPython. A futex trace shows the waiting for the GIL, but not Python frames, and "
      "threading.Lock is a semaphore, which is listed with the idle waits."},
+    {"innodb", "mariadbd|mysqld", NULL},
     {"musl", "ld-musl-*|libc.musl-*", NULL},
     {"abseil", "",
      "An abseil Mutex puts each thread to sleep on a word of its own, so its rows are call sites: "

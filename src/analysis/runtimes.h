@@ -30,7 +30,7 @@ void runtimes_free(Runtimes *runtimes);
 /* The first rule of the table that matches a frame below the call site, or NULL. */
 const Rule *runtimes_match(Runtimes *runtimes, const Stack *stack, int callsite);
 
-/* "jvm", "cpython" or "musl" if a process that maps this file runs on it; otherwise NULL. */
+/* The runtime that a process has if it maps this file, such as "jvm" or "musl"; or NULL. */
 const char *runtimes_of_module(const char *path);
 
 /* What a futex trace can and cannot show of a runtime, or NULL if it shows all. */

@@ -62,6 +62,7 @@ typedef struct {
     const Recording *recording;
     Symbols *symbols;
     gint64 duration_ns, slot_ns; /* or UNKNOWN */
+    gboolean new_condvars;       /* they have glibc 2.41's layout */
     Runtimes *runtimes;
     GHashTable *trails;      /* StackId -> Trail */
     GHashTable *hosts;       /* set of the runtimes that the process is seen to use */

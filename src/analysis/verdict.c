@@ -143,7 +143,8 @@ static Evidence weigh(const Study *study, const Lock *lock, const GArray *doings
 
 static const char *subject(const Evidence *evidence)
 {
-    return evidence->culprit ? intern_printf("%s() holds it", evidence->culprit) : "It is held";
+    return evidence->culprit ? intern_printf("%s holds it", names_as_call(evidence->culprit))
+                             : "It is held";
 }
 
 static void conclude(Lock *lock, const char *cause, const char *verdict)
@@ -183,9 +184,9 @@ static void conclude_nested(Study *study, Lock *lock, const Evidence *evidence)
         Evidence further = weigh(study, root->lock, doings);
         next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
         if (!next && further.blocked >= MAJORITY && further.block)
-            g_string_append_printf(text, ", which %s%s holds while %s",
-                                   further.culprit ? further.culprit : "a thread",
-                                   further.culprit ? "()" : "", blocked_in(further.block));
+            g_string_append_printf(text, ", which %s holds while %s",
+                                   further.culprit ? names_as_call(further.culprit) : "a thread",
+                                   blocked_in(further.block));
     }
     g_string_append_printf(text, ": start with %s, or let go of this lock first.",
                            names_of(root->lock));
@@ -218,7 +219,14 @@ static void judge(Study *study, Lock *lock, const GArray *doings)
     gboolean brisk = evidence.releases_per_s >= CONVOY_RELEASES_PER_S &&
                      evidence.hold_ns < LONG_HOLD_NS && !slow_handoff;
 
-    if (evidence.blocked >= MAJORITY && evidence.block)
+    if (lock->kind == KIND_MALLOC)
+        conclude(lock, "allocator",
+                 starved >= MAJORITY
+                     ? "Threads contend in the allocator, mostly behind threads that wait for a "
+                       "CPU: give the process more CPUs, or allocate less often."
+                     : "Threads contend in the allocator: allocate less often, or give them more "
+                       "arenas (MALLOC_ARENA_MAX) or an allocator with larger per-thread caches.");
+    else if (evidence.blocked >= MAJORITY && evidence.block)
         conclude(lock, "blocking",
                  intern_printf("%s while %s: move that out of the critical section.",
                                subject(&evidence), blocked_in(evidence.block)));
@@ -261,11 +269,7 @@ void verdict_give(Study *study, const GPtrArray *rows)
             write_holder_time(doings, lock);
         if (i >= MAX_VERDICTS || !matters(study, lock->wait_ns))
             continue;
-        if (lock->kind == KIND_MALLOC)
-            conclude(lock, "allocator",
-                     "Threads contend in the allocator: allocate less often, or give them more "
-                     "arenas (MALLOC_ARENA_MAX) or an allocator with larger per-thread caches.");
-        else if (row->identity.scope == SCOPE_PROCESS)
+        if (row->identity.scope == SCOPE_PROCESS)
             conclude(lock, "gil",
                      "Only one thread runs Python code at a time: use processes, or move the work "
                      "into code that releases the GIL.");

@@ -133,8 +133,9 @@ static const char *const wrapper_endings[] = {"mutex_lock",
                                               "cond_wait_until",
                                               "cond_signal",
                                               "cond_broadcast",
-                                              "rwlock_rdlock",
-                                              "rwlock_wrlock",
+                                              "_rdlock",
+                                              "_wrlock",
+                                              "rw_pr_unlock",
                                               "rwlock_unlock",
                                               NULL};
 
@@ -206,6 +207,22 @@ static gboolean is_wrapper(const char *function)
     return ends_with_any(function, scope_end - function, wrapper_class_endings);
 }
 
+/* What makes a raw futex call is the inside of a lock. Without its name there is only this. */
+static gboolean is_unnamed_wrapper(const Stack *stack, guint index)
+{
+    return index == 1 && g_strcmp0(stack->frames[0].function, "syscall") == 0;
+}
+
+int callsite_named_index(const Stack *stack)
+{
+    for (guint i = 0; i < stack->depth_frames; i++) {
+        const Frame *frame = &stack->frames[i];
+        if (frame->function && !is_runtime(frame) && !is_wrapper(frame->function))
+            return i;
+    }
+    return -1;
+}
+
 int callsite_index(const Stack *stack)
 {
     int wrapper = -1;
@@ -213,7 +230,7 @@ int callsite_index(const Stack *stack)
         const Frame *frame = &stack->frames[i];
         if (is_runtime(frame))
             continue;
-        if (!frame->function || !is_wrapper(frame->function))
+        if (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i))
             return i;
         wrapper = i;
     }

@@ -7,6 +7,9 @@
 /* The index of the innermost frame that is the application's own, or -1. */
 int callsite_index(const Stack *stack);
 
+/* The same, but looking past frames that have no symbol. */
+int callsite_named_index(const Stack *stack);
+
 /* The index of the thread's entry function, looking through start_thread, std::thread and similar
  * trampolines, or -1 when the stack is empty or was cut before it. */
 int callsite_entry_index(const Stack *stack);

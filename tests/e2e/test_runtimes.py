@@ -8,6 +8,7 @@ import pytest
 
 import answers
 import harness
+import servers
 
 pytestmark = harness.needs_root
 
@@ -82,6 +83,19 @@ def test_musl(flags):
     assert check_top(report, "mutex", "musl", "compact", "lookup")["name"] == "cache.shards[3].mu"
     assert len(report["locks"]) == 1
     assert report["idle_threads"] == 8
+
+
+def test_innodb_latches_rank_in_a_stripped_mariadb():
+    def has_latch(report):
+        return any(lock["runtime"] == "innodb" and lock["waiters"] for lock in report["locks"])
+
+    with servers.mariadb(query_cache=False) as server:
+        report = answers.trace_until(server.process, has_latch)
+    latch = next(lock for lock in report["locks"] if lock["runtime"] == "innodb")
+    assert latch["kind"] in ("mutex", "rwlock")
+    assert not [row for row in report["idle"] if row["kind"] == "unknown" and row["waiters"]
+                and harness.functions(row["waiters"][0])[:1] == ["syscall"]
+                and "handler::" in row["name"]]
 
 
 def test_cpython_names_the_gil():

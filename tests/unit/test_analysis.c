@@ -84,6 +84,13 @@ static void test_sites_and_threads_are_bounded(void **state)
     assert_in_range(lock->waiters->len, 100, 300);
     assert_in_range(script_site(lock->waiters, 0)->threads->len, 100, 300);
     assert_int_equal(script_site(lock->waiters, 1)->stack->depth_frames, 0);
+
+    Script *script = *state;
+    for (int tid = 1; tid <= 5000; tid++)
+        recording_name_thread(script->recording, tid, "request");
+    analysis_finish(script_run(script), script->symbols, 20);
+    assert_in_range(g_hash_table_size(script->report->threads), 100, 300);
+    assert_string_equal(report_thread_name(script->report, 1), "request");
 }
 
 /* A lock on which one thread waits for half of the trace, in `releases` holds by `holder`. */

@@ -21,6 +21,7 @@ static void test_call_site_is_past_runtimes_and_wrappers(G_GNUC_UNUSED void **st
         {"libc:syscall < <std::sync::MutexGuard as core::ops::Drop>::drop < app::run", "app::run"},
         {"libc: < libc:malloc < operator new < Parser::parse", "Parser::parse"},
         {"libc: <  < main", "shop+0x1000"},
+        {"libc:syscall <  < get", "get"},
         {"libc: < Mutex::Lock", "Mutex::Lock"},
         {"libc: < libc:", "none"},
         {"", "none"},

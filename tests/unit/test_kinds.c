@@ -172,12 +172,48 @@ static void test_the_words_of_a_condvar_are_one_row_in_either_layout(void **stat
 {
     const char *stack = "libc: < libc:pthread_cond_wait < f";
     Tally *first = script_word(*state, 0x5028, CALL(FUTEX_WAIT_BITSET, 0));
-    for (int i = 0; i < 20; i++)
-        script_wait(*state, first, 1, stack, i, 1);
+    script_wait(*state, first, 1, stack, 0, 2);
     script_wait(*state, script_word(*state, 0x502c, CALL(FUTEX_WAIT_BITSET, 0)), 2, stack, 0, 1);
     assert_int_equal(only_row(*state, TRUE)->address, 0x5000);
     first->call.value = 40;
     assert_int_equal(only_row(*state, TRUE)->address, 0x5008);
+}
+
+static void test_memory_tells_the_layout_of_a_condvar_that_waits_for_0(void **state)
+{
+    static const struct {
+        guint32 fields[12];
+        guint word_bytes;
+    } cases[] = {
+        {{2, 0, 0, 0, 2, 0, 0, 0, 0, 8}, 40}, /* glibc 2.36, never signalled */
+        {{5, 0, 1, 0, 0, 2, 0, 0, 4, 8}, 44}, /* once */
+        {{6, 0, 2, 0, 2, 0, 0, 0, 4, 8}, 40}, /* twice */
+        {{2, 0, 0, 0, 0, 0, 0, 8}, 32},       /* 2.41, never */
+    };
+    Script *script = *state;
+    for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
+        guint64 word = 0x5000 + cases[i].word_bytes;
+        Tally *tally = script_word(script, word, CALL(FUTEX_WAIT_BITSET, 0));
+        g_free(tally->nearby);
+        tally->nearby = g_malloc0(NEARBY_BYTES);
+        memcpy(tally->nearby + NEARBY_BEFORE_BYTES - cases[i].word_bytes, cases[i].fields,
+               sizeof cases[i].fields);
+        g_array_set_size(script->recording->open_waits, 0);
+        script_open_wait(script, word, tally->call, 1, "libc:pthread_cond_wait < f", 0);
+        assert_int_equal(only_row(script, TRUE)->address, 0x5000);
+    }
+}
+
+static void test_guessed_names_are_steady(void **state)
+{
+    Tally *shared = script_word(*state, 0x5000, MUTEX_CALL);
+    script_wait(*state, shared, 1, "libc: < db::Shard::Get", 0, 40);
+    script_wait(*state, shared, 1, "libc: < db::Shard::Put", 0, 35);
+    script_wait(*state, shared, 1, "libc: < db::Shard::Erase", 0, 25);
+    script_wait(*state, script_word(*state, 0x6000, MUTEX_CALL), 1, "libc: <  <  < serve", 0, 5);
+    const Report *report = script_run(*state);
+    assert_string_equal(script_row(report->locks, 0)->name, "lock in db::Shard");
+    assert_string_equal(script_row(report->locks, 1)->name, "lock under serve");
 }
 
 static void test_per_thread_words_are_split_by_call_site(void **state)
@@ -215,6 +251,8 @@ int main(void)
         SCRIPTED_TEST(test_the_words_of_an_rwlock_are_one_row),
         SCRIPTED_TEST(test_the_words_of_an_innodb_latch_are_one_rwlock),
         SCRIPTED_TEST(test_the_words_of_a_condvar_are_one_row_in_either_layout),
+        SCRIPTED_TEST(test_memory_tells_the_layout_of_a_condvar_that_waits_for_0),
+        SCRIPTED_TEST(test_guessed_names_are_steady),
         SCRIPTED_TEST(test_per_thread_words_are_split_by_call_site),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
