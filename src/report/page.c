@@ -49,6 +49,12 @@ static void break_line(Page *page, guint indent_columns)
     page_put(page, STYLE_PLAIN, "%*s", (int)indent_columns, "");
 }
 
+static gboolean is_unit(const char *word)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+    return word && g_strv_contains(units, word);
+}
+
 void page_say(Page *page, Style style, const char *format, ...)
 {
     va_list arguments;
@@ -63,7 +69,8 @@ void page_say(Page *page, Style style, const char *format, ...)
     guint indent_columns = page->column, used_columns = indent_columns;
     for (char **word = words; *word; word++) {
         guint word_columns = units_columns(*word);
-        if (line->len && used_columns + word_columns > page->width_columns) {
+        guint unit_columns = is_unit(word[1]) ? 1 + strlen(word[1]) : 0; /* stays with its figure */
+        if (line->len && used_columns + word_columns + unit_columns > page->width_columns) {
             put_safe(page, style, line->str);
             break_line(page, indent_columns);
             g_string_truncate(line, 0);

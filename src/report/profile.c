@@ -45,7 +45,9 @@ static void give_to_label(Division *division, const char *label, gint64 weight_n
 
 static void give_to_site(Division *division, const Site *site, guint depth_frames)
 {
-    g_autoptr(Stack) stack = stack_slice(site->stack, view_first_frame(site->stack), depth_frames);
+    guint first = view_first_frame(site->stack), count = view_end_frame(site->stack) - first;
+    g_autoptr(Stack) stack = stack_slice(site->stack, first, MIN(count, depth_frames));
+    stack->cut = view_is_cut(site->stack) || depth_frames < count;
     gint64 left_ns = site->weight_ns;
     for (guint i = 0; i < site->threads->len; i++) {
         const ThreadShare *thread = &g_array_index(site->threads, ThreadShare, i);

@@ -15,7 +15,7 @@
 #define BRIEF_BELOW_SHARE 0.05
 #define RANKING_COLUMNS 45 /* all but the name and the quantiles, at their widest */
 #define QUANTILE_COLUMNS 9
-#define WANTED_NAME_COLUMNS 36
+#define WANTED_NAME_COLUMNS 32
 #define SAMPLES_COLUMNS 23 /* all but the entry, the thread and the function */
 
 static void say_indented(Page *page, const char *indent, Style style, const char *sentence)

@@ -83,7 +83,7 @@ function watchedPanel(lock) {
     lock.watch_note && muted(lock.watch_note),
     h('div', {}, entries.map((entry, i) => h('details', {open: i ? null : ''},
       h('summary', {}, h('b', {}, `${entry.hits}\u00d7 `), chain(entry.stack),
-        muted(' ', entry.tids.size > 1 ? plural(entry.tids.size, 'thread') : threadLabel([...entry.tids][0]))),
+        muted(' \u00b7 ', entry.tids.size > 1 ? plural(entry.tids.size, 'thread') : threadLabel([...entry.tids][0]))),
       backtrace(entry.stack)))));
 }
 

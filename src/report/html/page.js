@@ -54,15 +54,15 @@ function hangCard(hang) {
     circular ? h('div', {class: 'pair'}, cycleDrawing(hang.threads), threads) : threads);
 }
 
-// The call site with the most weight on a side, over all the stacks that pass through it.
+// The heaviest on a side, taking stacks that begin alike as one.
 function topSite(lock, side) {
   const sites = new Map();
   for (const site of lock[side]) {
-    const [own] = ownFramesOf(site.stack);
-    if (!own) continue;
-    const entry = sites.get(own) ?? {stack: site.stack, weight: 0};
+    if (!framesOf(site.stack).length) continue;
+    const key = chain(site.stack).textContent;
+    const entry = sites.get(key) ?? {stack: site.stack, borrowed: site.borrowed, weight: 0};
     entry.weight += SIDES[side].weigh(site);
-    sites.set(own, entry);
+    sites.set(key, entry);
   }
   return [...sites.values()].sort((a, b) => b.weight - a.weight)[0];
 }
@@ -71,7 +71,8 @@ function culpritSummary(lock) {
   const line = (title, side) => {
     const site = topSite(lock, side);
     return site && [h('dt', {}, title), h('dd', {}, chain(site.stack),
-      muted(` ${ABOUT_SHARE}${share(site.weight, wholeNs(lock, side))} of its waiting`))];
+      muted(` \u00b7 ${ABOUT_SHARE}${share(site.weight, wholeNs(lock, side))} of its waiting`,
+        site.borrowed && ', by similar locks'))];
   };
   return [
     h('h2', {}, `${ABOUT}${share(lock.wait_ns, totalNs)} of the waiting is for `, lockTitle(lock)),

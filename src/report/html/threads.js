@@ -48,15 +48,20 @@ function threadLanes(waits) {
     viewBox: `0 0 ${width} ${height}`, tabindex: 0, role: 'img', onkeydown: onKey,
     'aria-label': 'The longest waits. Left and right go through them, and Enter zooms.',
   });
-  let chosen = waits[0], fromNs = 0, spanNs = endNs, spans = new Map();
+  let chosen = waits.find(hasHold) ?? waits[0], fromNs = 0, spanNs = endNs, spans = new Map();
   const x = ns => left + Math.min(1, Math.max(0, (ns - fromNs) / spanNs)) * (width - left - right);
+
+  function blame(wait) {
+    const releaseNs = Math.min(wait.hold_start_ns + wait.hold_ns, wait.start_ns + wait.wait_ns);
+    return hasHold(wait) && releaseNs >= fromNs && releaseNs <= fromNs + spanNs &&
+      arrow(x(releaseNs), y(wait.holder_tid), x(releaseNs), y(wait.tid));
+  }
 
   function choose(wait) {
     drawing.querySelectorAll('.chosen').forEach(span => span.classList.remove('chosen'));
     spans.get(wait).forEach(span => span?.classList.add('chosen'));
     chosen = wait;
-    const releaseNs = Math.min(wait.hold_start_ns + wait.hold_ns, wait.start_ns + wait.wait_ns);
-    fill(pointer, hasHold(wait) && arrow(x(releaseNs), y(wait.holder_tid), x(releaseNs), y(wait.tid)));
+    fill(pointer, blame(wait));
     fill(status, describeWait(wait));
   }
 
@@ -101,7 +106,7 @@ function threadLanes(waits) {
           !fromNs ? tickTime(ns) : ns ? `+${tickTime(ns)}` : time(fromNs)),
       ]),
       tids.map(tid => svg('text', {x: 0, y: y(tid) + 4}, clip(threadLabel(tid), 24))),
-      [...spans.values()], pointer);
+      svg('g', {class: 'faint'}, waits.map(blame)), [...spans.values()], pointer);
     choose(chosen);
   }
 

@@ -1,0 +1,47 @@
+/* Any bytes as a saved report, through every format, both filters and a comparison. */
+#include "report/diffview.h"
+#include "report/filter.h"
+#include "report/jsonreader.h"
+#include "report/jsonwriter.h"
+
+#include <stdint.h>
+
+static void render_all(const Report *report, const RenderOptions *options)
+{
+    static const char *const names[] = {"text", "json", "html", "pprof", "folded", "perfetto"};
+    for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
+        const Format *format = format_choose(names[i], NULL, NULL);
+        g_autoptr(GString) out = g_string_new(NULL);
+        format->render(report, options, out);
+        g_assert_true(format->binary || g_utf8_validate(out->str, (gssize)out->len, NULL));
+        g_assert_true(format->binary || !strchr(out->str, '\033'));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Report) report = jsonreader_parse("input", (const char *)data, bytes, &error);
+    g_assert_true(!report != !error);
+    if (!report)
+        return 0;
+    RenderOptions options = {
+        .locks = 10, .idle = TRUE, .side = bytes % 2, .width_columns = bytes % 150};
+    render_all(report, &options);
+
+    g_autoptr(GString) out = g_string_new(NULL);
+    jsonwriter_render(report, &options, out);
+    g_autoptr(Report) again = jsonreader_parse("output", out->str, out->len, &error);
+    g_assert_no_error(error);
+
+    options.filtered = TRUE;
+    filter_locks(again, "o", NULL);
+    filter_threads(again, "r", NULL);
+    render_all(again, &options);
+    if (report->duration_ns > 0) {
+        g_autoptr(Comparison) comparison = comparison_new(report, again);
+        diffview_text(comparison, &options, out);
+        diffview_json(comparison, out);
+    }
+    return 0;
+}
