@@ -238,7 +238,7 @@ int command_doctor(int argc, char **argv, GError **error)
     g_autofree char *format = NULL;
     const GOptionEntry entries[] = {
         {"format", 0, 0, G_OPTION_ARG_FILENAME, &format, "text or json", "FORMAT"},
-        {NULL},
+        {0},
     };
     const Usage usage = {
         .arguments = "[-p PID]",

@@ -400,7 +400,7 @@ static gboolean resume_falsely_halted(Gdbserver *server)
  * are let go, and FALSE is returned. */
 static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
 {
-    g_autoptr(GHashTable) halted = server->halted = g_hash_table_new(NULL, NULL);
+    server->halted = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) stragglers = NULL;
     gboolean settled;
     gint64 start_ns = clock_now_ns();
@@ -412,7 +412,7 @@ static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
         stragglers = list_stragglers(server);
         settled = stragglers->len == 0 && !resume_falsely_halted(server);
     } while (is_live(server) && !settled && clock_now_ns() - start_ns < patience_ns);
-    server->halted = NULL;
+    g_clear_pointer(&server->halted, g_hash_table_unref);
 
     if (is_live(server) && settled) {
         for (guint i = 0; i < server->armed->len && select_thread(server, 0); i++)

@@ -9,7 +9,7 @@
 
 #define DEBUG_REGISTERS 4
 #define ROUND_NS (10 * NS_PER_MS)
-#define RINGS_AT_ONCE 200 /* about what an ordinary user may lock in memory */
+#define RINGS_AT_ONCE 2048 /* 72 MiB of locked memory */
 
 typedef struct {
     Lock *lock;              /* NULL in a free place */
