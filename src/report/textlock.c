@@ -102,7 +102,8 @@ static gboolean render_side(Section *section, Side side, const char *title)
 {
     const Lock *lock = section->row->lock;
     const GPtrArray *sites = view_sites(lock, side);
-    gboolean brief = section->row->brief, whole = TRUE;
+    gboolean brief = section->row->brief, all = section->page->options->filtered, whole = TRUE;
+    guint max_lines = all ? G_MAXUINT : brief ? 1 : 2;
     gint64 whole_ns = view_whole_ns(lock, side);
 
     g_autoptr(GArray) list = new_merged_list();
@@ -114,7 +115,7 @@ static gboolean render_side(Section *section, Side side, const char *title)
                        .common_frames = outline->depth_frames,
                        .weight = site->weight_ns,
                        .borrowed = site->borrowed},
-              TELLING_FRAMES);
+              all ? G_MAXUINT : TELLING_FRAMES);
     }
     g_array_sort(list, compare_merged);
 
@@ -122,7 +123,7 @@ static gboolean render_side(Section *section, Side side, const char *title)
     gint64 rest_ns = 0, rest_stacks = 0;
     for (guint i = 0; i < list->len; i++) {
         const Merged *line = &g_array_index(list, Merged, i);
-        if (i && (brief || i >= MAX_LINES || line->weight < MIN_SHARE * whole_ns)) {
+        if (i && !all && (brief || i >= MAX_LINES || line->weight < MIN_SHARE * whole_ns)) {
             rest_ns += line->weight;
             rest_stacks += line->stacks;
             continue;
@@ -130,7 +131,7 @@ static gboolean render_side(Section *section, Side side, const char *title)
         put_share(section, line->weight, whole_ns);
         if (line->borrowed)
             page_put(section->page, STYLE_FAINT, "(borrowed) ");
-        whole &= page_chain(section->page, line->stack, line->common_frames, brief ? 1 : 2) || i;
+        whole &= page_chain(section->page, line->stack, line->common_frames, max_lines) || i;
     }
     g_autofree char *rest =
         g_strdup_printf("%d more stack%s", (int)rest_stacks, units_plural(rest_stacks));

@@ -9,7 +9,7 @@ from selenium.webdriver.chrome.service import Service
 
 QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage",
-         "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,1000"]
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,1000", "--hide-scrollbars"]
 
 
 @contextlib.contextmanager

@@ -80,7 +80,7 @@ def test_what_cannot_be_compared_is_refused():
 
 @needs_root
 def test_one_rocksdb_cache_shard_is_matched_with_64(tmp_path):
-    """How much sharding helps depends on the free CPUs, so that is left to the benchmark."""
+    """How much sharding helps depends on the free CPUs, so only the matching is tested."""
     for bits in 0, 6:
         with servers.rocksdb(shard_bits=bits) as server:
             whylock("-p", server.pid, "-d", 3, "--watch", "none", "-o", tmp_path / f"{bits}.json")

@@ -124,5 +124,9 @@ def test_odd_names_stay_text(driver, show):
     text = find("body")[0].text
     assert "</script>lock" in text and "</script>take';\ufffd\\x1bM" in text
     assert "\\x1b]0;x\\x07\"'\\" in text
-    assert "</title><img>\\x1b" in driver.title
     assert not find("img") and len(find("script")) == 2
+
+
+def test_the_title_stays_text(driver, show):
+    find = show(save(target={"command": "</title><img>\033@DATA@"}))
+    assert "</title><img>\\x1b@DATA@" in driver.title and not find("img")

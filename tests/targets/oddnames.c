@@ -24,7 +24,6 @@ static void *work(void *unused)
 int main(void)
 {
     static const char *const names[] = {"</script><img>", "\033]0;x\a\"'\\", "\xff\xc2\x9b;\n%s"};
-    prctl(PR_SET_NAME, "</title><img>\033");
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         pthread_detach(truth_thread(names[i], work, NULL));
     truth_serve();
