@@ -170,23 +170,22 @@ static Report *investigate_file(const Investigation *plan, GError **error)
     } else if (!options_number("-p", plan->target->pid, 1, G_MAXINT, &pid, error)) {
         return NULL;
     }
-    g_autoptr(Symbols) named = symbols_new(NULL, NULL);
+    g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
     g_autoptr(Recording) recording = recording_new();
-    if (!read_file(plan->file, pid, named, recording, error))
+    if (!read_file(plan->file, pid, symbols, recording, error))
         return NULL;
     g_autoptr(GError) absent = NULL;
     if (!target && plan->watcher && !(target = open_recorded_target(recording, &absent)))
         recording_note(recording, "Nothing was attached to: %s. -p PID names the process to watch.",
                        absent->message);
-    Report *report = analysis_run(recording, named);
-    g_autoptr(Symbols) live = target ? symbols_new(target, &plan->target->symbols) : NULL;
     if (target) {
-        report->pid = target_pid(target);
-        for (guint i = 0; i < report->locks->len; i++)
-            ((Lock *)report->locks->pdata[i])->pid = report->pid;
-        watch(plan, target, live, report);
+        symbols_aim(symbols, target, &plan->target->symbols);
+        recording_move_to(recording, target_pid(target));
     }
-    analysis_finish(report, live ? live : named, plan->depth_frames);
+    Report *report = analysis_run(recording, symbols);
+    if (target)
+        watch(plan, target, symbols, report);
+    analysis_finish(report, symbols, plan->depth_frames);
     return report;
 }
 

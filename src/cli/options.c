@@ -60,7 +60,7 @@ static gboolean check_target(const TargetOptions *target, GError **error)
     for (char **dir = target->symbols.debug_dirs; dir && *dir; dir++)
         if (!g_file_test(*dir, G_FILE_TEST_IS_DIR))
             return error_set(error, ERROR_USAGE, "--debug-dir: '%s' is not a directory", *dir);
-    return TRUE;
+    return symbols_check_options(&target->symbols, error);
 }
 
 gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error)

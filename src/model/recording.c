@@ -84,6 +84,20 @@ Tally *recording_tally(Recording *recording, FutexKey key)
     return tally;
 }
 
+void recording_move_to(Recording *recording, int pid)
+{
+    g_autoptr(GList) tallies = g_hash_table_get_values(recording->tallies);
+    g_hash_table_steal_all(recording->tallies);
+    for (const GList *next = tallies; next; next = next->next) {
+        Tally *tally = next->data;
+        tally->key.pid = pid;
+        g_hash_table_replace(recording->tallies, &tally->key, tally);
+    }
+    for (guint i = 0; i < recording->open_waits->len; i++)
+        g_array_index(recording->open_waits, OpenWait, i).key.pid = pid;
+    recording->pid = pid;
+}
+
 void recording_add_wait(Tally *tally, gint64 wait_ns)
 {
     tally->counts.waits++;

@@ -126,6 +126,9 @@ Tally *recording_tally(Recording *recording, FutexKey key);
 /* Adds a tally's counts to `other` and forgets it. */
 void recording_fold(Recording *recording, FutexKey key);
 
+/* Takes a recording of one process, by whatever id, to be that of `pid`. */
+void recording_move_to(Recording *recording, int pid);
+
 /* Counts one wait that has ended. */
 void recording_add_wait(Tally *tally, gint64 wait_ns);
 

@@ -67,15 +67,19 @@ gboolean symbols_check_options(const SymbolsOptions *options, GError **error)
     return !options->debuginfod || debugfile_check_debuginfod(error);
 }
 
+void symbols_aim(Symbols *symbols, Target *target, const SymbolsOptions *options)
+{
+    symbols->target = target;
+    symbols->debug_dirs = options ? g_strdupv(options->debug_dirs) : NULL;
+    symbols->spaces = spaces_new(target, symbols->debug_dirs, options && options->debuginfod);
+    symbols->tailcalls = tailcalls_new(spaces_all_modules(symbols->spaces));
+}
+
 Symbols *symbols_new(Target *target, const SymbolsOptions *options)
 {
     Symbols *symbols = g_new0(Symbols, 1);
-    symbols->target = target;
-    symbols->debug_dirs = options ? g_strdupv(options->debug_dirs) : NULL;
-    if (target) {
-        symbols->spaces = spaces_new(target, symbols->debug_dirs, options && options->debuginfod);
-        symbols->tailcalls = tailcalls_new(spaces_all_modules(symbols->spaces));
-    }
+    if (target)
+        symbols_aim(symbols, target, options);
     symbols->sources = sources_new();
     symbols->traces = g_ptr_array_new_with_free_func(free_trace);
     symbols->by_places = g_hash_table_new(hash_trace, traces_equal);
@@ -152,6 +156,12 @@ StackId symbols_intern_named(Symbols *symbols, Stack *stack)
         g_hash_table_insert(symbols->by_names, stack, trace);
     }
     return trace->id;
+}
+
+gboolean symbols_is_cut(const Symbols *symbols, StackId id)
+{
+    const Trace *trace = symbols->traces->pdata[id];
+    return trace->named ? trace->named->cut : trace->cut;
 }
 
 static void append_frames(Stack *stack, const GArray *frames)

@@ -23,6 +23,9 @@ Symbols *symbols_new(Target *target, const SymbolsOptions *options);
 void symbols_free(Symbols *symbols);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbols, symbols_free)
 
+/* Gives a target to symbols that were made without one. */
+void symbols_aim(Symbols *symbols, Target *target, const SymbolsOptions *options);
+
 /* Reads a process's mappings again and opens the new files. What is known stays if it has exited.
  * Unwinding does this by itself for a pid or an address that it does not know. */
 void symbols_refresh(Symbols *symbols, int pid);
@@ -36,6 +39,9 @@ StackId symbols_intern_addresses(Symbols *symbols, int pid, const guint64 *addre
 
 /* For a stack that another tool named. Takes its own reference. */
 StackId symbols_intern_named(Symbols *symbols, Stack *stack);
+
+/* Whether outer frames are missing. Unlike symbols_name, it loads nothing. */
+gboolean symbols_is_cut(const Symbols *symbols, StackId id);
 
 /* The stack with inlined frames and tail callers put back. Borrowed, cached, and never NULL:
  * STACK_NONE gives an empty one. */

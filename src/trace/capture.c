@@ -144,7 +144,7 @@ gboolean capture_thread(Capturer *capturer, ThreadId thread, CapturePolicy polic
         if (!copy.guard_held)
             return FALSE;
         capture->stack = place.inner_frames = symbols_unwind(capturer->symbols, &copy.snapshot);
-        if (!symbols_name(capturer->symbols, capture->stack)->cut)
+        if (!symbols_is_cut(capturer->symbols, capture->stack))
             return TRUE;
         const Place *known = g_hash_table_lookup(capturer->places, &place);
         if (known) {
