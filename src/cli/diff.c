@@ -53,7 +53,7 @@ int command_diff(int argc, char **argv, GError **error)
         {"locks", 'm', 0, text, &rows_text, "Print this many rows (15)", "LOCKS"},
         {"format", 0, 0, text, &format_name, "text or json", "NAME"},
         {"output", 'o', 0, text, &output, "Write here; .json picks that format", "FILE"},
-        {NULL},
+        {0},
     };
     const Usage usage = {
         .arguments = "BEFORE.json AFTER.json",

@@ -29,7 +29,7 @@ int command_report(int argc, char **argv, GError **error)
         {"format", 0, 0, text, &format_name, "text, json, html, pprof, folded or perfetto", "NAME"},
         {"side", 0, 0, text, &side_name, "waiters or holders, for pprof and folded", "SIDE"},
         {"output", 'o', 0, text, &output, "Write here; the extension picks the format", "FILE"},
-        {NULL},
+        {0},
     };
     const Usage usage = {
         .arguments = "FILE.json",
