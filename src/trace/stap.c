@@ -18,7 +18,7 @@
 #define MAX_STACKS 40
 
 #define BATCHES_PER_PERIOD 128
-#define BATCHES_FOR_ALL 1025 /* the script's whole table, and one to find it empty */
+#define BATCHES_FOR_ALL 4097 /* the script's whole table, and one to find it empty */
 #define SYNC_TRIES 30
 #define SYNC_PATIENCE_NS (2 * NS_PER_S)
 #define INITIAL_PID_NAMESPACE 0xeffffffc /* PROC_PID_INIT_INO */

@@ -20,6 +20,7 @@
 #define BATCH_TALLIES 64 /* as in the script */
 #define CONTACT_PATIENCE_NS (30 * NS_PER_S)
 #define STOP_PATIENCE_NS (30 * NS_PER_S)
+#define DEFAULT_BUFFER_MIB 4 /* for each CPU */
 #define MEBIBYTE (1024 * 1024)
 
 EMBEDDED(whylock_stp);
@@ -203,9 +204,8 @@ static gboolean load(StapProcess *process, int pid, gsize buffer_bytes, GError *
     g_ptr_array_add(arguments, g_strdup("-R")); /* a name of its own, beside another whylock's */
     if (pid)
         g_ptr_array_add(arguments, g_strdup_printf("-x%d", pid));
-    if (buffer_bytes)
-        g_ptr_array_add(arguments,
-                        g_strdup_printf("-b%zu", CLAMP(buffer_bytes / MEBIBYTE, 1, 4095)));
+    gsize mebibytes = buffer_bytes ? CLAMP(buffer_bytes / MEBIBYTE, 1, 4095) : DEFAULT_BUFFER_MIB;
+    g_ptr_array_add(arguments, g_strdup_printf("-b%zu", mebibytes));
     g_ptr_array_add(arguments, g_steal_pointer(&path));
     g_ptr_array_add(arguments, g_strdup("driven=1"));
     g_ptr_array_add(arguments, NULL);

@@ -62,6 +62,8 @@ int main(void)
         wait_briefly(&timed_word, 0);
     for (int i = 0; i < RETRIES; i++)
         wait_briefly(&timed_word, 1);
+    /* Refused for its empty bit set: neither a wait nor a retry. */
+    syscall(SYS_futex, &timed_word, FUTEX_WAIT_BITSET_PRIVATE, 0, NULL, NULL, 0);
     for (int i = 0; i < WORDS; i++)
         wait_briefly(&words[i], 0);
     wait_on_vector();
