@@ -8,6 +8,7 @@
 #include "trace/tracer.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define PERIOD_NS (100 * NS_PER_MS)
 
@@ -80,15 +81,24 @@ static gboolean name_sleepers(Stap *stap, GError **error)
     return stapprocess_command(stap->process, error, "seeded");
 }
 
-static gpointer stap_start(const TraceSetup *setup, GError **error)
+/* What would otherwise show only after minutes of compiling. */
+static gboolean check_standing(GError **error)
 {
     struct stat namespace;
-    if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != INITIAL_PID_NAMESPACE) {
-        error_set(error, ERROR_UNSUPPORTED,
-                  "SystemTap knows processes by the host's pids, and whylock is in a PID namespace "
-                  "of its own; run it on the host, or use --tracer bpf or perf");
+    if (geteuid() != 0)
+        return error_set(error, ERROR_DENIED,
+                         "cannot load a SystemTap module: not permitted; run with sudo");
+    if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != INITIAL_PID_NAMESPACE)
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "SystemTap knows processes by the host's pids, and whylock is in a PID "
+                         "namespace of its own; run it on the host, or use --tracer bpf or perf");
+    return TRUE;
+}
+
+static gpointer stap_start(const TraceSetup *setup, GError **error)
+{
+    if (!check_standing(error))
         return NULL;
-    }
     g_autoptr(Stap) stap = g_new0(Stap, 1);
     stap->setup = *setup;
     stap->output = stapoutput_new(setup->recording, &(StapHooks){key_of, add_sample, stap});

@@ -160,7 +160,10 @@ static gboolean explain(StapProcess *process, GError **error)
     struct utsname system;
     uname(&system);
     stapprocess_stop(process);
-    return stapmessages_explain(process->messages->str, system.release, error);
+    stapmessages_explain(process->messages->str, system.release, error);
+    if (!g_file_test("/proc/modules", G_FILE_TEST_EXISTS))
+        g_prefix_error(error, "this kernel can't load modules, so use --tracer bpf or perf. ");
+    return FALSE;
 }
 
 gboolean stapprocess_read(StapProcess *process, int timeout_ms, GError **error)

@@ -14,6 +14,11 @@ pytestmark = pytest.mark.skipif(os.stat("/proc/self/ns/pid").st_ino != 0xEFFFFFF
                                 reason="SystemTap is refused in a PID namespace")
 
 
+def test_a_user_is_refused_before_anything_is_compiled():
+    assert "sudo" in whylock(*STAP, "--", "true", status=1, privileged=False).stderr
+
+
+@needs_root
 def test_missing_stap_names_the_package_and_runs_nothing(tmp_path):
     result = whylock(*STAP, "--", shutil.which("touch"), tmp_path / "ran", status=1,
                      env={**os.environ, "PATH": str(tmp_path), "TMPDIR": str(tmp_path)})
@@ -37,6 +42,7 @@ def test_a_pid_namespace_is_refused():
     assert "PID namespace" in result.stderr
 
 
+@needs_root
 def test_ctrl_c_during_the_compilation_stops_the_compiler(tmp_path):
     slow_stap, pid_file = tmp_path / "stap", tmp_path / "pid"
     slow_stap.write_text(f"#!/bin/sh\nsleep 600 &\necho $! >{pid_file}\nwait\n")
