@@ -6,12 +6,12 @@ import harness
 
 pytestmark = harness.needs_root
 
-# The quick holders' pause in microseconds: about a thousand waits a second, and a hundred thousand.
-RATES = pytest.mark.parametrize("pause_us", [2000, 0], ids=["slow", "fast"])
+# About a thousand waits a second, and a hundred thousand.
+RATES = pytest.mark.parametrize("racers", [0, 3], ids=["slow", "fast"])
 
 
-def culprits(form, pause_us, first_us, second_us=0):
-    report, truth = harness.launched(2, "--", harness.build("culprits.c"), form, pause_us,
+def culprits(form, racers, first_us, second_us=0):
+    report, truth = harness.launched(2, "--", harness.build("culprits.c"), form, racers,
                                      first_us, second_us)
     answers.check_sums(report)
     lock = report["locks"][0]
@@ -20,15 +20,15 @@ def culprits(form, pause_us, first_us, second_us=0):
 
 
 @RATES
-def test_the_rare_slow_holder_gets_the_blame(pause_us):
-    lock, _ = culprits("mutex", pause_us, 40000)
+def test_the_rare_slow_holder_gets_the_blame(racers):
+    lock, _ = culprits("mutex", racers, 20000)
     assert answers.blame(lock, "first") >= 0.85
     assert answers.waiting(lock, "quick") >= 0.85
 
 
 @RATES
-def test_two_culprits_share_it_70_to_30(pause_us):
-    lock, truth = culprits("mutex", pause_us, 70000, 30000)
+def test_two_culprits_share_it_70_to_30(racers):
+    lock, truth = culprits("mutex", racers, 35000, 15000)
     share = truth["first_ns"] / (truth["first_ns"] + truth["second_ns"])
     assert share == pytest.approx(0.7, abs=0.1)
     assert answers.blame(lock, "first") == pytest.approx(share, abs=0.1)
@@ -42,7 +42,7 @@ def test_two_culprits_share_it_70_to_30(pause_us):
     ("pi", "first", "mutex"),
 ])
 def test_every_form_of_release_is_blamed(form, holder, kind):
-    lock, truth = culprits(form, 2000, 40000)
+    lock, truth = culprits(form, 0, 20000)
     assert lock["kind"] == kind
     assert answers.blame(lock, holder) >= 0.85
     blamed_ns = sum(site["blamed_ns"] for site in lock["holders"])

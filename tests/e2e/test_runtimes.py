@@ -77,6 +77,15 @@ def test_rust(form, kind, runtime):
         assert len(report["locks"]) == 1
 
 
+def test_a_stripped_rust_mutex_ranks_by_its_behaviour():
+    program = harness.scratch() / "rustlocks-stripped"
+    subprocess.run(["strip", "-o", program, rustlocks()], check=True)
+    report = investigate(program, "mutex")
+    [lock] = report["locks"]
+    assert (lock["kind"], lock["cause"]) == ("unknown", "blocking")
+    assert report["idle_threads"] == 2
+
+
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
 def test_musl(flags):
     report = investigate(harness.build("shop.c", *flags, compiler="musl-gcc"))

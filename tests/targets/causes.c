@@ -39,7 +39,7 @@ static void compute_us(long us)
 HOLDER(peek, &outer, turns++, 1000)
 HOLDER(flush, &outer, truth_sleep_us(20000), 10000)
 HOLDER(crunch, &outer, compute_us(10000), 20000)
-HOLDER(count, &outer, for (volatile int i = 0; i < 2000; i++) continue, 0)
+HOLDER(count, &outer, for (volatile int i = 0; i < 20000; i++) continue, 0)
 HOLDER(starve, &outer, compute_us(2000), 1000)
 HOLDER(store, &inner, truth_sleep_us(30000), 2000)
 HOLDER(pass_inner, &inner, turns++, 0)
@@ -148,7 +148,7 @@ static const struct scene {
     {"healthy", 0, {alone, alone, alone}},
     {"blocking", 0, {flush, peek, peek}},
     {"computation", 0, {crunch, peek, peek}},
-    {"convoy", 0, {count, count, count, count}},
+    {"convoy", 0, {count, count}},
     {"cpu_shortage", 1, {starve, starve, hog, hog, hog, hog, hog, hog}},
     {"nested", 0, {store, stage, handle, peek, peek}},
     {"allocator", 0, {allocate, allocate, allocate, allocate}},

@@ -1,10 +1,11 @@
 /* Many quick holders of one lock and one or two slow ones, which know how much waiting they cause.
  *
- *     culprits FORM PAUSE_US FIRST_US SECOND_US
+ *     culprits FORM RACERS FIRST_US SECOND_US
  *
  * FORM is mutex, pi, rwlock, tail (the slow holder's unlock is a tail call) or condwait (it lets go
- * through a condition wait). The quick holders pause for PAUSE_US between turns; with 0 they hand
- * the lock round as fast as one CPU can switch. FIRST_US and SECOND_US are the slow holds. */
+ * through a condition wait). FIRST_US and SECOND_US are the slow holds. Most quick holders come by
+ * every two milliseconds, which makes about a thousand waits a second. RACERS of them hand the lock
+ * round as fast as one CPU can switch, which makes about a hundred thousand. */
 #include "truth.h"
 
 #include <sched.h>
@@ -12,15 +13,15 @@
 #include <string.h>
 
 enum {
-    QUICK_THREADS = 4,
-    SLOW_PAUSE_US = 15000,
+    QUICK_THREADS = 48,
+    QUICK_PAUSE_US = 2000,
 };
 
 static pthread_mutex_t mutex;
 static pthread_rwlock_t rwlock;
 static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
 static int use_rwlock, use_tail, use_condwait;
-static long pause_us, hold_us[2];
+static long racers, hold_us[2];
 
 /* Waiting is integrated over each slow hold: every waiter notes when it began. */
 static _Atomic long long waiting_since_ns[QUICK_THREADS];
@@ -67,12 +68,12 @@ NOINLINE void first_by_condwait(void)
     turns++;
 }
 
-NOINLINE void quick(_Atomic long long *since_ns)
+NOINLINE void quick(_Atomic long long *since_ns, int leads)
 {
     *since_ns = truth_now_ns();
     use_rwlock ? pthread_rwlock_rdlock(&rwlock) : pthread_mutex_lock(&mutex);
     *since_ns = 0;
-    if (!pause_us)
+    if (leads) /* the other racers all queue up */
         sched_yield();
     use_rwlock ? pthread_rwlock_unlock(&rwlock) : pthread_mutex_unlock(&mutex);
     turns++;
@@ -80,12 +81,13 @@ NOINLINE void quick(_Atomic long long *since_ns)
 
 static void *quick_loop(void *since_ns)
 {
+    int racing = (_Atomic long long *)since_ns - waiting_since_ns < racers;
     while (!truth_stopping) {
-        quick(since_ns);
-        if (pause_us)
-            truth_sleep_us(pause_us);
-        else
+        quick(since_ns, since_ns == waiting_since_ns && racing);
+        if (racing)
             sched_yield();
+        else
+            truth_sleep_us(QUICK_PAUSE_US);
     }
     return NULL;
 }
@@ -99,10 +101,10 @@ static void *slow_loop(void *unused)
             first_by_condwait();
         else
             first();
-        truth_sleep_us(SLOW_PAUSE_US);
+        truth_sleep_us(hold_us[0] * (racers ? 3 : 1));
         if (hold_us[1]) {
             second();
-            truth_sleep_us(SLOW_PAUSE_US);
+            truth_sleep_us(hold_us[1] * (racers ? 3 : 1));
         }
     }
     return unused;
@@ -115,21 +117,22 @@ int main(int argc, char **argv)
     use_rwlock = strcmp(argv[1], "rwlock") == 0;
     use_tail = strcmp(argv[1], "tail") == 0;
     use_condwait = strcmp(argv[1], "condwait") == 0;
-    pause_us = atol(argv[2]);
-    hold_us[0] = atol(argv[3]);
-    hold_us[1] = atol(argv[4]);
+    racers = strtol(argv[2], NULL, 10);
+    hold_us[0] = strtol(argv[3], NULL, 10);
+    hold_us[1] = strtol(argv[4], NULL, 10);
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     if (strcmp(argv[1], "pi") == 0)
         pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
     pthread_mutex_init(&mutex, &attributes);
     pthread_rwlock_init(&rwlock, NULL);
-    if (!pause_us) {
-        cpu_set_t one;
-        CPU_ZERO(&one);
-        CPU_SET(sched_getcpu(), &one);
-        sched_setaffinity(0, sizeof one, &one);
-    }
+
+    /* Other work must not preempt a quick holder, and so make it a slow one. */
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
 
     pthread_t threads[QUICK_THREADS + 1];
     for (int i = 0; i < QUICK_THREADS; i++)
