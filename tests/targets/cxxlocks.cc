@@ -11,12 +11,18 @@
 #include <string>
 #include <thread>
 
+#if __cplusplus >= 201703L
+using SharedMutex = std::shared_mutex;
+#else
+using SharedMutex = std::shared_timed_mutex;
+#endif
+
 namespace billing
 {
 struct Ledger {
     long balance = 0;
     std::mutex mu;
-    std::shared_mutex index_mu;
+    SharedMutex index_mu;
 };
 Ledger ledger;
 } // namespace billing
@@ -65,8 +71,8 @@ int main(int argc, char **argv)
     if (form == "mutex" || form == "heap") {
         contend(form == "heap" ? &on_heap->mu : &billing::ledger.mu);
     } else if (form == "shared_mutex") {
-        repeat(1, [] { slow<std::unique_lock<std::shared_mutex>>(billing::ledger.index_mu); });
-        repeat(2, [] { quick<std::shared_lock<std::shared_mutex>>(billing::ledger.index_mu); });
+        repeat(1, [] { slow<std::unique_lock<SharedMutex>>(billing::ledger.index_mu); });
+        repeat(2, [] { quick<std::shared_lock<SharedMutex>>(billing::ledger.index_mu); });
     } else {
         repeat(1, [] { slow<absl::MutexLock>(&abseil_mutex); });
         repeat(2, [] { quick<absl::MutexLock>(&abseil_mutex); });
