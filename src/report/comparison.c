@@ -223,6 +223,10 @@ static void add_notes(Comparison *comparison)
             report_say(notes, "The %s report's figures are estimates.", which);
         if (report->quality.lost_events > 0)
             report_say(notes, "The %s trace lost events, so its totals are too low.", which);
+        if (report->time.running_ns > 0 && report->time.runnable_ns > report->time.running_ns)
+            report_say(notes,
+                       "Threads spent longer queued for a CPU than running. Waiting for locks then "
+                       "follows the machine's load, and can hide a change in the code.");
         if (report->hangs->len)
             report_say(notes, "The %s report has a deadlock or a long hold.", which);
         if (report->other.wait_ns > SAME_WITHIN_SHARE * report_wait_ns(report))

@@ -70,6 +70,12 @@ def test_unlisted_locks_count_in_the_total():
     assert "does not list" in result.stdout
 
 
+def test_a_shortage_of_cpus_is_pointed_out():
+    starved = save(lock("mu", 100), time={"running_ns": 200 * MS, "runnable_ns": 900 * MS})
+    note, = diff(starved, starved)["notes"]
+    assert "queued for a CPU" in note
+
+
 def test_what_cannot_be_compared_is_refused():
     good, timeless = save(lock("mu", 1)), save(lock("mu", 1), duration_ns=None)
     assert "how long" in whylock("diff", good, timeless, status=1).stderr
