@@ -7,9 +7,19 @@
 /* A difference under this is noise: a thousandth of one thread's time. */
 #define COMPARISON_NEGLIGIBLE_NS_PER_S 1e6
 
-typedef enum { BEFORE, AFTER, ERA_COUNT } Era;
+typedef enum {
+    BEFORE,
+    AFTER,
+    ERA_COUNT
+} Era;
 
-typedef enum { TREND_SAME, TREND_BETTER, TREND_WORSE, TREND_NEW, TREND_GONE } Trend;
+typedef enum {
+    TREND_SAME,
+    TREND_BETTER,
+    TREND_WORSE,
+    TREND_NEW,
+    TREND_GONE
+} Trend;
 
 /* One lock, or several that cannot be told apart between runs, such as the shards of a cache. */
 typedef struct {
