@@ -48,6 +48,8 @@ def test_mariadb_ranks_no_idle_pool():
         assert_runs_untraced(server)
     assert result["locks"]
     assert not {lock["kind"] for lock in result["locks"]} & IDLE_KINDS
-    for pool in ("tpool::", "buf_flush_page_cleaner", "my_service_thread_sleep"):
-        assert not any(taken_in(lock, pool) and lock["wait_ns"] > 1e9 for lock in result["locks"])
-    assert sum(idle["wait_ns"] for idle in result["idle"]) > result["duration_ns"]
+    # Its pools and timers sleep through the whole trace, which no lock's waiter does.
+    assert all((lock["max_wait_ns"] or 0) < 0.9 * result["duration_ns"] for lock in result["locks"])
+    assert any((idle["max_wait_ns"] or 0) > 0.9 * result["duration_ns"] for idle in result["idle"])
+    assert not any(taken_in(lock, "wait_for_tasks") and lock["kind"] != "mutex"
+                   for lock in result["locks"])
