@@ -151,7 +151,7 @@ gboolean job_watch_with_gdb(Job *job, GError **error)
                       job->setup->max_pause_ns, job->setup->symbols_options, error);
     if (!session)
         return FALSE;
-    g_autoptr(Types) types = types_new(session);
+    g_autoptr(Types) types = types_new(session, job->setup->symbols_options);
     Watch watch = {.job = job, .session = session, .types = types};
     g_autoptr(GError) failure = NULL;
     watch_all(&watch, &failure);

@@ -224,7 +224,7 @@ static void await_work(const Guard *guard)
 /* gdbserver inherits all of this. */
 static void harden(void)
 {
-    prctl(PR_SET_NAME, "whylock-guard");
+    prctl(PR_SET_NAME, GUARD_NAME);
     static const int ignored[] = {SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2};
     for (guint i = 0; i < G_N_ELEMENTS(ignored); i++)
         signal(ignored[i], SIG_IGN);

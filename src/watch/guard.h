@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "watch/gdbserver.h"
 
+/* Without "whylock" in it, so that `pkill -9 whylock` spares the guard. */
+#define GUARD_NAME "watch-guard"
+
 /* x86 has four debug registers, but one that ptrace has used stays reserved until its thread
  * exits. The fourth is left for --watch perf and other tools. */
 #define GUARD_WATCHPOINTS 3

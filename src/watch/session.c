@@ -70,7 +70,7 @@ static gboolean start_guard(Session *session, int terminal, int pidfd, GError **
     gboolean started = board != MAP_FAILED || cannot_start("shared memory", error);
     if (started) {
         session->board = memcpy(board, settings, offsetof(GuardBoard, hit));
-        const char *argv[] = {"/proc/self/exe", "whylock", "__guard", NULL};
+        const char *argv[] = {"/proc/self/exe", GUARD_NAME, "__guard", NULL};
         const int ours[] = {terminal, memory, pidfd};
         const int theirs[] = {GUARD_FD_GDB, GUARD_FD_BOARD, GUARD_FD_PIDFD};
         started = g_spawn_async_with_pipes_and_fds(
@@ -106,7 +106,7 @@ static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *
 {
     g_autofree char *directories = debug_directories(session->board->pid, options);
     gboolean debuginfod = options && options->debuginfod;
-    g_auto(GStrv) environment = g_get_environ();
+    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LANGUAGE", "C", TRUE);
     if (!debuginfod)
         environment = g_environ_unsetenv(environment, "DEBUGINFOD_URLS");
     const char *script = GDB_PATH(GDB_FD_SCRIPT);

@@ -1,10 +1,11 @@
 #include "watch/types.h"
 
 #include "base/intern.h"
+#include "symbols/debugfile.h"
 #include "symbols/demangle.h"
 #include "target/maps.h"
 
-#include <gelf.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #define MAX_FRAMES 64
@@ -13,16 +14,18 @@
 struct Types {
     Session *session;
     GHashTable *loaded; /* interned paths */
-    GArray *fds;        /* int: gdb reads the modules through these */
-    GHashTable *tried;  /* Lock -> set of Stack */
+    GPtrArray *files;   /* ElfFile: gdb reads them through our descriptors */
+    char **debug_dirs;
+    GHashTable *tried; /* Lock -> set of Stack */
 };
 
-Types *types_new(Session *session)
+Types *types_new(Session *session, const SymbolsOptions *options)
 {
     Types *types = g_new(Types, 1);
     types->session = session;
     types->loaded = g_hash_table_new(NULL, NULL);
-    types->fds = g_array_new(FALSE, FALSE, sizeof(int));
+    types->files = g_ptr_array_new_with_free_func((GDestroyNotify)elffile_free);
+    types->debug_dirs = options ? options->debug_dirs : NULL;
     types->tried = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
     return types;
 }
@@ -31,49 +34,63 @@ void types_free(Types *types)
 {
     if (!types)
         return;
-    for (guint i = 0; i < types->fds->len; i++)
-        close(g_array_index(types->fds, int, i));
-    g_array_unref(types->fds);
+    g_ptr_array_unref(types->files);
     g_hash_table_unref(types->loaded);
     g_hash_table_unref(types->tried);
     g_free(types);
 }
 
 /* How far the file's code was moved from the addresses that it was linked at. */
-static gboolean find_bias(int fd, const Mapping *code, guint64 *bias)
+static guint64 find_bias(const ElfFile *file, const Mapping *code)
 {
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    gboolean found = FALSE;
-    GElf_Phdr segment;
-    for (int i = 0; !found && gelf_getphdr(elf, i, &segment); i++) {
-        found = segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
-                code->file_offset < segment.p_offset + segment.p_filesz;
-        *bias = code->start - code->file_offset - (segment.p_vaddr - segment.p_offset);
+    for (guint i = 0; i < file->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            code->file_offset < segment->p_offset + segment->p_filesz)
+            return code->start - code->file_offset - (segment->p_vaddr - segment->p_offset);
     }
-    elf_end(elf);
-    return found;
+    return 0;
 }
 
 /* By descriptor, not by path: the path is the target's text, and may by now be another file. */
+static void load_file(Types *types, ElfFile *file, guint64 bias)
+{
+    g_ptr_array_add(types->files, file);
+    mi_free(session_ask(types->session, NULL,
+                        "-interpreter-exec console \"add-symbol-file /proc/%d/fd/%d -o "
+                        "0x%" G_GINT64_MODIFIER "x\"",
+                        getpid(), file->fd, bias));
+}
+
+static void load_mapping(Types *types, int pid, const Mapping *code)
+{
+    int fd = maps_open(pid, code);
+    ElfFile *file = fd < 0 ? NULL : elffile_open(fd);
+    if (!file)
+        return;
+    load_file(types, file, find_bias(file, code));
+    if (!strstr(session_console(types->session), "No debugging symbols"))
+        return;
+    /* We know of more places for a debug file than gdb does. */
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
+    DebugSearch search = {.dirs = types->debug_dirs, .root_fd = open(root, O_PATH | O_CLOEXEC)};
+    ElfFile *debug = debugfile_find(&search, file, code->path);
+    if (debug)
+        load_file(types, debug, find_bias(file, code));
+    if (search.root_fd >= 0)
+        close(search.root_fd);
+}
+
 static void load_module(Types *types, const char *path)
 {
     int pid = session_board(types->session)->pid;
     g_autoptr(GArray) maps = maps_read(pid, NULL);
     for (guint i = 0; maps && i < maps->len; i++) {
         const Mapping *mapping = &g_array_index(maps, Mapping, i);
-        int fd = mapping->executable && intern_text(mapping->path) == path ? maps_open(pid, mapping)
-                                                                           : -1;
-        if (fd < 0)
-            continue;
-        g_array_append_val(types->fds, fd);
-        guint64 bias;
-        if (find_bias(fd, mapping, &bias))
-            mi_free(session_ask(types->session, NULL,
-                                "-interpreter-exec console \"add-symbol-file /proc/%d/fd/%d -o "
-                                "0x%" G_GINT64_MODIFIER "x\"",
-                                getpid(), fd, bias));
-        return;
+        if (mapping->executable && intern_text(mapping->path) == path) {
+            load_mapping(types, pid, mapping);
+            return;
+        }
     }
 }
 

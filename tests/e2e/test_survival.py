@@ -20,9 +20,9 @@ FAULTS = [(victims, number) for victims, numbers in [
     (("whylock",), ANY),
     (("gdb",), ANY),
     (("whylock", "gdb"), ANY),
-    (("whylock-guard",), POLITE + [signal.SIGTSTP]),
+    (("watch-guard",), POLITE + [signal.SIGTSTP]),
     (("gdbserver",), POLITE + [signal.SIGTSTP, signal.SIGSTOP]),
-    (("whylock", "gdb", "whylock-guard", "gdbserver"), POLITE),
+    (("whylock", "gdb", "watch-guard", "gdbserver"), POLITE),
 ] for number in numbers]
 
 

@@ -189,6 +189,34 @@ def test_heap_locks_are_named_after_their_objects(compiler, flags):
     assert "cents=" not in str(locks)
 
 
+@pytest.mark.parametrize("where", ["beside", "debug-dir", "replaced"])
+def test_heap_names_come_from_the_right_debug_file(where, tmp_path):
+    directory = tmp_path / 'my "server"'
+    directory.mkdir()
+    program = shutil.copy(build("billing.cc", "-std=c++17", compiler="g++"), directory)
+    debug = (directory if where == "beside" else tmp_path) / "billing.debug"
+    if where != "replaced":
+        subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
+        subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={debug}", program], check=True)
+    with running(program) as process:
+        if where == "replaced":
+            os.unlink(program)
+            shutil.copy(build("patient.c"), program)
+        result = report("-p", process.pid, "-d", 0.5, "--hits", 8, "--debug-dir", tmp_path)
+    assert "billing::Store::mu_" in [lock["name"] for lock in result["locks"]]
+
+
+def test_locks_of_child_processes_are_watched_too():
+    script = '"$0" contended >/dev/null & trap "kill $!; wait $!; exit \\$?" TERM; echo ready; wait'
+    with running("sh", "-c", script, build("patient.c")) as process:
+        try:
+            result = report("-p", process.pid, "--children", "-d", 1, "-m", 2, "--hits", 3)
+        finally:
+            process.terminate()
+        assert process.wait(PATIENCE_S) == 0
+    assert [hits(lock) for lock in result["locks"][:2]] == [3, 3]
+
+
 def test_args_shows_values():
     watched = billing("--args")["billing::Store::mu_"]["watched"]
     values = [frame["args"] for entry in watched for frame in entry["stack"]

@@ -68,7 +68,7 @@ class Run:
         self.process, self._mark = process, mark.encode()
 
     def processes(self):
-        """The pids of whylock, gdb, gdbserver and whylock-guard, by name."""
+        """The pids of whylock, gdb, gdbserver and watch-guard, by name."""
         found = {}
         for path in pathlib.Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
