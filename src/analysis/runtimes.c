@@ -103,7 +103,8 @@ static const struct {
      "This is a Go program. A goroutine waits for a sync.Mutex or a channel without a futex, so "
      "only the runtime's own locks show here. Go's mutex and block profiles show the rest."},
     {"cpython", "python|python[23]*|libpython[23]*",
-     "This is CPython. A futex trace shows the waiting for the GIL, but not Python frames, and "
+     "This process has CPython in it. A futex trace shows the waiting for the GIL, but not Python "
+     "frames, and "
      "threading.Lock is a semaphore, which is listed with the idle waits."},
     {"innodb", "mariadbd|mysqld", NULL},
     {"musl", "ld-musl-*|libc.musl-*", NULL},

@@ -5,10 +5,11 @@
 /* Each list ends with NULL. */
 
 static const char *const runtime_modules[] = {
-    "libc.so",  "libc-2.",     "libc.musl",   "libpthread",  "libdl.so",  "libdl-2.", "librt.so",
-    "librt-2.", "ld-linux",    "ld-2.",       "ld-musl",     "libstdc++", "libc++",   "libgcc_s",
-    "libstd-",  "libjemalloc", "libtcmalloc", "libmimalloc", "libabsl_",  "libasan",  "libtsan",
-    "libgomp",  "libomp",      "[vdso]",      "linux-vdso",  "[kernel",   NULL};
+    "libc.so",  "libc-2.",  "libc.musl",  "libpthread",  "libdl.so",    "libdl-2.",
+    "librt.so", "librt-2.", "ld-linux",   "ld-2.",       "ld-musl",     "libstdc++",
+    "libc++",   "libgcc_s", "libstd-",    "libjemalloc", "libtcmalloc", "libmimalloc",
+    "libabsl_", "libasan",  "libtsan",    "libgomp",     "liburing",    "libaio",
+    "libomp",   "[vdso]",   "linux-vdso", "[kernel",     NULL};
 
 /* Parts of source paths, for code that is inlined or linked statically. */
 static const char *const runtime_files[] = {

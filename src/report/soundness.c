@@ -3,7 +3,7 @@
 #include "report/units.h"
 
 static void describe(GString *out, gint64 faults, gint64 total, const char *what,
-                     const char *advice)
+                     gboolean after_loss, const char *advice)
 {
     if (faults <= 0)
         return;
@@ -15,7 +15,7 @@ static void describe(GString *out, gint64 faults, gint64 total, const char *what
         else
             g_string_append_printf(out, " (%.2f%%)", percent);
     }
-    g_string_append_printf(out, ". %s\n", advice);
+    g_string_append_printf(out, "%s %s\n", after_loss ? ", due to lost events?" : ".", advice);
 }
 
 static gint64 with_lost(gint64 kept, gint64 lost)
@@ -26,19 +26,24 @@ static gint64 with_lost(gint64 kept, gint64 lost)
 
 void soundness_describe(const Quality *quality, GString *out)
 {
+    gboolean lossy = quality->lost_events > 0;
     describe(out, quality->lost_events, with_lost(quality->events, quality->lost_events),
-             "Lost events",
-             "Totals are too low. Trace fewer threads or with a larger buffer; for locks, "
-             "--tracer bpf counts in the kernel.");
+             "Lost events", FALSE,
+             "Totals are too low. For locks, raise --buffer, or use --tracer bpf, which counts in "
+             "the kernel.");
     describe(out, quality->lost_stacks, with_lost(quality->stacks, quality->lost_stacks),
-             "Lost stack samples",
-             "Shares by stack are less exact. Give whylock more CPU time, or trace for longer.");
-    describe(out, quality->unordered_timestamps, quality->events, "Unordered timestamps",
-             "Some durations may be wrong. Record with a larger buffer and a monotonic clock.");
-    describe(out, quality->state_bugs, quality->events, "State machine bugs",
-             "Waits ended without beginning, or began twice, so events are missing. Record with a "
-             "larger buffer.");
-    describe(out, quality->switch_bugs, quality->switches, "Context switch bugs",
-             "Tasks left a CPU that they were not seen to enter, so events are missing. Record "
-             "all CPUs, with a larger buffer.");
+             "Lost stack samples", FALSE,
+             "Shares by stack are less exact. Raise --buffer, give whylock more CPU time, or trace "
+             "for longer.");
+    describe(
+        out, quality->unordered_timestamps, quality->events, "Unordered timestamps", lossy,
+        "Some durations may be wrong. Record with a monotonic clock, and do not join captures.");
+    describe(
+        out, quality->state_bugs, quality->events, "State machine bugs", lossy,
+        "Something ended without beginning, or began twice, and was left out. If there are many, "
+        "record again with a larger buffer or less load.");
+    describe(
+        out, quality->switch_bugs, quality->switches, "Context switch bugs", lossy,
+        "Tasks left a CPU that they were not seen to enter: the kernel skipped some events. A few "
+        "do no harm; with many, rely on the figures from /proc.");
 }

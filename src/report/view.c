@@ -45,9 +45,13 @@ const char *view_activity(const Report *report, const HolderTime *time)
         return intern_printf("asleep %s%s", time->syscall ? "in " : "outside a syscall",
                              time->syscall ? time->syscall : "");
     default:
-        return intern_printf("waiting for %s",
-                             time->futex ? view_name_at(report, time->futex) : "another lock");
+        break;
     }
+    if (!time->futex)
+        return intern_text("waiting for another lock");
+    gboolean idle = g_ptr_array_find(report->idle, report_lock_at(report, time->futex), NULL);
+    return intern_printf(idle ? "asleep on a futex: %s" : "waiting for %s",
+                         view_name_at(report, time->futex));
 }
 
 guint view_first_frame(const Stack *stack)
@@ -175,10 +179,13 @@ const char *view_total(const Report *report)
     gint64 wait_ns = report_wait_ns(report);
     if (!wait_ns && !report->locks->len)
         return intern_printf("%s: no thread was seen to sleep on a lock.",
-                             report->hangs->len ? "Nothing to rank" : "No lock contention");
+                             report->hangs->len || report->quality.lost_events > 0
+                                 ? "Nothing to rank"
+                                 : "No lock contention");
 
-    g_autoptr(GString) text =
-        g_string_new(view_is_quiet(report) ? "No lock contention to speak of: threads" : "Threads");
+    g_autoptr(GString) text = g_string_new(view_is_quiet(report) && report->quality.lost_events <= 0
+                                               ? "No lock contention to speak of: threads"
+                                               : "Threads");
     g_string_append_printf(text, " waited %s%s for locks", report->totals_estimated ? "about " : "",
                            units_time(wait_ns).text);
     if (!view_is_quiet(report) && report->duration_ns > 0) {

@@ -79,6 +79,8 @@ def test_no_contention_is_said_plainly():
     assert "No lock contention: no thread" in render(save())
     assert "No lock contention to speak of" in render(save(lock("mu", 0.01)))
     assert "No lock contention" not in render(save(lock("mu", 50)))
+    lossy = save(lock("mu", 0.01), quality={"events": 1, "lost_events": 9})
+    assert "No lock contention" not in render(lossy)
 
 
 def test_unknowns_guesses_and_estimates_are_marked():

@@ -105,6 +105,10 @@ static void only_a_faulty_trace_is_described(void **state G_GNUC_UNUSED)
     assert_int_equal(out->len, 0);
     soundness_describe(&(Quality){.events = 90, .lost_events = 10}, out);
     assert_true(g_str_has_prefix(out->str, "Lost events: 10 (10.00%)"));
+    soundness_describe(&(Quality){.events = 50, .state_bugs = 1}, g_string_truncate(out, 0));
+    assert_true(g_str_has_prefix(out->str, "State machine bugs: 1 (2.00%). "));
+    soundness_describe(&(Quality){.events = 50, .lost_events = 1, .state_bugs = 1}, out);
+    assert_non_null(strstr(out->str, "State machine bugs: 1 (2.00%), due to lost events? "));
 }
 
 static void the_longest_extension_picks_the_format(void **state G_GNUC_UNUSED)
