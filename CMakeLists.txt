@@ -54,6 +54,6 @@ target_link_libraries(shop PRIVATE Threads::Threads)
 
 include(cmake/Embed.cmake)
 include(cmake/Syscalls.cmake)
-include(cmake/Reports.cmake OPTIONAL)
-include(cmake/Package.cmake OPTIONAL)
+include(cmake/Reports.cmake)
+include(cmake/Package.cmake)
 include(cmake/Tests.cmake)

@@ -142,7 +142,8 @@ gboolean view_group_matters(const Report *report, const Lock *group)
 gboolean view_is_quiet(const Report *report)
 {
     gint64 wait_ns = report_wait_ns(report);
-    return !report->hangs->len && (!wait_ns || wait_ns < QUIET_THREADS * report->duration_ns);
+    return !report->hangs->len && report->quality.lost_events <= 0 &&
+           (!wait_ns || wait_ns < QUIET_THREADS * report->duration_ns);
 }
 
 const char *view_heading(const Report *report)
@@ -179,13 +180,10 @@ const char *view_total(const Report *report)
     gint64 wait_ns = report_wait_ns(report);
     if (!wait_ns && !report->locks->len)
         return intern_printf("%s: no thread was seen to sleep on a lock.",
-                             report->hangs->len || report->quality.lost_events > 0
-                                 ? "Nothing to rank"
-                                 : "No lock contention");
+                             view_is_quiet(report) ? "No lock contention" : "Nothing to rank");
 
-    g_autoptr(GString) text = g_string_new(view_is_quiet(report) && report->quality.lost_events <= 0
-                                               ? "No lock contention to speak of: threads"
-                                               : "Threads");
+    g_autoptr(GString) text =
+        g_string_new(view_is_quiet(report) ? "No lock contention to speak of: threads" : "Threads");
     g_string_append_printf(text, " waited %s%s for locks", report->totals_estimated ? "about " : "",
                            units_time(wait_ns).text);
     if (!view_is_quiet(report) && report->duration_ns > 0) {

@@ -21,7 +21,8 @@ def main():
         dumpers = {
             "whylock stacks": [WHYLOCK, "stacks", "-p", server.pid],
             "eu-stack": ["eu-stack", "-p", server.pid],
-            "gdb, thread apply all bt": ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+            "gdb, thread apply all bt": ["gdb", "-nx", "-batch",
+                                         "-iex", "set debuginfod enabled off",
                                          "-ex", "thread apply all bt", "-p", server.pid],
         }
         for _ in range(ROUNDS):

@@ -28,8 +28,8 @@ def trace(label, pid, work):
         work()
         seconds, peak = finish(process)
     quality = json.loads(saved.read_text())["quality"]
-    print(f"{label:34}report in {seconds:.2f} s, {peak:.0f} MiB, {saved.stat().st_size >> 10} KiB of "
-          f"JSON, {quality['lost_events']} of {quality['events']} events lost")
+    print(f"{label:34}report in {seconds:.2f} s, {peak:.0f} MiB, {saved.stat().st_size >> 10} "
+          f"KiB of JSON, {quality['lost_events']} of {quality['events']} events lost")
 
 
 def crowd(threads, locks):
@@ -45,8 +45,8 @@ def read_lines(count):
     path.write_text("".join(f"server[77] lock {0x10000 + 64 * i:#x} contended {1 + i % 9} times, "
                             f"{1 + i % 997} avg us\n" for i in range(count)))
     began = time.monotonic()
-    pid = os.spawnv(os.P_NOWAIT, WHYLOCK, [WHYLOCK, "-f", path, "--watch", "none", "-o", os.devnull])
-    usage = os.wait4(pid, 0)[2]
+    command = [WHYLOCK, "-f", path, "--watch", "none", "-o", os.devnull]
+    usage = os.wait4(os.spawnv(os.P_NOWAIT, WHYLOCK, command), 0)[2]
     print(f"{f'-f with {count} lines':34}report in {time.monotonic() - began:.2f} s, "
           f"{usage.ru_maxrss >> 10} MiB")
 

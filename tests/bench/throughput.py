@@ -13,7 +13,8 @@ WINDOW_S = 0.8
 
 def reads(server):
     """db_bench reads a block per cache miss, and wrk reads once per response."""
-    return int(pathlib.Path(f"/proc/{server.load.pid}/io").read_text().split("syscr:")[1].split()[0])
+    counters = pathlib.Path(f"/proc/{server.load.pid}/io").read_text()
+    return int(counters.split("syscr:")[1].split()[0])
 
 
 def questions(server):

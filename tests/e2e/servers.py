@@ -107,7 +107,8 @@ def _configure_trafficserver(root, port, debug):
               "sbindir": "/usr/sbin", "includedir": "/usr/include",
               "libdir": "/usr/lib/trafficserver", "libexecdir": "/usr/lib/trafficserver/modules",
               "sysconfdir": root / "etc",
-              **dict.fromkeys(["localstatedir", "runtimedir", "logdir", "datadir", "cachedir"], root)}
+              "localstatedir": root, "runtimedir": root, "logdir": root, "datadir": root,
+              "cachedir": root}
     settings = {"http.server_ports": f"{port}:ip-in=127.0.0.1", "admin.user_id": "#-1",
                 "exec_thread.autoconfig": 0, "exec_thread.limit": 8, "exec_thread.affinity": 0,
                 "http.cache.http": 0, "log.logging_enabled": 0, "crash_log_helper": "NULL",
@@ -139,12 +140,13 @@ def trafficserver(debug=True, seconds=FOREVER_S):
         process = site.start(os.devnull, "traffic_server", TS_RUNROOT=f"{site.path}/runroot.yaml")
         url = f"http://127.0.0.1:{port}/nocache/1024/x"
         wait_for(lambda: _threads(process) and _answers(url), "Traffic Server")
-        load = site.start("load.log", "wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout", "30s", url)
+        load = site.start("load.log", "wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout=30s", url)
         wait_for(lambda: _threads(load) > 1, "wrk")
         yield Server(process, load, site.path / "load.log")
 
 
 def throughput(output):
     """Operations a second, from what db_bench, sysbench or wrk printed."""
-    found = re.search(r"(\d+) ops/sec|transactions:.*\(([\d.]+) per|Requests/sec: +([\d.]+)", output)
+    found = re.search(r"(\d+) ops/sec|transactions:.*\(([\d.]+) per|Requests/sec: +([\d.]+)",
+                      output)
     return float(found[found.lastindex])
