@@ -39,7 +39,8 @@ static const struct {
     {"tracer", "perf",
      "grant CAP_PERFMON and the right to read /sys/kernel/tracing (Docker: --cap-add PERFMON -v "
      "/sys/kernel/tracing:/sys/kernel/tracing:ro)"},
-    {"tracer", "stap", "join the groups stapdev and stapusr (Docker: --privileged)"},
+    {"tracer", "stap",
+     "be root in a container that may load kernel modules (Docker: --privileged)"},
     {"tracer", "proc", PTRACE_REMEDY},
     {"watcher", "gdb", PTRACE_REMEDY},
     {"watcher", "perf",

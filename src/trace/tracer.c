@@ -53,7 +53,8 @@ static gboolean start_named(Tracer *tracer, const char *name, GError **error)
             tracer->state = tracer->backend->start(&tracer->setup, error);
             return tracer->state != NULL;
         }
-    return error_set(error, ERROR_USAGE, "there is no tracer called '%s'", name);
+    error_set(error, ERROR_USAGE, "there is no tracer called '%s'", name);
+    return FALSE;
 }
 
 Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
