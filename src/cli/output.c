@@ -4,7 +4,9 @@
 #include "report/units.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,11 +18,44 @@ gboolean output_is_stdout(const char *path)
     return !path || g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout");
 }
 
-/* A device or a pipe is written to, never replaced. */
-static gboolean is_special(const char *path)
+static gboolean is_system_path(const char *path)
+{
+    return g_str_has_prefix(path, "/dev/") || g_str_has_prefix(path, "/proc/");
+}
+
+/* Such as /dev/stderr and /dev/fd/3. The prefix is not enough: anyone can plant a link in /dev/shm,
+ * and /dev/.. or /proc/self/cwd leads anywhere. So every directory on the way must be closed. */
+static gboolean is_system_link(const char *path)
+{
+    if (!is_system_path(path))
+        return FALSE;
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        g_autofree char *dir = g_strndup(path, slash - path);
+        g_autofree char *real = realpath(dir, NULL);
+        g_autofree char *inside = real ? g_strconcat(real, "/", NULL) : NULL;
+        struct stat status;
+        if (!inside || !is_system_path(inside) || stat(dir, &status) != 0 ||
+            (status.st_uid != 0 && status.st_uid != geteuid()) ||
+            (status.st_mode & (S_IWGRP | S_IWOTH)))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+typedef enum {
+    WAY_REPLACE, /* a regular file, any other link, or nothing yet */
+    WAY_OPEN,    /* a device or a pipe */
+    WAY_FOLLOW,  /* a link of the system's */
+} Way;
+
+static Way way_to_write(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode))
+        return WAY_REPLACE;
+    if (S_ISLNK(status.st_mode))
+        return is_system_link(path) ? WAY_FOLLOW : WAY_REPLACE;
+    return WAY_OPEN;
 }
 
 static gboolean cannot_write(const char *path, int number, GError **error)
@@ -33,9 +68,10 @@ gboolean output_check(const char *path, GError **error)
 {
     if (output_is_stdout(path))
         return TRUE;
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+    Way way = way_to_write(path);
+    if (way != WAY_REPLACE && g_file_test(path, G_FILE_TEST_IS_DIR))
         return cannot_write(path, EISDIR, error);
-    if (is_special(path))
+    if (way != WAY_REPLACE)
         return access(path, W_OK) == 0 || cannot_write(path, errno, error);
     g_autofree char *trial = g_strconcat(path, ".XXXXXX", NULL);
     int fd = *path ? g_mkstemp(trial) : -1;
@@ -58,20 +94,38 @@ static gboolean write_stream(FILE *stream, const GString *contents)
     return fwrite(contents->str, 1, contents->len, stream) == contents->len && fflush(stream) == 0;
 }
 
+/* The path may have changed since it was looked at, so nothing is created or truncated, and what
+ * was opened is checked. A file behind a descriptor is added to: it may be a log. */
+static gboolean write_in_place(const char *path, Way way, const GString *contents, GError **error)
+{
+    int fd = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC |
+                            (way == WAY_FOLLOW ? 0 : O_NOFOLLOW));
+    if (fd < 0)
+        return cannot_write(path, errno, error);
+    struct stat status;
+    if (way != WAY_FOLLOW && (fstat(fd, &status) != 0 || S_ISREG(status.st_mode))) {
+        close(fd);
+        return g_file_set_contents(path, contents->str, contents->len, error);
+    }
+    FILE *stream = fdopen(fd, "w");
+    gboolean written =
+        (stream && write_stream(stream, contents)) || cannot_write(path, errno, error);
+    if (stream)
+        fclose(stream);
+    else
+        close(fd);
+    return written;
+}
+
 gboolean output_write(const char *path, const GString *contents, GError **error)
 {
     progress_say(output_progress(), "%s", "");
     if (output_is_stdout(path)) /* a reader that has seen enough, such as head, is no failure */
         return write_stream(stdout, contents) || errno == EPIPE ||
                cannot_write("to stdout", errno, error);
-    if (!is_special(path))
-        return g_file_set_contents(path, contents->str, contents->len, error);
-    FILE *stream = fopen(path, "we");
-    gboolean written =
-        (stream && write_stream(stream, contents)) || cannot_write(path, errno, error);
-    if (stream)
-        fclose(stream);
-    return written;
+    Way way = way_to_write(path);
+    return way == WAY_REPLACE ? g_file_set_contents(path, contents->str, contents->len, error)
+                              : write_in_place(path, way, contents, error);
 }
 
 static gboolean is_terminal(int fd)
