@@ -107,28 +107,42 @@ gboolean module_has_dwarf(Module *module)
            elffile_has_dwarf(debug_file(module) ? module->debug : module->file, "info");
 }
 
-static void attach_shared_dwarf(Module *module)
+static ElfFile *find_shared(Module *module, const char *build_id, const char *name,
+                            const char *linking_path)
+{
+    g_autofree char *dir = g_path_get_dirname(linking_path);
+    g_autofree char *path = g_canonicalize_filename(name, g_path_is_absolute(dir) ? dir : "/");
+    return debugfile_find_shared(&module->search, build_id, path);
+}
+
+/* FALSE if a link is left unresolved. The DWARF must not be read then: libdw would open whatever
+ * the link names, be it a FIFO or a device. */
+static gboolean attach_shared_dwarf(Module *module)
 {
     const char *name;
     const void *id;
     gssize id_bytes = dwelf_dwarf_gnu_debugaltlink(module->dwarf, &name, &id);
     const char *build_id = id_bytes > 0 ? elffile_format_build_id(id, id_bytes) : NULL;
     if (!build_id)
-        return;
-    g_autofree char *dir = g_path_get_dirname(module->raw_path);
-    g_autofree char *path = g_canonicalize_filename(name, g_path_is_absolute(dir) ? dir : "/");
-    module->shared = debugfile_find_shared(&module->search, build_id, path);
+        return id_bytes == 0;
+    if (module->debug && !g_path_is_absolute(name)) {
+        g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", module->debug->fd);
+        g_autofree char *debug_path = g_file_read_link(link, NULL);
+        module->shared = debug_path ? find_shared(module, build_id, name, debug_path) : NULL;
+    }
+    if (!module->shared)
+        module->shared = find_shared(module, build_id, name, module->raw_path);
     if (module->shared)
         module->shared_dwarf = dwarf_begin_elf(module->shared->elf, DWARF_C_READ, NULL);
-    if (module->shared_dwarf) {
-        dwarf_setalt(module->dwarf, module->shared_dwarf);
-        return;
-    }
-    /* libdw follows a path relative to the debug file, but does not check what it finds. */
-    Dwarf *found = dwarf_getalt(module->dwarf);
-    id_bytes = found ? dwelf_elf_gnu_build_id(dwarf_getelf(found), &id) : 0;
-    if (found && elffile_format_build_id(id, id_bytes) != build_id)
-        g_clear_pointer(&module->dwarf, dwarf_end);
+    if (!module->shared_dwarf || dwelf_dwarf_gnu_debugaltlink(module->shared_dwarf, &name, &id))
+        return FALSE;
+    dwarf_setalt(module->dwarf, module->shared_dwarf);
+    return TRUE;
+}
+
+static const ElfFile *dwarf_file(const Module *module)
+{
+    return module->debug ? module->debug : module->file;
 }
 
 static Dwarf *module_dwarf(Module *module)
@@ -136,10 +150,9 @@ static Dwarf *module_dwarf(Module *module)
     if (!module_file(module))
         return NULL;
     if (!module->dwarf_sought && module_has_dwarf(module)) {
-        const ElfFile *file = module->debug ? module->debug : module->file;
-        module->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-        if (module->dwarf)
-            attach_shared_dwarf(module);
+        module->dwarf = dwarf_begin_elf(dwarf_file(module)->elf, DWARF_C_READ, NULL);
+        if (module->dwarf && !attach_shared_dwarf(module))
+            g_clear_pointer(&module->dwarf, dwarf_end);
     }
     module->dwarf_sought = TRUE;
     return module->dwarf;
@@ -159,7 +172,7 @@ Variables *module_variables(Module *module)
     if (!module_dwarf(module))
         return NULL;
     if (!module->variables)
-        module->variables = variables_new(module->dwarf);
+        module->variables = variables_new(dwarf_file(module), module->dwarf);
     return module->variables;
 }
 
@@ -214,7 +227,7 @@ static void describe(Module *module, guint64 address, GArray *frames)
 {
     Dwarf *dwarf = module_dwarf(module);
     if (dwarf && !module->scopes)
-        module->scopes = scopes_new(dwarf);
+        module->scopes = scopes_new(dwarf_file(module), dwarf);
     if (dwarf)
         scopes_describe(module->scopes, address, frames);
     else

@@ -3,6 +3,7 @@
 #include "base/intern.h"
 #include "symbols/die.h"
 #include "symbols/ranges.h"
+#include "symbols/splitunit.h"
 
 typedef struct {
     Range range;
@@ -10,6 +11,7 @@ typedef struct {
 } Scope;
 
 struct Scopes {
+    const ElfFile *file;
     GArray *units;         /* Scope; not from .debug_aranges, which clang does not write */
     GHashTable *functions; /* Dwarf_CU -> GArray of Scope */
 };
@@ -24,9 +26,10 @@ static void add_ranges(GArray *scopes, Dwarf_Die *die)
             g_array_append_val(scopes, scope);
 }
 
-Scopes *scopes_new(Dwarf *dwarf)
+Scopes *scopes_new(const ElfFile *file, Dwarf *dwarf)
 {
     Scopes *scopes = g_new0(Scopes, 1);
+    scopes->file = file;
     scopes->units = g_array_new(FALSE, FALSE, sizeof(Scope));
     scopes->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     Dwarf_Die die;
@@ -76,9 +79,8 @@ static const Scope *function_at(Scopes *scopes, Dwarf_Die *unit, guint64 address
     GArray *functions = g_hash_table_lookup(scopes->functions, unit->cu);
     if (!functions) {
         functions = g_array_new(FALSE, FALSE, sizeof(Scope));
-        Dwarf_Die split = {0}; /* -gsplit-dwarf leaves only a skeleton here */
-        dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
-        index_functions(functions, split.addr ? &split : unit, 0);
+        Dwarf_Die root = splitunit_root(scopes->file, unit);
+        index_functions(functions, &root, 0);
         ranges_sort(functions);
         g_hash_table_insert(scopes->functions, unit->cu, functions);
     }

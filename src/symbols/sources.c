@@ -1,21 +1,22 @@
 #include "symbols/sources.h"
 
 #include "base/intern.h"
-#include "symbols/debugfile.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_FILE_BYTES (8 << 20)
 #define MAX_LINE_BYTES 200
 
 struct Sources {
-    GHashTable *files; /* interned path -> its lines, or NULL */
+    GHashTable *files; /* "viewer:path" -> its lines, or NULL */
 };
 
 Sources *sources_new(void)
 {
     Sources *sources = g_new0(Sources, 1);
-    sources->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev);
+    sources->files =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev);
     return sources;
 }
 
@@ -25,8 +26,7 @@ void sources_free(Sources *sources)
     g_free(sources);
 }
 
-/* The target's DWARF chooses the path and root reads it, so it must not be able to name a secret.
- */
+/* The target's DWARF chooses the path, and a report travels: keep the target's own secrets out. */
 static gboolean is_source_name(const char *path)
 {
     static const char *const extensions[] = {
@@ -43,13 +43,11 @@ static gboolean leads_to_source(int fd)
     return path && is_source_name(path);
 }
 
-static char **read_lines(int root_fd, const char *path)
+static char **read_lines(const Viewer *viewer, const char *path)
 {
     if (!is_source_name(path))
         return NULL;
-    int fd = debugfile_open_regular(root_fd, path);
-    if (fd < 0 && root_fd >= 0)
-        fd = debugfile_open_regular(-1, path);
+    int fd = viewer_open(viewer, path);
     if (fd < 0)
         return NULL;
     struct stat status;
@@ -63,12 +61,13 @@ static char **read_lines(int root_fd, const char *path)
     return text ? g_strsplit_set(text, "\n", -1) : NULL;
 }
 
-const char *sources_line(Sources *sources, int root_fd, const char *path, int line)
+const char *sources_line(Sources *sources, const Viewer *viewer, const char *path, int line)
 {
     char **lines;
-    if (!g_hash_table_lookup_extended(sources->files, path, NULL, (gpointer *)&lines)) {
-        lines = read_lines(root_fd, path);
-        g_hash_table_insert(sources->files, (gpointer)path, lines);
+    g_autofree char *key = g_strdup_printf("%p:%s", (const void *)viewer, path);
+    if (!g_hash_table_lookup_extended(sources->files, key, NULL, (gpointer *)&lines)) {
+        lines = read_lines(viewer, path);
+        g_hash_table_insert(sources->files, g_steal_pointer(&key), lines);
     }
     if (!lines || line < 1 || (guint)line > g_strv_length(lines))
         return NULL;

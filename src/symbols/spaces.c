@@ -43,6 +43,8 @@ struct Spaces {
     GPtrArray *modules;  /* owns them */
     GHashTable *by_file; /* "device:inode:path" -> Module */
     GHashTable *roots;   /* "namespace:device:inode" -> descriptor */
+    GHashTable
+        *viewers; /* Module -> the Viewer of the process that it was first seen in, or NULL */
 };
 
 static void free_space(gpointer data)
@@ -67,6 +69,7 @@ Spaces *spaces_new(Target *target, char **debug_dirs, gboolean debuginfod)
     spaces->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_free);
     spaces->by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     spaces->roots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_root);
+    spaces->viewers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)viewer_free);
     return spaces;
 }
 
@@ -75,6 +78,7 @@ void spaces_free(Spaces *spaces)
     g_hash_table_unref(spaces->by_pid);
     g_hash_table_unref(spaces->by_file);
     g_ptr_array_unref(spaces->modules);
+    g_hash_table_unref(spaces->viewers);
     g_hash_table_unref(spaces->roots);
     g_free(spaces);
 }
@@ -97,6 +101,18 @@ static int open_root(Spaces *spaces, int pid)
     return fd;
 }
 
+/* The process may have exec'd a set-user-ID program since its mappings were read, so its rights
+ * count only if it has the file mapped after they are known. */
+static Viewer *viewer_of(int pid, int root_fd, const Mapping *mapping)
+{
+    g_autoptr(Viewer) viewer = viewer_new(pid, root_fd);
+    g_autofree char *link =
+        g_strdup_printf("/proc/%d/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x", pid,
+                        mapping->start, mapping->end);
+    g_autofree char *mapped = g_file_read_link(link, NULL);
+    return mapped && g_str_has_prefix(mapped, mapping->path) ? g_steal_pointer(&viewer) : NULL;
+}
+
 static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapping *mapping)
 {
     if (!mapping->inode && !g_str_equal(mapping->path, "[vdso]"))
@@ -116,6 +132,7 @@ static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapp
     search.root_fd = open_root(spaces, pid);
     Module *module = module_new(mapping->path, file, &search);
     g_ptr_array_add(spaces->modules, module);
+    g_hash_table_insert(spaces->viewers, module, viewer_of(pid, search.root_fd, mapping));
     g_hash_table_insert(spaces->by_file, g_steal_pointer(&key), module);
     return module;
 }
@@ -355,7 +372,17 @@ const GPtrArray *spaces_all_modules(const Spaces *spaces)
     return spaces->modules;
 }
 
-int spaces_root_fd(Spaces *spaces)
+const Viewer *spaces_viewer_of(const Spaces *spaces, const char *path)
 {
-    return target_exited(spaces->target) ? -1 : open_root(spaces, target_pid(spaces->target));
+    const Viewer *found = NULL;
+    for (guint i = 0; i < spaces->modules->len; i++) {
+        const Module *module = spaces->modules->pdata[i];
+        if (module_path(module) != path)
+            continue;
+        const Viewer *viewer = g_hash_table_lookup(spaces->viewers, module);
+        if (!viewer || (found && !viewer_equal(found, viewer)))
+            return NULL;
+        found = viewer;
+    }
+    return found;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "symbols/module.h"
+#include "symbols/viewer.h"
 #include "target/target.h"
 
 typedef struct Spaces Spaces;
@@ -25,5 +26,6 @@ GPtrArray *spaces_modules_of(Spaces *spaces, int pid);
 /* Every Module seen so far. Borrowed. */
 const GPtrArray *spaces_all_modules(const Spaces *spaces);
 
-/* The root directory of the target's first process, or -1. Borrowed. */
-int spaces_root_fd(Spaces *spaces);
+/* The rights of the process that ran the module at an interned path, even after it has exited.
+ * NULL if they are unknown, or if processes with different rights had different files there. */
+const Viewer *spaces_viewer_of(const Spaces *spaces, const char *path);

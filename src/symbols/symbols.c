@@ -202,11 +202,13 @@ gboolean symbols_name_data(Symbols *symbols, int pid, guint64 address, DataName 
 
 void symbols_add_source(Symbols *symbols, Stack *stack)
 {
-    int root_fd = symbols->spaces ? spaces_root_fd(symbols->spaces) : -1;
     for (guint i = 0; i < stack->depth_frames; i++) {
         Frame *frame = &stack->frames[i];
-        if (frame->file && !frame->source)
-            frame->source = sources_line(symbols->sources, root_fd, frame->file, frame->line);
+        if (!frame->file || frame->source)
+            continue;
+        const Viewer *viewer =
+            symbols->spaces ? spaces_viewer_of(symbols->spaces, frame->module) : NULL;
+        frame->source = sources_line(symbols->sources, viewer, frame->file, frame->line);
     }
 }
 

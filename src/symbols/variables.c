@@ -2,6 +2,7 @@
 
 #include "symbols/die.h"
 #include "symbols/ranges.h"
+#include "symbols/splitunit.h"
 
 typedef struct {
     Range range;
@@ -9,15 +10,17 @@ typedef struct {
 } Variable;
 
 struct Variables {
+    const ElfFile *file;
     Dwarf *dwarf;
     Dwarf_CU *last_read;
     gboolean complete;
     GArray *found; /* Variable, sorted between searches */
 };
 
-Variables *variables_new(Dwarf *dwarf)
+Variables *variables_new(const ElfFile *file, Dwarf *dwarf)
 {
     Variables *variables = g_new0(Variables, 1);
+    variables->file = file;
     variables->dwarf = dwarf;
     variables->found = g_array_new(FALSE, FALSE, sizeof(Variable));
     return variables;
@@ -79,16 +82,16 @@ static void read_scope(GArray *found, Dwarf_Die *scope, gboolean in_function, in
 
 static gboolean read_next_unit(Variables *variables)
 {
-    Dwarf_Die unit, split;
-    guint8 type;
-    variables->complete = variables->complete ||
-                          dwarf_get_units(variables->dwarf, variables->last_read,
-                                          &variables->last_read, NULL, &type, &unit, &split) != 0;
+    Dwarf_Die unit;
+    variables->complete =
+        variables->complete || dwarf_get_units(variables->dwarf, variables->last_read,
+                                               &variables->last_read, NULL, NULL, &unit, NULL) != 0;
     if (variables->complete)
         return FALSE;
-    Dwarf_Die *root = type == DW_UT_skeleton ? &split : &unit;
-    if (root->addr)
-        read_scope(variables->found, root, FALSE, 0);
+    if (unit.addr) {
+        Dwarf_Die root = splitunit_root(variables->file, &unit);
+        read_scope(variables->found, &root, FALSE, 0);
+    }
     return TRUE;
 }
 

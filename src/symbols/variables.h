@@ -2,12 +2,15 @@
  * unit after unit, and only as far as it must. */
 #pragma once
 
+#include "symbols/elffile.h"
+
 #include <elfutils/libdw.h>
 #include <glib.h>
 
 typedef struct Variables Variables;
 
-Variables *variables_new(Dwarf *dwarf);
+/* Borrows the DWARF and the file that it is in. */
+Variables *variables_new(const ElfFile *file, Dwarf *dwarf);
 void variables_free(Variables *variables);
 
 /* Gives its entry and where it starts. */

@@ -241,6 +241,7 @@ static const char *source_of(const char *dir, const char *name, const char *cont
 {
     g_autofree char *path = g_build_filename(dir, name, NULL);
     assert_true(!contents || g_file_set_contents(path, contents, -1, NULL));
+    assert_true(!contents || g_chmod(path, 0644) == 0);
     g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
     g_autoptr(Stack) stack = stack_new();
     stack_append(stack, &(Frame){.file = intern_text(path), .line = line});
@@ -252,6 +253,7 @@ static const char *source_of(const char *dir, const char *name, const char *cont
 static void test_source_lines(G_GNUC_UNUSED void **state)
 {
     g_autofree char *dir = g_dir_make_tmp(NULL, NULL);
+    assert_int_equal(g_chmod(dir, 0755), 0);
     assert_string_equal(source_of(dir, "a.c", "one\n\t two \n", 2), "two");
     assert_string_equal(source_of(dir, "a.c", "\xef\xbb\xbfone\r\ntwo", 1), "one");
     assert_string_equal(source_of(dir, "a.c", "one\r\ntwo", 2), "two");
