@@ -45,7 +45,7 @@ int BPF_USDT(annotation_acquire, __u64 address)
     __u64 now_ns = bpf_ktime_get_ns();
     if (state->waiting && state->op == FUTEX_OP_ANNOTATED && state->id.offset == address) {
         state_mark(state, task, now_ns, -1, false);
-        tally_count_wait(tally_leave(state, now_ns, true), state->wait_start_ns, now_ns);
+        tally_count_wait(state, tally_leave(state, now_ns, true), state->wait_start_ns, now_ns);
         return 0;
     }
     struct futex_tally *tally = tally_find(&(struct futex_id){task->tgid, address});

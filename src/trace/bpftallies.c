@@ -33,7 +33,10 @@ FutexCall bpftallies_call(guint32 op, guint32 value)
 static gboolean visit_all(Pass *pass, Visit visit)
 {
     g_autofree struct futex_id *ids = g_new(struct futex_id, BATCH_TALLIES);
-    g_autofree struct futex_tally *tallies = g_new(struct futex_tally, BATCH_TALLIES);
+    g_autofree struct futex_tally *tallies =
+        aligned_alloc(_Alignof(struct futex_tally), BATCH_TALLIES * sizeof *tallies);
+    if (!tallies)
+        return FALSE;
     __u32 position = 0;
     for (gboolean first = TRUE;; first = FALSE) {
         __u32 count = BATCH_TALLIES;
@@ -59,24 +62,24 @@ static void copy_tally(Pass *pass, G_GNUC_UNUSED const struct futex_id *id,
         .max_wait_ns = from->max_wait_ns,
         .timeouts = from->timeouts,
         .retries = from->retries,
-        .wakes = from->wakes,
-        .wakes_after_wait = from->wakes_after_wait,
+        .wakes = from->wakes[0] + from->wakes[1],
+        .wakes_after_wait = from->wakes[1],
         .blamed_ns = from->blamed_ns,
         .handoff_ns = MAX(from->handoff_ns, 0),
     };
     memcpy(tally->counts.histogram.counts, from->histogram, sizeof from->histogram);
     tally->call = bpftallies_call(from->op, from->value);
     tally->annotated = from->op == FUTEX_OP_ANNOTATED;
-    pass->events += 2 * (from->waits + from->retries) + from->wakes;
+    pass->events += 2 * (from->waits + from->retries) + tally->counts.wakes;
 }
 
-gint64 bpftallies_read(int map_fd, Recording *recording, GError **error)
+gboolean bpftallies_read(int map_fd, Recording *recording, gint64 *events, GError **error)
 {
     Pass pass = {.map_fd = map_fd, .recording = recording};
-    if (visit_all(&pass, copy_tally))
-        return pass.events;
-    error_set(error, ERROR_FAILED, "cannot read the BPF tallies: %s", g_strerror(errno));
-    return UNKNOWN;
+    if (!visit_all(&pass, copy_tally))
+        return error_set(error, ERROR_FAILED, "cannot read the BPF tallies: %s", g_strerror(errno));
+    *events += pass.events;
+    return TRUE;
 }
 
 static void measure_tally(Pass *pass, G_GNUC_UNUSED const struct futex_id *id,

@@ -4,8 +4,9 @@
 #include "model/recording.h"
 #include "trace/futex_abi.h"
 
-/* Sets the recording's counts to the kernel's. Returns the events behind them, or UNKNOWN. */
-gint64 bpftallies_read(int map_fd, Recording *recording, GError **error);
+/* Sets the recording's counts to those in the map or the quick slots. Adds the events behind them
+ * to *events. */
+gboolean bpftallies_read(int map_fd, Recording *recording, gint64 *events, GError **error);
 
 /* Moves the smaller half into Recording.other, so that a lock that starts late finds room. Returns
  * how many it removed, and adds the events behind them to *events. */

@@ -164,9 +164,9 @@ static void renew_budgets(struct futex_globals *globals)
     }
 }
 
-static int tallies_fd(const BpfTracer *tracer)
+static int map_fd(const BpfTracer *tracer, const char *name)
 {
-    return bpf_map__fd(bpfobject_map(tracer->object, "tallies"));
+    return bpf_map__fd(bpfobject_map(tracer->object, name));
 }
 
 static gboolean poll_tracer(gpointer state, int timeout_ms, G_GNUC_UNUSED GError **error)
@@ -182,10 +182,10 @@ static gboolean poll_tracer(gpointer state, int timeout_ms, G_GNUC_UNUSED GError
         renew_budgets(tracer->globals);
     }
     if (tracer->globals->tallies > SWEEP_FROM_TALLIES)
-        __atomic_sub_fetch(
-            &tracer->globals->tallies,
-            bpftallies_sweep(tallies_fd(tracer), tracer->setup.recording, &tracer->swept_events),
-            __ATOMIC_RELAXED);
+        __atomic_sub_fetch(&tracer->globals->tallies,
+                           bpftallies_sweep(map_fd(tracer, "tallies"), tracer->setup.recording,
+                                            &tracer->swept_events),
+                           __ATOMIC_RELAXED);
     return TRUE;
 }
 
@@ -193,7 +193,7 @@ static void read_mishaps(BpfTracer *tracer)
 {
     int cpus = MAX(libbpf_num_possible_cpus(), 1);
     g_autofree struct futex_mishaps *each = g_new0(struct futex_mishaps, cpus);
-    bpf_map_lookup_elem(bpf_map__fd(bpfobject_map(tracer->object, "mishaps")), &(__u32){0}, each);
+    bpf_map_lookup_elem(map_fd(tracer, "mishaps"), &(__u32){0}, each);
     struct futex_mishaps sum = {0};
     for (int cpu = 0; cpu < cpus; cpu++) {
         sum.lost_events += each[cpu].lost_events;
@@ -272,13 +272,15 @@ static gboolean sync_tracer(gpointer state, gboolean last, GError **error)
     tracer->globals->stopped = last;
     recording->end_ns = clock_now_ns();
     /* In this order, a wait that ends meanwhile is late for this sync rather than counted twice. */
-    gint64 events = bpftallies_read(tallies_fd(tracer), recording, error);
-    if (events == UNKNOWN || !read_open_waits(tracer, FALSE, error))
+    gint64 events = tracer->swept_events;
+    if (!bpftallies_read(map_fd(tracer, "quick_tallies"), recording, &events, error) ||
+        !bpftallies_read(map_fd(tracer, "tallies"), recording, &events, error) ||
+        !read_open_waits(tracer, FALSE, error))
         return FALSE;
     if (!last)
         recording->end_ns = clock_now_ns();
     ring_buffer__consume(tracer->ring);
-    recording->quality.events = events + tracer->swept_events;
+    recording->quality.events = events;
     read_mishaps(tracer);
     return TRUE;
 }

@@ -197,7 +197,7 @@ static __always_inline void end_wait(struct thread_state *state, struct task_str
     state_mark(state, task, now_ns, number, true);
     if (tally && result == -ETIMEDOUT)
         ADD(tally->timeouts, 1);
-    tally_count_wait(tally, start_ns, now_ns);
+    tally_count_wait(state, tally, start_ns, now_ns);
 }
 
 static __always_inline bool brings_code(struct pt_regs *regs, long number)
@@ -258,8 +258,7 @@ SEC("iter/task")
 int futex_open(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct thread_state *state =
-        task && scope_has(task) ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+    struct thread_state *state = task && scope_has(task) ? state_of(task) : NULL;
     if (!state)
         return 0;
     struct futex_open_wait wait = {state->name, state->wait_start_ns, state->op, state->value, {0}};

@@ -6,6 +6,7 @@
 #include <linux/types.h>
 
 #define FUTEX_MAX_TALLIES 131072
+#define FUTEX_QUICK_SLOTS 4096
 #define FUTEX_STRETCHES 8
 #define FUTEX_PAGE_BYTES 4096
 #define FUTEX_MAX_STACK_PAGES 64
@@ -26,8 +27,9 @@ struct futex_name {
     __u32 pid, unused;
 };
 
-/* What every event touches comes first, within two cache lines. */
+/* What every event touches comes first. */
 struct futex_tally {
+    __u64 claim; /* in a quick slot: whose it is */
     __s32 waiting;
     __s32 woken;       /* those of them that have been woken and have not yet run */
     __u32 handing_off; /* released, and nobody has been seen to hold it since */
@@ -36,11 +38,12 @@ struct futex_tally {
     __s64 charge_ns;   /* what the next release will be blamed for */
     __u64 held_since_ns;
     __u32 op, value;
-    __s64 waits, wait_ns, max_wait_ns, wakes, wakes_after_wait, blamed_ns, handoff_ns;
+    __s64 waits, wait_ns, max_wait_ns, blamed_ns, handoff_ns;
+    __s64 wakes[2]; /* by whether the waker's last wait was here */
     __s64 timeouts, retries;
     struct futex_name name;
     __u32 histogram[HISTOGRAM_BUCKETS];
-};
+} __attribute__((aligned(64)));
 
 /* A recent part of a thread's life in which it was not running all the time. */
 struct futex_stretch {

@@ -58,7 +58,7 @@ struct sample_request {
 __noinline int sample_emit(struct sample_request *request)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_state *state = bpf_task_storage_get(&threads, task, NULL, 0);
+    struct thread_state *state = state_of(task);
     if (!request || !state)
         return 0;
     __u64 base = ((struct pt_regs *)bpf_task_pt_regs(task))->sp & -FUTEX_PAGE_BYTES;
@@ -94,7 +94,7 @@ static __always_inline bool looks_like_lock(const struct futex_tally *tally)
 }
 
 /* Takes a sample with the chance amount_ns / threshold_ns, and weighs it by the inverse. */
-static __always_inline void sample_offer(struct futex_tally *tally,
+static __always_inline void sample_offer(struct thread_state *state, struct futex_tally *tally,
                                          const enum futex_record_kind kind, __u64 start_ns,
                                          __u64 end_ns, __u64 amount_ns)
 {
@@ -105,7 +105,7 @@ static __always_inline void sample_offer(struct futex_tally *tally,
                                         : &globals.budgets[FUTEX_BUDGET_OTHER_WAITS + kind];
         __u64 threshold_ns = budget->threshold_ns;
         if (amount_ns < threshold_ns) {
-            if (((threshold_ns >> 8) * (bpf_get_prandom_u32() >> 8)) >> 16 >= amount_ns)
+            if (((threshold_ns >> 8) * state_random(state, end_ns)) >> 16 >= amount_ns)
                 return;
             weight_ns = threshold_ns;
         }

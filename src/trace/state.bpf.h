@@ -11,6 +11,8 @@ enum thread_origin {
 };
 
 struct thread_state {
+    __u64 claim; /* in a quick slot: whose it is */
+    __u64 random;
     __u32 origin;
     __u32 waiting;
     __u32 op, value;
@@ -21,7 +23,7 @@ struct thread_state {
     __u64 marked_ns, run_delay_ns, runtime_ns, arrivals, sleeps;
     __u32 next_stretch;
     struct futex_stretch stretches[FUTEX_STRETCHES];
-};
+} __attribute__((aligned(64)));
 
 struct futex_globals globals;
 
@@ -39,6 +41,25 @@ struct {
     __type(key, struct futex_id);
     __type(value, struct futex_tally);
 } tallies SEC(".maps");
+
+/* A lookup in the maps above is a chain of calls, which costs more than all the counting, while the
+ * verifier inlines one in an array. So the first thread or futex that falls on a slot of these has
+ * it for good, and only the later ones use the maps. MMAPABLE aligns the slots with cache lines. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, FUTEX_QUICK_SLOTS);
+    __type(key, __u32);
+    __type(value, struct thread_state);
+} quick_threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, FUTEX_QUICK_SLOTS);
+    __type(key, __u32);
+    __type(value, struct futex_tally);
+} quick_tallies SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -66,13 +87,34 @@ static __always_inline bool is_traced(struct task_struct *task)
     return scope_has(task) && !globals.stopped;
 }
 
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ull /* odd, so multiplying by it loses nothing */
+
+/* Whether the slot is the claimant's, which it becomes if it is free. */
+static __always_inline bool claim_slot(__u64 *claim, __u64 claimant)
+{
+    if (*claim == 0)
+        __sync_val_compare_and_swap(claim, 0, claimant);
+    return *(volatile __u64 *)claim == claimant;
+}
+
 static __always_inline struct thread_state *state_of(struct task_struct *task)
 {
-    struct thread_state *state =
-        bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    __u32 tid = task->pid, slot = tid % FUTEX_QUICK_SLOTS;
+    struct thread_state *state = bpf_map_lookup_elem(&quick_threads, &slot);
+    if (state && claim_slot(&state->claim, task->start_time * GOLDEN_RATIO + tid))
+        return state;
+    state = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (!state)
         MISHAP(lost_events, 1);
     return state;
+}
+
+/* 24 random bits, without the cost of a helper call. */
+static __always_inline __u64 state_random(struct thread_state *state, __u64 now_ns)
+{
+    __u64 mixed = (state->random + now_ns) * GOLDEN_RATIO;
+    state->random = (mixed ^ mixed >> 32) * GOLDEN_RATIO;
+    return state->random >> 40;
 }
 
 static __always_inline __u64 run_delay_ns(struct task_struct *task)

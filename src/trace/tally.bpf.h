@@ -10,20 +10,44 @@
 /* Too large for a BPF stack. */
 struct futex_tally blank_tally SEC(".data.blank");
 
+/* Distinct for any two words of one process, and otherwise but for a chance of 1 in 2^64. */
+static __always_inline __u64 fingerprint(const struct futex_id *id)
+{
+    return (id->space * GOLDEN_RATIO ^ id->offset) * GOLDEN_RATIO;
+}
+
+static __always_inline struct futex_tally *quick_slot(__u64 claimant)
+{
+    __u32 slot = (claimant >> 32) * FUTEX_QUICK_SLOTS >> 32;
+    return bpf_map_lookup_elem(&quick_tallies, &slot);
+}
+
 static __always_inline struct futex_tally *tally_find(const struct futex_id *id)
 {
+    __u64 claimant = fingerprint(id);
+    struct futex_tally *tally = quick_slot(claimant);
+    if (!tally || !tally->claim)
+        return NULL;
+    return tally->claim == claimant ? tally : bpf_map_lookup_elem(&tallies, id);
+}
+
+static __always_inline struct futex_tally *make_in_map(const struct futex_id *id)
+{
+    struct futex_tally *tally = bpf_map_lookup_elem(&tallies, id);
+    if (tally)
+        return tally;
+    if (bpf_map_update_elem(&tallies, id, &blank_tally, BPF_NOEXIST) == 0)
+        ADD(globals.tallies, 1);
     return bpf_map_lookup_elem(&tallies, id);
 }
 
 static __always_inline struct futex_tally *tally_make(const struct futex_id *id,
                                                       struct task_struct *task, __u64 address)
 {
-    struct futex_tally *tally = tally_find(id);
-    if (tally)
-        return tally;
-    if (bpf_map_update_elem(&tallies, id, &blank_tally, BPF_NOEXIST) == 0)
-        ADD(globals.tallies, 1);
-    tally = tally_find(id);
+    __u64 claimant = fingerprint(id);
+    struct futex_tally *tally = quick_slot(claimant);
+    if (!tally || !claim_slot(&tally->claim, claimant))
+        tally = make_in_map(id);
     if (tally && !tally->name.pid) {
         tally->name.address = address;
         tally->name.pid = scope_pid(task);
@@ -107,8 +131,8 @@ static __always_inline void tally_take_back(struct futex_tally *tally, __s64 spe
     tally->handing_off = tally->woken > 0;
 }
 
-static __always_inline void tally_count_wait(struct futex_tally *tally, __u64 start_ns,
-                                             __u64 now_ns)
+static __always_inline void tally_count_wait(struct thread_state *state, struct futex_tally *tally,
+                                             __u64 start_ns, __u64 now_ns)
 {
     __s64 wait_ns = now_ns - start_ns;
     if (wait_ns < 0) {
@@ -125,19 +149,20 @@ static __always_inline void tally_count_wait(struct futex_tally *tally, __u64 st
             ADD(tally->histogram[bucket], 1);
         if (wait_ns > tally->max_wait_ns)
             tally->max_wait_ns = wait_ns;
-        sample_offer(tally, FUTEX_RECORD_WAIT, start_ns, now_ns, wait_ns);
+        sample_offer(state, tally, FUTEX_RECORD_WAIT, start_ns, now_ns, wait_ns);
     }
 }
 
-static __always_inline void tally_release(const struct thread_state *state,
-                                          const struct futex_id *id, __u32 to_wake, __u64 now_ns)
+static __always_inline void tally_release(struct thread_state *state, const struct futex_id *id,
+                                          __u32 to_wake, __u64 now_ns)
 {
     struct futex_tally *tally = tally_find(id);
     if (!tally)
         return;
-    ADD(tally->wakes, 1);
     if (state->id.offset == id->offset && state->id.space == id->space)
-        ADD(tally->wakes_after_wait, 1);
+        ADD(tally->wakes[1], 1);
+    else
+        ADD(tally->wakes[0], 1);
     tally_settle(tally, now_ns);
     __s64 waiting = tally->waiting, woken = (__s64)tally->woken + to_wake;
     tally->woken = woken < waiting ? woken : waiting;
@@ -148,5 +173,5 @@ static __always_inline void tally_release(const struct thread_state *state,
     if (charge_ns <= 0)
         return;
     ADD(tally->blamed_ns, charge_ns);
-    sample_offer(tally, FUTEX_RECORD_HOLD, since_ns ? since_ns : now_ns, now_ns, charge_ns);
+    sample_offer(state, tally, FUTEX_RECORD_HOLD, since_ns ? since_ns : now_ns, now_ns, charge_ns);
 }

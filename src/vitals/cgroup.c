@@ -19,8 +19,7 @@ static char *read_file(const char *directory, const char *path, const char *name
 {
     g_autofree char *file = g_build_filename(directory, path, name, NULL);
     char *text = NULL;
-    g_file_get_contents(file, &text, NULL, NULL);
-    return text;
+    return g_file_get_contents(file, &text, NULL, NULL) ? text : NULL;
 }
 
 static gint64 number_after(const char *text, const char *key, gint64 unit)

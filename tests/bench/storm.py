@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import time
 
-from harness import ROOT, WHYLOCK, build, running, scratch
+from harness import ROOT, build, running, scratch
 from measure import cpu_seconds, peer, spread, tracing
 
 ROUNDS = 7
@@ -30,7 +30,6 @@ def tracers(pid):
         "perf record, DWARF": lambda: peer(*perf, "--call-graph", "dwarf"),
         "bpftrace": lambda: peer("bpftrace", "-e", BPFTRACE, pid, settle_s=1.5),
         "strace -c": lambda: peer("strace", "-f", "-c", "-p", pid, settle_s=0.2),
-        "whylock syscalls": lambda: peer(WHYLOCK, "syscalls", "-d", 60, "-p", pid, settle_s=0.4),
     }
     if shutil.which("futexctn"):
         found["futexctn"] = lambda: peer("futexctn", "-p", pid)

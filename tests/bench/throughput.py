@@ -5,7 +5,8 @@ import subprocess
 import time
 
 import servers
-from measure import spread, tracing
+from harness import WHYLOCK
+from measure import peer, spread, tracing
 
 PAIRS = 16
 WINDOW_S = 0.8
@@ -28,23 +29,36 @@ def rate(server, count):
     return (count(server) - before) / (time.monotonic() - began)
 
 
-def traced_rate(server, count):
-    with tracing(server.pid):
-        time.sleep(0.3)  # past the first unwinding of each library
-        return rate(server, count)
+def whylock(server):
+    return tracing(server.pid)
+
+
+def whylock_syscalls(server):
+    return peer(WHYLOCK, "syscalls", "-d", 60, "-p", server.pid, settle_s=0.2)
+
+
+def strace(server):
+    return peer("strace", "-f", "-c", "-p", server.pid, settle_s=0.1)
+
+
+def compare(name, server, count, attach, pairs):
+    plain, lost = [rate(server, count)], []
+    for _ in range(pairs):
+        with attach(server):
+            time.sleep(0.3)  # past the first unwinding of each library
+            traced = rate(server, count)
+        plain.append(rate(server, count))
+        lost.append(100 * (1 - traced / statistics.mean(plain[-2:])))
+    noise = 100 * statistics.stdev(plain) / statistics.mean(plain)
+    error = 2 * statistics.stdev(lost) / pairs ** 0.5
+    print(f"{name:15}{attach.__name__:18}lost {spread(lost, '%', 1)}; mean "
+          f"{statistics.mean(lost):.1f}% +- {error:.1f}; untraced windows vary by {noise:.1f}%")
 
 
 def main():
-    for start, count in ((servers.rocksdb, reads), (servers.mariadb, questions),
-                         (servers.trafficserver, reads)):
+    for start, count, others in ((servers.rocksdb, reads, {}), (servers.trafficserver, reads, {}),
+                                 (servers.mariadb, questions, {whylock_syscalls: 12, strace: 3})):
         with start() as server:
             time.sleep(1)
-            plain, lost = [rate(server, count)], []
-            for _ in range(PAIRS):
-                traced = traced_rate(server, count)
-                plain.append(rate(server, count))
-                lost.append(100 * (1 - traced / statistics.mean(plain[-2:])))
-        noise = 100 * statistics.stdev(plain) / statistics.mean(plain)
-        error = 2 * statistics.stdev(lost) / PAIRS ** 0.5
-        print(f"{start.__name__:15}lost {spread(lost, '%', 1)}; mean {statistics.mean(lost):.1f}% "
-              f"+- {error:.1f}; untraced windows vary by {noise:.1f}%")
+            for attach, pairs in {whylock: PAIRS, **others}.items():
+                compare(start.__name__, server, count, attach, pairs)
