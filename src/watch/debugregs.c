@@ -18,8 +18,9 @@
 #define POLL_US 100
 
 typedef struct {
-    int count, gdbserver_pid;
+    int pid, count, gdbserver_pid;
     gint64 pause_ns;
+    GError **error;
 } Visit;
 
 static gboolean clear_register(int tid, int number)
@@ -77,7 +78,7 @@ static gboolean any_seized(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-static gboolean visit_all(int pid, Visit *visit, GError **error)
+static gboolean visit_threads(int pid, Visit *visit, GError **error)
 {
     g_autoptr(GArray) tids = task_list(pid);
     gboolean seized = TRUE;
@@ -106,14 +107,27 @@ static gboolean visit_all(int pid, Visit *visit, GError **error)
     return seized;
 }
 
+static gpointer run_tracer(gpointer data)
+{
+    Visit *visit = data;
+    return GINT_TO_POINTER(visit_threads(visit->pid, visit, visit->error));
+}
+
+/* ptrace cannot let go of a thread that has not stopped yet, but the exit of its tracer does. */
+static gboolean visit_all(Visit *visit)
+{
+    GThread *tracer = g_thread_try_new("tracer", run_tracer, visit, visit->error);
+    return tracer && g_thread_join(tracer);
+}
+
 gboolean debugregs_reserve(int pid, int *count, gint64 *pause_ns, GError **error)
 {
     /* A debug register is a perf event inside the kernel, and a machine's first such event takes
      * milliseconds to set up. Better that we wait for it than a stopped thread. */
     struct perf_event_attr attr = perfring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
     int first_event = perfring_open_event(&attr, 0, -1, "a perf event", NULL);
-    Visit visit = {.count = *count};
-    gboolean visited = visit_all(pid, &visit, error);
+    Visit visit = {.pid = pid, .count = *count, .error = error};
+    gboolean visited = visit_all(&visit);
     if (first_event >= 0)
         close(first_event);
     *count = visit.count;
@@ -123,6 +137,5 @@ gboolean debugregs_reserve(int pid, int *count, gint64 *pause_ns, GError **error
 
 gboolean debugregs_rescue(int pid, int gdbserver_pid, GError **error)
 {
-    Visit visit = {.gdbserver_pid = gdbserver_pid};
-    return visit_all(pid, &visit, error);
+    return visit_all(&(Visit){.pid = pid, .gdbserver_pid = gdbserver_pid, .error = error});
 }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define NUDGE_MS 250
-#define REPLY_PATIENCE_NS (5 * NS_PER_S)
+#define MAX_NUDGES 20 /* counted rather than timed, so that a frozen cgroup is no hang */
 #define FIRST_HALT_NS (6 * NS_PER_MS) /* how long threads may wait for each other to detach */
 #define HALT_PER_THREAD_NS (100 * NS_PER_US)
 #define LAST_HALT_NS (500 * NS_PER_MS)
@@ -98,7 +98,7 @@ G_GNUC_PRINTF(2, 3) static const char *ask(Gdbserver *server, const char *format
     if (!server->broken && !packet_send(server->to_child, request))
         breaks(server, "quit unexpectedly");
     gint64 start_ns = clock_now_ns();
-    while (!server->broken) {
+    for (int nudges = 0; !server->broken;) {
         if (take_reply(server))
             return server->reply->str;
         if (is_readable(server->from_child, NUDGE_MS)) {
@@ -108,7 +108,7 @@ G_GNUC_PRINTF(2, 3) static const char *ask(Gdbserver *server, const char *format
         kill(server->child, SIGCONT); /* in case someone suspended it */
         if (server->attached)
             note_pause(server, start_ns);
-        if (clock_now_ns() - start_ns > REPLY_PATIENCE_NS)
+        if (++nudges >= MAX_NUDGES)
             breaks(server, "stopped answering");
     }
     return "";
@@ -360,14 +360,16 @@ static gboolean is_live(const Gdbserver *server)
     return server->attached && !server->broken;
 }
 
-/* The threads that have yet to halt. The caller frees the array. */
+/* The threads that have yet to halt, which leaves out those that the kernel started untraced, as it
+ * does io_uring's workers. The caller frees the array. */
 static GArray *list_stragglers(const Gdbserver *server)
 {
     GArray *tids = task_list(server->pid);
     for (guint i = tids->len; i-- > 0;) {
         int tid = g_array_index(tids, int, i);
         if (g_hash_table_contains(server->halted, GINT_TO_POINTER(tid)) ||
-            (tid == server->pid && !task_alive(tid, tid)))
+            (tid == server->pid && !task_alive(tid, tid)) ||
+            task_read_status(server->pid, tid, "TracerPid") == 0)
             g_array_remove_index_fast(tids, i);
     }
     return tids;
@@ -383,7 +385,7 @@ static gboolean resume_falsely_halted(Gdbserver *server)
     g_hash_table_iter_init(&iterator, server->halted);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         int tid = GPOINTER_TO_INT(key), code;
-        if (!threads_sigstop_pending(server->pid, tid))
+        if (!threads_has_signal(server->pid, tid, "SigPnd", SIGSTOP))
             continue;
         gboolean foreign =
             read_signal_code(server, tid, &code) && code != SI_TKILL && code != SI_KERNEL;

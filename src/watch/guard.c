@@ -102,6 +102,10 @@ static void reserve(Guard *guard)
         error_set(
             &failure, ERROR_UNSUPPORTED,
             "gdbserver cannot attach to a process whose main thread has exited; use --watch perf");
+    else if (threads_would_lose_sigtrap_action(board->pid))
+        error_set(&failure, ERROR_UNSUPPORTED,
+                  "a watchpoint would undo how pid %d handles SIGTRAP; use --watch perf",
+                  board->pid);
     else if (debugregs_reserve(board->pid, &board->watchpoints, &board->longest_pause_ns,
                                &failure) &&
              board->watchpoints == 0)

@@ -8,5 +8,9 @@ char threads_state(int pid, int tid);
 
 gboolean threads_any_in_state(int pid, char state);
 
-/* Whether a SIGSTOP that was sent to this very thread has yet to reach it. */
-gboolean threads_sigstop_pending(int pid, int tid);
+/* Whether the signal is in one of the thread's sets: SigPnd, SigBlk, SigIgn or SigCgt. */
+gboolean threads_has_signal(int pid, int tid, const char *set, int signal);
+
+/* A watchpoint's hit is a SIGTRAP that the kernel forces on the thread. If the thread ignores or
+ * blocks it, the kernel first restores the default action, for the whole process and for good. */
+gboolean threads_would_lose_sigtrap_action(int pid);

@@ -47,7 +47,7 @@ def test_a_server_with_hundreds_of_threads(watcher):
 def test_a_process_whose_main_thread_has_exited(watcher):
     with patient("headless") as target:
         wait_for(lambda: ("Z", 0) in target.threads(), "the main thread's exit")
-        result = report("-f", target.ranking, "-p", target.pid, "--watch", watcher, "--hits", 4)
+        result = report("-f", target.ranking, "--watch", watcher, "--hits", 4)
         target.check_unharmed()
     if watcher == "perf":
         assert hits(result["locks"][0]) == 4
@@ -114,6 +114,24 @@ def test_addresses_that_are_no_lock_are_passed_over(watcher, tmp_path):
     assert "no longer mapped" in locks[0]["watch_note"]
     assert "multiple of 4" in locks[1]["watch_note"]
     assert hits(locks[2]) == 2
+
+
+def test_io_uring_workers_do_not_keep_the_guard_attached():
+    with patient("uring") as target:
+        result = report("-f", target.ranking, "--hits", 8)
+        rings = target.check_unharmed()["children"]
+    if not rings:
+        pytest.skip("this kernel refuses io_uring")
+    assert [hits(lock) for lock in result["locks"]] == [8] * 10
+    assert "guard" not in notes(result)
+
+
+@pytest.mark.parametrize("mode", ["deaf", "masked"])
+def test_the_targets_action_for_sigtrap_is_kept(mode):
+    with patient(mode) as target:
+        result = report("-f", target.ranking, "-m", 1)
+        target.check_unharmed()
+    assert "SIGTRAP; use --watch perf" in notes(result)
 
 
 def test_max_pause_ends_the_watch():

@@ -9,12 +9,16 @@
  *   crowd      it has 500 more threads, all idle
  *   headless   its main thread exits, and another carries on in its place
  *   taken      like busy, but perf breakpoints of its own hold all the debug registers
+ *   uring      io_uring's workers, which the kernel starts untraced, come and go
+ *   deaf       it ignores SIGTRAP
+ *   masked     it has a handler for SIGTRAP, which its threads block
  *
  * SIGUSR2 makes it exec itself.
  */
 #include "truth.h"
 
 #include <linux/hw_breakpoint.h>
+#include <linux/io_uring.h>
 #include <linux/perf_event.h>
 #include <spawn.h>
 #include <stdatomic.h>
@@ -147,6 +151,27 @@ static void take_debug_registers(void)
     }
 }
 
+/* A polled ring has a kernel thread of its own in this process. There is always at least one. */
+static void *ringer(void *unused)
+{
+    for (int ring, last = -1; !truth_stopping; last = ring) {
+        struct io_uring_params params = {.flags = IORING_SETUP_SQPOLL, .sq_thread_idle = 1};
+        ring = (int)syscall(SYS_io_uring_setup, 1, &params);
+        if (ring >= 0)
+            children++;
+        close(last);
+        truth_sleep_us(50000);
+    }
+    return unused;
+}
+
+static int sigtrap_is_default(void)
+{
+    struct sigaction action;
+    sigaction(SIGTRAP, NULL, &action);
+    return action.sa_handler == SIG_DFL;
+}
+
 static void *idler(void *unused)
 {
     while (!truth_stopping)
@@ -157,6 +182,7 @@ static void *idler(void *unused)
 static void *serve(void *unused)
 {
     (void)unused;
+    int was_default = sigtrap_is_default();
     signal(SIGTERM, truth_stop);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     puts("ready");
@@ -172,6 +198,8 @@ static void *serve(void *unused)
         pthread_join(threads[--count], NULL);
     for (long i = 0; i < LOCKS; i++)
         use_lock(i); /* fatal if a watchpoint was left behind */
+    if (sigtrap_is_default() != was_default)
+        abort();
     printf("{\"sent\": %ld, \"received\": %ld, \"strays\": %ld, \"children\": %ld, "
            "\"harmed_children\": %ld, \"longest_stall_ns\": %lld}\n",
            (long)sent, (long)received, (long)strays, (long)children, (long)harmed_children,
@@ -191,12 +219,23 @@ int main(int argc, char **argv)
         sigaction(caught[i], &action, NULL);
     if (strcmp(mode, "taken") == 0)
         take_debug_registers();
+    if (strcmp(mode, "deaf") == 0)
+        signal(SIGTRAP, SIG_IGN);
+    if (strcmp(mode, "masked") == 0) {
+        sigset_t trap;
+        sigemptyset(&trap);
+        sigaddset(&trap, SIGTRAP);
+        sigaction(SIGTRAP, &action, NULL);
+        pthread_sigmask(SIG_BLOCK, &trap, NULL);
+    }
 
     threads[count++] = truth_thread("bystander", bystander, NULL);
     for (long i = 0; strcmp(mode, "quiet") != 0 && i < LOCKS * USERS; i++)
         threads[count++] = truth_thread("user", user, (void *)(i % LOCKS));
     if (strcmp(mode, "churn") == 0)
         threads[count++] = truth_thread("churner", churner, NULL);
+    if (strcmp(mode, "uring") == 0)
+        threads[count++] = truth_thread("ringer", ringer, NULL);
     if (strcmp(mode, "signals") == 0) {
         sigaction(SIGTRAP, &action, NULL);
         sigaction(SIGSEGV, &action, NULL);
