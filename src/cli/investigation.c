@@ -123,11 +123,10 @@ static gboolean has_recorded_name(Target *target, const Recording *recording)
             g_hash_table_add(recorded, g_strndup(name->data, THREAD_NAME_CHARS));
     if (recording->command)
         g_hash_table_add(recorded, g_strndup(recording->command, THREAD_NAME_CHARS));
-    g_autoptr(GArray) threads = target_threads(target);
-    for (guint i = 0; i < threads->len; i++) {
-        ThreadId thread = g_array_index(threads, ThreadId, i);
+    g_autoptr(GArray) tids = task_list(target_pid(target));
+    for (guint i = 0; i < tids->len; i++) {
         TaskStat stat;
-        if (task_read_stat(thread.pid, thread.tid, &stat) &&
+        if (task_read_stat(target_pid(target), g_array_index(tids, int, i), &stat) &&
             g_hash_table_contains(recorded, stat.name))
             return TRUE;
     }

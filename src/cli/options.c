@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 
 #include <sys/resource.h>
@@ -140,21 +141,21 @@ gboolean options_name_target(const TargetOptions *options)
 }
 
 /* With fewer, reads of /proc and of libraries could fail in ways that look like a quiet target. */
-static gboolean check_descriptors(struct rlimit *files, GError **error)
+static gboolean check_descriptors(GError **error)
 {
-    getrlimit(RLIMIT_NOFILE, files);
-    return files->rlim_max >= MIN_DESCRIPTORS ||
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_max >= MIN_DESCRIPTORS ||
            error_set(error, ERROR_FAILED,
                      "only %d files may be open, and whylock needs %d: raise 'ulimit -n'",
-                     (int)files->rlim_max, MIN_DESCRIPTORS);
+                     (int)files.rlim_max, MIN_DESCRIPTORS);
 }
 
 Target *options_open_target(const TargetOptions *options, gboolean report_to_stdout, GError **error)
 {
     Target *target = NULL;
     int pid = 0;
-    struct rlimit files;
-    if (!check_descriptors(&files, error))
+    if (!check_descriptors(error))
         return NULL;
     if (options->command)
         target = target_launch(options->command, options->user, report_to_stdout, error);
@@ -167,6 +168,6 @@ Target *options_open_target(const TargetOptions *options, gboolean report_to_std
     if (target && options->children)
         target_follow_children(target);
     /* Only now, so that a launched command keeps the limit that the user gave it. */
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    descriptors_raise();
     return target;
 }

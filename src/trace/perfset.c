@@ -1,13 +1,13 @@
 #include "trace/perfset.h"
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "target/task.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define SPARE_DESCRIPTORS 256 /* for the rest of whylock: modules, /proc, pipes */
@@ -49,12 +49,7 @@ typedef struct {
 
 static gint64 free_descriptors(void)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return 0;
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
-        limit.rlim_cur = limit.rlim_max;
-    gint64 count = MIN(limit.rlim_cur, G_MAXINT);
+    gint64 count = descriptors_raise();
     g_autoptr(GDir) open = g_dir_open("/proc/self/fd", 0, NULL);
     while (open && g_dir_read_name(open))
         count--;

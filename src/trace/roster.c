@@ -1,8 +1,8 @@
 #include "trace/roster.h"
 
+#include "base/descriptors.h"
 #include "target/task.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define MAX_KEPT_FILES 512
@@ -49,8 +49,6 @@ static void free_entry(gpointer data)
 Roster *roster_new(Target *target, void (*ended)(const Sighting *sighting, gpointer data),
                    gpointer data)
 {
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
     Roster *roster = g_new(Roster, 1);
     *roster = (Roster){
         .target = target,
@@ -58,7 +56,7 @@ Roster *roster_new(Target *target, void (*ended)(const Sighting *sighting, gpoin
         .data = data,
         .entries = g_hash_table_new_full(NULL, NULL, NULL, free_entry),
         .waits = g_ptr_array_new(),
-        .spare_files = (int)MIN(files.rlim_cur / 4, MAX_KEPT_FILES),
+        .spare_files = MIN(descriptors_raise() / 4, MAX_KEPT_FILES),
     };
     return roster;
 }

@@ -25,10 +25,11 @@ typedef struct {
 /* A Ctrl-C that the terminal echoed, indentation, and the marks of a quoted mail. */
 static const char *skip_decoration(const char *line)
 {
-    while (scan_text(&line, "^C") || scan_text(&line, ">"))
-        continue;
-    scan_blanks(&line);
-    return line;
+    for (;; line += strlen("^C")) {
+        line += strspn(line, " \t>");
+        if (!g_str_has_prefix(line, "^C"))
+            return line;
+    }
 }
 
 /* Passes on what the tool itself said about missing data. */

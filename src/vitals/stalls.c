@@ -1,11 +1,11 @@
 #include "vitals/stalls.h"
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "model/histogram.h"
 #include "trace/perfring.h"
 
 #include <math.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 struct Stalls {
@@ -120,9 +120,7 @@ static void explain_nothing(const StallEvents *events, Target *target, GError **
 
 Stalls *stalls_open(StallEvents *events, Target *target, const GArray *cpus, GError **error)
 {
-    struct rlimit limit; /* each thread takes a descriptor for each column */
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    descriptors_raise(); /* each thread takes one for each column */
 
     g_autoptr(Stalls) stalls = g_new0(Stalls, 1);
     stalls->events = *events;

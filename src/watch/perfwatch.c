@@ -1,11 +1,10 @@
 /* --watch perf: in each round, every thread's first access to each watched lock is a hit. */
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "target/task.h"
 #include "watch/breakpoint.h"
 #include "watch/job.h"
-
-#include <sys/resource.h>
 
 #define DEBUG_REGISTERS 4
 #define ROUND_NS (10 * NS_PER_MS)
@@ -108,9 +107,7 @@ static gboolean watch_all(Job *job, Turn *turns, GError **error)
 
 gboolean job_watch_with_perf(Job *job, GError **error)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    descriptors_raise();
     Turn turns[DEBUG_REGISTERS] = {0};
     gboolean watched = watch_all(job, turns, error);
     for (guint i = 0; i < DEBUG_REGISTERS; i++)

@@ -35,17 +35,6 @@ static const char *find_obstacle(const WatchSetup *setup, const Lock *lock)
     return NULL;
 }
 
-/* A ranking from a file has only addresses, and this is the first sight of its process. */
-static void name_if_static(const WatchSetup *setup, Lock *lock)
-{
-    DataName found;
-    if (lock->name || !symbols_name_data(setup->symbols, pid_of(setup, lock), lock->word, &found))
-        return;
-    lock->name = found.name;
-    lock->type = found.type;
-    lock->declared = found.declared;
-}
-
 /* -1 if the process is no longer part of the target. */
 static int open_pidfd(Target *target, int pid)
 {
@@ -100,10 +89,8 @@ static gboolean run(const WatchSetup *setup, Report *report, const char *name, W
     for (guint i = 0; i < MIN(setup->locks, report->locks->len); i++) {
         Lock *lock = report->locks->pdata[i];
         lock->watch_note = intern_text(find_obstacle(setup, lock));
-        if (lock->watch_note)
-            continue;
-        name_if_static(setup, lock);
-        g_ptr_array_add(left, lock);
+        if (!lock->watch_note)
+            g_ptr_array_add(left, lock);
     }
     while (left->len) {
         g_autoptr(GPtrArray) locks = take_process(setup, left);
