@@ -1,28 +1,25 @@
-#!/usr/bin/python3
-"""How long the watch holds a target up, beside one plain gdb backtrace. Run it as root on a quiet
-machine: tests/bench/pauses.py [RUNS]. It prints medians of interleaved runs."""
-import os
+"""How long the watch holds a target up, beside one plain gdb backtrace."""
+import functools
 import pathlib
 import re
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 
-sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
+import servers
+from harness import WHYLOCK, report
+from measure import spread
+from watching import hits, patient
 
-import servers  # noqa: E402
-from harness import WHYLOCK, report  # noqa: E402
-from watching import hits, patient  # noqa: E402
-
-TRACEFS = "/sys/kernel/tracing"
+ROUNDS = 7
 PTRACE_STOPPED = 8  # as sched_switch gives the state
 
 
 def plain_gdb(pid):
-    return ["gdb", "-nx", "-batch", "-ex", "bt", "-p", str(pid)]
+    return ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "bt",
+            "-p", str(pid)]
 
 
 def watch(ranking, watcher):
@@ -33,9 +30,9 @@ def run(command):
     subprocess.run(command, check=True, capture_output=True)
 
 
-def bystander_stall_ms(make_command):
+def bystander_stall_ms(mode, make_command):
     """The longest that a thread which touches no lock woke late, by its own clock."""
-    with patient() as target:
+    with patient(mode) as target:
         run(make_command(target))
         return target.check_unharmed(strays=None)["longest_stall_ns"] / 1e6
 
@@ -50,10 +47,7 @@ def ten_locks_s(watcher):
 
 
 def perf(*arguments):
-    """A perf command, with tracefs mounted for it alone."""
-    return ["unshare", "--mount", "sh", "-c",
-            f'mountpoint -q {TRACEFS} || mount -t tracefs none {TRACEFS}; exec perf "$@"', "perf",
-            *map(str, arguments)]
+    return ["perf", *map(str, arguments)]
 
 
 def events(path, pattern):
@@ -97,39 +91,31 @@ def write_ranking(pid, path):
         for i, lock in enumerate(locks) if lock["address"]))
 
 
-def medians(runs, trials):
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(runs)]
-    return {name: statistics.median(one[name] for one in rounds) for name in trials}
-
-
-def show(title, unit, figures):
+def compare(title, unit, trials):
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    figures = {name: [one[name] for one in rounds] for name in trials}
     print(title)
-    for name, figure in figures.items():
+    for name, values in figures.items():
         plain = figures.get("plain gdb")
-        share = f"  {figure / plain:.1%} of plain gdb" if plain else ""
-        print(f"  {name:<14}{figure:8.2f} {unit}{share}", flush=True)
+        share = plain and f"{statistics.median(values) / statistics.median(plain):.1%} of plain gdb"
+        print(f"  {name:14}{spread(values, unit):34}{share or ''}")
 
 
 def main():
-    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 5
-    if os.geteuid() != 0:
-        sys.exit("run this as root: it uses the scheduler's tracepoints")
     commands = {"nothing": lambda target: ["sleep", "1"],
                 "plain gdb": lambda target: plain_gdb(target.pid),
                 "--watch gdb": lambda target: watch(target.ranking, "gdb"),
                 "--watch perf": lambda target: watch(target.ranking, "perf")}
-    show("Longest stall of a bystander thread, with ten locks watched", "ms", medians(
-        runs, {name: lambda how=how: bystander_stall_ms(how) for name, how in commands.items()}))
-    show("Time to watch ten busy locks, whylock's start and report included", "s", medians(
-        runs, {f"--watch {name}": lambda name=name: ten_locks_s(name) for name in ["gdb", "perf"]}))
+    for mode, threads in ("busy", 22), ("crowd", 522):
+        compare(f"Longest stall of a bystander among {threads} threads, with ten locks watched",
+                " ms", {name: functools.partial(bystander_stall_ms, mode, how)
+                        for name, how in commands.items()})
+    compare("Time to watch ten busy locks, whylock's start and report included", " s",
+            {f"--watch {name}": functools.partial(ten_locks_s, name) for name in ["gdb", "perf"]})
     with servers.rocksdb() as server, tempfile.TemporaryDirectory() as name:
         directory = pathlib.Path(name)
         write_ranking(server.pid, directory / "ranking")
-        show("RocksDB: longest hold-up of the watched lock's users", "ms", medians(runs, {
+        compare("RocksDB: longest hold-up of the watched lock's users", " ms", {
             "plain gdb": lambda: longest_stop_ms(server.pid, plain_gdb(server.pid), directory),
             "--watch gdb": lambda: longest_stop_ms(
-                server.pid, watch(directory / "ranking", "gdb"), directory)}))
-
-
-if __name__ == "__main__":
-    main()
+                server.pid, watch(directory / "ranking", "gdb"), directory)})

@@ -1,12 +1,13 @@
 """What each tracer adds to a wait and wake, its own CPU, and what unrelated processes pay."""
 import collections
 import contextlib
+import os
 import shutil
 import statistics
 import subprocess
 import time
 
-from harness import ROOT, build, running, scratch
+from harness import ROOT, build, running
 from measure import cpu_seconds, peer, spread, tracing
 
 ROUNDS = 7
@@ -20,7 +21,8 @@ tracepoint:syscalls:sys_exit_futex /@start[tid]/ {
 
 
 def tracers(pid):
-    perf = ["perf", "record", "-N", "-B", "-o", scratch() / "perf.data", "-p", pid,
+    # With stacks perf writes gigabytes. Discarding them spares the disk, and only flatters perf.
+    perf = ["perf", "record", "-N", "-B", "-o", os.devnull, "-p", pid,
             "-e", "syscalls:sys_enter_futex,syscalls:sys_exit_futex"]
     found = {
         "none": contextlib.nullcontext,
