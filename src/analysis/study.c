@@ -22,6 +22,19 @@ static Word *add_word(Study *study, FutexKey key, const Tally *tally)
     return word;
 }
 
+static const Trail *heaviest_waiter(Study *study, const Tally *tally)
+{
+    if (!tally->shares[SIDE_WAITERS])
+        return NULL;
+    const Share *share, *best = NULL;
+    GHashTableIter shares;
+    g_hash_table_iter_init(&shares, tally->shares[SIDE_WAITERS]);
+    while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+        if (share->stack != STACK_NONE && (!best || share->weight_ns > best->weight_ns))
+            best = share;
+    return best ? study_trail(study, best->stack) : NULL;
+}
+
 static void add_open_wait(Study *study, const OpenWait *wait)
 {
     Word *word = g_hash_table_lookup(study->words, &wait->key);
@@ -46,7 +59,7 @@ static void gather_words(Study *study)
     g_hash_table_iter_init(&tallies, study->recording->tallies);
     while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally))
         if (tally->counts.waits > 0 || tally->counts.wait_ns > 0)
-            add_word(study, tally->key, tally)->trail = study_heaviest(study, tally, SIDE_WAITERS);
+            add_word(study, tally->key, tally)->trail = heaviest_waiter(study, tally);
     const GArray *open = study->recording->open_waits;
     for (guint i = 0; i < open->len; i++)
         add_open_wait(study, &g_array_index(open, OpenWait, i));
@@ -145,19 +158,6 @@ gint64 study_open_ns(const Study *study, const OpenWait *wait)
     if (study->duration_ns == UNKNOWN)
         return 0;
     return CLAMP(study->recording->end_ns - wait->start_ns, 0, study->duration_ns);
-}
-
-const Trail *study_heaviest(Study *study, const Tally *tally, Side side)
-{
-    if (!tally->shares[side])
-        return NULL;
-    const Share *share, *best = NULL;
-    GHashTableIter shares;
-    g_hash_table_iter_init(&shares, tally->shares[side]);
-    while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
-        if (share->stack != STACK_NONE && (!best || share->weight_ns > best->weight_ns))
-            best = share;
-    return best ? study_trail(study, best->stack) : NULL;
 }
 
 double study_sampled_ns(const Tally *tally, Side side)

@@ -81,8 +81,5 @@ const Trail *study_trail(Study *study, StackId id);
 gboolean study_has_host(const Study *study, const char *runtime);
 gint64 study_open_ns(const Study *study, const OpenWait *wait);
 
-/* The stack of a side that has the most weight, or NULL. */
-const Trail *study_heaviest(Study *study, const Tally *tally, Side side);
-
 /* The sum of a side's sample weights. */
 double study_sampled_ns(const Tally *tally, Side side);

@@ -23,7 +23,8 @@ static gint64 rate_ns(const Change *change, Era era)
     return llround(MIN(change->wait_ns_per_s[era], 0x1p62));
 }
 
-const char *diffview_growth(const Change *change)
+/* The growth of the waiting: "+35%", "-92%", "x14", or "-" where there was none before. */
+static const char *growth(const Change *change)
 {
     if (change->wait_ns_per_s[BEFORE] <= 0)
         return "-";
@@ -44,7 +45,7 @@ static void add_row(Table *table, const Change *change, guint room_columns)
     for (Era era = 0; era < ERA_COUNT; era++)
         table_cell(table, "%s",
                    units_time(change->locks[era] ? rate_ns(change, era) : UNKNOWN).text);
-    table_cell(table, "%s", change->locks[AFTER] ? diffview_growth(change) : "-");
+    table_cell(table, "%s", change->locks[AFTER] ? growth(change) : "-");
     table_cell(table, "%s > %s", units_count(change->locks[BEFORE]).text,
                units_count(change->locks[AFTER]).text);
 }
@@ -76,7 +77,7 @@ void diffview_text(const Comparison *comparison, const RenderOptions *options, G
     page_say(&page, total->trend == TREND_WORSE ? STYLE_ALARM : STYLE_STRONG,
              "%s: waiting for locks went from %s to %s per second%s.", verdicts[total->trend],
              units_time(rate_ns(total, BEFORE)).text, units_time(rate_ns(total, AFTER)).text,
-             rate_ns(total, BEFORE) ? intern_printf(" (%s)", diffview_growth(total)) : "");
+             rate_ns(total, BEFORE) ? intern_printf(" (%s)", growth(total)) : "");
     for (Era era = 0; era < ERA_COUNT; era++) {
         page_put(&page, STYLE_PLAIN, era == BEFORE ? "Before  " : "After   ");
         page_say(&page, STYLE_PLAIN, "%s", view_heading(comparison->reports[era]));

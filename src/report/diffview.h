@@ -6,6 +6,3 @@
 
 void diffview_text(const Comparison *comparison, const RenderOptions *options, GString *out);
 void diffview_json(const Comparison *comparison, GString *out);
-
-/* The growth of the waiting: "+35%", "-92%", "x14", or "-" where there was none before. */
-const char *diffview_growth(const Change *change);

@@ -85,7 +85,8 @@ gint64 view_whole_ns(const Lock *lock, Side side)
     return MAX(sum_ns, lock->wait_ns);
 }
 
-const Frame *view_call_site(const Lock *lock)
+/* The application's frame in the heaviest waiter's stack, or NULL. */
+static const Frame *call_site(const Lock *lock)
 {
     for (guint i = 0; i < lock->waiters->len; i++) {
         const Stack *stack = ((const Site *)lock->waiters->pdata[i])->stack;
@@ -122,7 +123,7 @@ gboolean view_group_has(const Lock *group, const Lock *lock)
 {
     if (lock->kind != group->kind || lock->wait_ns > group->wait_ns)
         return FALSE;
-    const Frame *own = view_call_site(lock), *site = view_call_site(group);
+    const Frame *own = call_site(lock), *site = call_site(group);
     return group->kind == KIND_MALLOC ||
            (own && site && stack_frame_label(own) == stack_frame_label(site));
 }

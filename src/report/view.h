@@ -30,9 +30,6 @@ const GPtrArray *view_sites(const Lock *lock, Side side);
 /* What the sites of a side are shares of. */
 gint64 view_whole_ns(const Lock *lock, Side side);
 
-/* The application's frame in the heaviest waiter's stack, or NULL. */
-const Frame *view_call_site(const Lock *lock);
-
 /* The frames from the application's to the entry function, as a new stack. In a stripped program
  * the first name may be far out, so a run of frames without one that leads to it is one gap. */
 #define VIEW_GAP ".."

@@ -134,19 +134,6 @@ StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot)
     return intern_places(symbols, places, count, cut);
 }
 
-StackId symbols_intern_addresses(Symbols *symbols, int pid, const guint64 *addresses, guint count,
-                                 gboolean cut)
-{
-    Place places[UNWIND_MAX_FRAMES];
-    guint kept = MIN(count, UNWIND_MAX_FRAMES);
-    for (guint i = 0; i < kept; i++) {
-        places[i] = (Place){NULL, addresses[i], i == 0};
-        if (symbols->spaces)
-            spaces_find_code(symbols->spaces, pid, addresses[i], &places[i]);
-    }
-    return intern_places(symbols, places, kept, cut || kept < count);
-}
-
 StackId symbols_intern_named(Symbols *symbols, Stack *stack)
 {
     Trace *trace = g_hash_table_lookup(symbols->by_names, stack);

@@ -33,10 +33,6 @@ void symbols_refresh(Symbols *symbols, int pid);
 /* Reads no symbols or line tables: cheap enough for a thousand stacks a second. */
 StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot);
 
-/* For a stack that something else walked: a program counter, then return addresses. */
-StackId symbols_intern_addresses(Symbols *symbols, int pid, const guint64 *addresses, guint count,
-                                 gboolean cut);
-
 /* For a stack that another tool named. Takes its own reference. */
 StackId symbols_intern_named(Symbols *symbols, Stack *stack);
 

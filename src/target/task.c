@@ -43,7 +43,7 @@ static gboolean read_text(int pid, int tid, const char *name, char *text, gsize 
     return TRUE;
 }
 
-gboolean task_parse_stat(const char *text, TaskStat *stat)
+static gboolean parse_stat(const char *text, TaskStat *stat)
 {
     /* A name may hold parentheses, spaces and newlines. Nothing after it does. */
     const char *before = strchr(text, '('), *after = strrchr(text, ')');
@@ -74,7 +74,7 @@ gboolean task_parse_stat(const char *text, TaskStat *stat)
 gboolean task_read_stat(int pid, int tid, TaskStat *stat)
 {
     char text[1024];
-    return read_text(pid, tid, "stat", text, sizeof text) && task_parse_stat(text, stat);
+    return read_text(pid, tid, "stat", text, sizeof text) && parse_stat(text, stat);
 }
 
 gboolean task_read_schedstat(int pid, int tid, TaskSchedstat *schedstat)

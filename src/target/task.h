@@ -35,8 +35,7 @@ gboolean task_read_syscall(int pid, int tid, TaskSyscall *call);
 gboolean task_futex_wait(int pid, int tid, const TaskSyscall *call, guint64 *address,
                          FutexCall *futex);
 
-/* The halves of task_read_stat and task_read_syscall, for callers that keep the files open. */
-gboolean task_parse_stat(const char *text, TaskStat *stat);
+/* Half of task_read_syscall, for callers that keep the file open. */
 gboolean task_parse_syscall(const char *text, TaskSyscall *call);
 
 /* Opens /proc/PID/task/TID/NAME for reading; -1 and errno on failure. */

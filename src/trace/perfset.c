@@ -16,11 +16,6 @@
 #define MAX_REMEMBERED 65536
 #define SOURCE_LIFE_NS NS_PER_S
 
-typedef struct {
-    int fd;
-    guint event;
-} Descriptor;
-
 /* Which of several copies of an event speaks for a thread on a CPU. */
 typedef struct {
     guint64 key, id;
@@ -31,7 +26,7 @@ struct PerfSet {
     Target *target;
     GArray *cpus;          /* int */
     GPtrArray *rings;      /* PerfRing, one for each of `cpus` */
-    GArray *descriptors;   /* Descriptor */
+    GArray *descriptors;   /* int */
     GHashTable *events;    /* the kernel's id -> index */
     GHashTable *sources;   /* set of Source; NULL where no thread can have two copies */
     GHashTable *relatives; /* pid -> whether it descends from the target */
@@ -81,7 +76,7 @@ static gboolean open_on(PerfSet *set, const Request *request, int tid, GError **
                 open_descriptor(set, request, event, tid, g_array_index(set->cpus, int, i), error);
             if (fd < 0)
                 return FALSE;
-            g_array_append_vals(set->descriptors, &(Descriptor){fd, event}, 1);
+            g_array_append_val(set->descriptors, fd);
             const char *filter = request->events[event].filter;
             guint64 id = 0;
             if (ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0 ||
@@ -114,7 +109,7 @@ static gboolean open_on_thread(PerfSet *set, const Request *request, ThreadId th
 static void close_descriptors(PerfSet *set)
 {
     for (guint i = 0; i < set->descriptors->len; i++)
-        close(g_array_index(set->descriptors, Descriptor, i).fd);
+        close(g_array_index(set->descriptors, int, i));
     g_array_set_size(set->descriptors, 0);
 }
 
@@ -168,7 +163,7 @@ PerfSet *perfset_open(Target *target, const PerfEvent *events, guint count, gsiz
     set->target = target;
     set->cpus = perfring_cpus();
     set->rings = g_ptr_array_new_with_free_func((GDestroyNotify)perfring_free);
-    set->descriptors = g_array_new(FALSE, FALSE, sizeof(Descriptor));
+    set->descriptors = g_array_new(FALSE, FALSE, sizeof(int));
     set->events = g_hash_table_new(NULL, NULL);
     set->relatives = g_hash_table_new(NULL, NULL);
     set->inherits_to_children = target_follows_children(target);
@@ -198,22 +193,11 @@ void perfset_free(PerfSet *set)
     g_free(set);
 }
 
-static void switch_descriptor(const Descriptor *descriptor, gboolean enabled)
-{
-    ioctl(descriptor->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-}
-
 void perfset_enable(PerfSet *set, gboolean enabled)
 {
     for (guint i = 0; i < set->descriptors->len; i++)
-        switch_descriptor(&g_array_index(set->descriptors, Descriptor, i), enabled);
-}
-
-void perfset_enable_event(PerfSet *set, guint event, gboolean enabled)
-{
-    for (guint i = 0; i < set->descriptors->len; i++)
-        if (g_array_index(set->descriptors, Descriptor, i).event == event)
-            switch_descriptor(&g_array_index(set->descriptors, Descriptor, i), enabled);
+        ioctl(g_array_index(set->descriptors, int, i),
+              enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void perfset_wait(PerfSet *set, int timeout_ms)

@@ -25,7 +25,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfSet, perfset_free)
 
 /* For each thread the events change in the order given. It costs a syscall per descriptor. */
 void perfset_enable(PerfSet *set, gboolean enabled);
-void perfset_enable_event(PerfSet *set, guint event, gboolean enabled);
 
 /* Sleeps until a ring is a quarter full, the target exits, a signal comes or the time is up. */
 void perfset_wait(PerfSet *set, int timeout_ms);

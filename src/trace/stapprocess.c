@@ -162,7 +162,7 @@ static gboolean explain(StapProcess *process, GError **error)
     stapprocess_stop(process);
     stapmessages_explain(process->messages->str, system.release, error);
     if (!g_file_test("/proc/modules", G_FILE_TEST_EXISTS))
-        g_prefix_error(error, "this kernel can't load modules, so use --tracer bpf or perf. ");
+        g_prefix_error(error, "this kernel can't load modules; use --tracer bpf or perf\n");
     return FALSE;
 }
 

@@ -21,7 +21,7 @@ struct Calls {
     gint64 sampled_ns, next_sample_ns;
 };
 
-CallTable *calls_table_new(void)
+static CallTable *new_table(void)
 {
     CallTable *table = g_new0(CallTable, 1);
     table->rows = g_array_new(FALSE, FALSE, sizeof(CallRow));
@@ -138,7 +138,7 @@ static int by_threads(gconstpointer left, gconstpointer right)
 
 CallTable *calls_stop(Calls *calls, GError **error)
 {
-    g_autoptr(CallTable) table = calls_table_new();
+    g_autoptr(CallTable) table = new_table();
     table->sampled = !calls->trace;
     if (table->sampled) {
         sample(calls);

@@ -37,7 +37,6 @@ typedef struct {
     Quality quality;
 } CallTable;
 
-CallTable *calls_table_new(void);
 void calls_table_free(CallTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallTable, calls_table_free)
 

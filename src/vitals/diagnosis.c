@@ -16,7 +16,7 @@
 #define THROTTLED_SHARE 0.1 /* of the periods */
 #define TRIVIAL_THREADS 0.1 /* on average, waiting for a CPU */
 
-Manner diagnosis_manner(const ThreadUsage *usage)
+static Manner manner_of(const ThreadUsage *usage)
 {
     if (usage->alive_ns <= 0 || usage->running_ns == UNKNOWN || usage->voluntary == UNKNOWN)
         return MANNER_UNKNOWN;
@@ -92,7 +92,7 @@ void diagnosis_conclude(Scheduling *scheduling, gint64 duration_ns)
     gboolean known = FALSE;
     for (guint i = 0; i < scheduling->threads->len; i++) {
         SchedThread *thread = &g_array_index(scheduling->threads, SchedThread, i);
-        thread->manner = diagnosis_manner(&thread->usage);
+        thread->manner = manner_of(&thread->usage);
         known |= thread->manner != MANNER_UNKNOWN;
         wanted_ns[thread->manner] +=
             MAX(thread->usage.running_ns, 0) + MAX(thread->usage.runnable_ns, 0);

@@ -3,7 +3,6 @@
 
 #include "vitals/scheduling.h"
 
-Manner diagnosis_manner(const ThreadUsage *usage);
 const char *diagnosis_manner_name(Manner manner); /* NULL for MANNER_UNKNOWN */
 
 /* Sets each thread's manner, the cause and the conclusion. */

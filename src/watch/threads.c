@@ -4,17 +4,12 @@
 
 #include <signal.h>
 
-char threads_state(int pid, int tid)
-{
-    TaskStat stat;
-    return task_read_stat(pid, tid, &stat) ? stat.state : 'X';
-}
-
 gboolean threads_any_in_state(int pid, char state)
 {
     g_autoptr(GArray) tids = task_list(pid);
+    TaskStat stat;
     for (guint i = 0; i < tids->len; i++)
-        if (threads_state(pid, g_array_index(tids, int, i)) == state)
+        if (task_read_stat(pid, g_array_index(tids, int, i), &stat) && stat.state == state)
             return TRUE;
     return FALSE;
 }

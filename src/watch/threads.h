@@ -3,9 +3,7 @@
 
 #include <glib.h>
 
-/* The state letter of /proc, or 'X' for a thread that is gone. */
-char threads_state(int pid, int tid);
-
+/* `state` is a letter of /proc, such as 'T'. */
 gboolean threads_any_in_state(int pid, char state);
 
 /* Whether the signal is in one of the thread's sets: SigPnd, SigBlk, SigIgn or SigCgt. */

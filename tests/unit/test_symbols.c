@@ -163,14 +163,12 @@ static void test_the_vdso_is_walked_and_named(void **state)
     Fixture *fixture = *state;
     /* At a function's first instruction, the return address is all that is on the stack. */
     const guint64 vdso = getauxval(AT_SYSINFO_EHDR);
-    guint64 entry = vdso;
-    for (; entry < vdso + 0x4000; entry++) {
-        StackId id = symbols_intern_addresses(fixture->symbols, fixture->pid, &entry, 1, TRUE);
-        if (g_strcmp0(symbols_name(fixture->symbols, id)->frames[0].function, "getcpu") == 0)
+    Snapshot snapshot = fixture->copied; /* syscall() too has only a return address there */
+    for (guint64 entry = vdso; entry < vdso + 0x4000; entry++) {
+        snapshot.registers[SNAPSHOT_RIP] = entry;
+        if (g_strcmp0(walk(fixture, &snapshot)->frames[0].function, "getcpu") == 0)
             break;
     }
-    Snapshot snapshot = fixture->copied; /* syscall() too has only a return address there */
-    snapshot.registers[SNAPSHOT_RIP] = entry;
     const Stack *stack = walk(fixture, &snapshot);
     assert_string_equal(stack->frames[0].function, "getcpu");
     assert_string_equal(stack->frames[0].module, "[vdso]");
