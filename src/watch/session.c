@@ -169,11 +169,29 @@ Session *session_start(int pid, int pidfd, int watchpoints, gint64 max_pause_ns,
     return started && connect_gdb(session, error) ? g_steal_pointer(&session) : NULL;
 }
 
+static gboolean await_guard(GPid guard, GError **error)
+{
+    for (gint64 end_ns = clock_now_ns() + GUARD_PATIENCE_NS; clock_now_ns() < end_ns;
+         g_usleep(1000)) {
+        int status = 0;
+        if (waitpid(guard, &status, WNOHANG | WUNTRACED) == 0)
+            continue;
+        if (!WIFSTOPPED(status))
+            return status == 0 ||
+                   error_set(error, ERROR_FAILED,
+                             "the guard died; check that the target is still running");
+        kill(guard, SIGCONT);
+    }
+    return error_set(error, ERROR_FAILED,
+                     "the guard (pid %d) stays attached until a thread of the target comes out of "
+                     "the kernel; leave it running",
+                     guard);
+}
+
 gboolean session_end(Session *session, GError **error)
 {
     if (session->gdb) {
-        /* gdb holds nothing of the target's, so this is as safe as asking it, and it cannot hang.
-         */
+        /* gdb holds nothing of the target's, so this is as safe as asking, and cannot hang. */
         kill(-session->gdb, SIGKILL);
         waitpid(session->gdb, NULL, 0);
         close(session->to_gdb);
@@ -182,18 +200,7 @@ gboolean session_end(Session *session, GError **error)
     }
     GPid guard = session->guard;
     session->guard = 0;
-    int status = 0;
-    for (gint64 end_ns = clock_now_ns() + GUARD_PATIENCE_NS;
-         guard && waitpid(guard, &status, WNOHANG) == 0; g_usleep(1000)) {
-        kill(guard, SIGCONT);
-        if (clock_now_ns() > end_ns)
-            return error_set(error, ERROR_FAILED,
-                             "the guard (pid %d) stays attached until a thread of the target comes "
-                             "out of the kernel; leave it running",
-                             guard);
-    }
-    return status == 0 ||
-           error_set(error, ERROR_FAILED, "the guard died; check that the target is still running");
+    return !guard || await_guard(guard, error);
 }
 
 void session_free(Session *session)

@@ -120,6 +120,15 @@ def test_a_gdb_that_hangs_is_given_up():
         target.check_unharmed()
 
 
+def test_a_guard_that_is_stopped_is_woken_to_release_the_target():
+    with patient() as target:
+        with watching(target, *LONG_WATCH) as run:
+            await_attach(target, run)
+            run.send(signal.SIGSTOP, "watch-guard")
+            assert len(run.report()["locks"]) == 10
+        target.check_unharmed()
+
+
 def test_a_gdbserver_that_dies_between_hits_leaves_nothing_armed():
     with patient("quiet") as target:
         with watching(target) as run:
