@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 enum {
-    ROUND_NS = 500000000
+    ROUND_NS = 250000000
 };
 
 static struct {

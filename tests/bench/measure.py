@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import time
 
-from harness import WHYLOCK
+from harness import PATIENCE_S, WHYLOCK
 
 
 def spread(values, unit="", digits=2):
@@ -32,6 +32,15 @@ def memory_mib(pid):
     return total / 2**20
 
 
+def interrupt(process):
+    """A tracer that does not end must fail the benchmark, not hang it."""
+    process.send_signal(signal.SIGINT)
+    try:
+        process.wait(PATIENCE_S)
+    finally:
+        process.kill()
+
+
 @contextlib.contextmanager
 def peer(*command, settle_s=0.7):
     """Another tracer, given time to attach."""
@@ -42,7 +51,7 @@ def peer(*command, settle_s=0.7):
             assert process.poll() is None, f"{command[0]} failed"
             yield process
         finally:
-            process.send_signal(signal.SIGINT)
+            interrupt(process)
 
 
 @contextlib.contextmanager
@@ -59,7 +68,6 @@ def tracing(pid, output=os.devnull):
                 shown += os.read(reader, 4096)
             yield process
         finally:
-            process.send_signal(signal.SIGINT)
-            process.wait()
+            interrupt(process)
             os.close(reader)
     assert process.returncode == 0

@@ -1,6 +1,5 @@
 """What each tracer adds to a wait and wake, its own CPU, and what unrelated processes pay."""
 import collections
-import contextlib
 import os
 import shutil
 import statistics
@@ -10,7 +9,7 @@ import time
 from harness import ROOT, build, running
 from measure import cpu_seconds, peer, spread, tracing
 
-ROUNDS = 7
+ROUNDS = 21
 BENCH = ROOT / "tests/bench"
 BPFTRACE = """
 tracepoint:syscalls:sys_enter_futex /pid == $1 && (args->op & 127) == 0/ {
@@ -25,7 +24,6 @@ def tracers(pid):
     perf = ["perf", "record", "-N", "-B", "-o", os.devnull, "-p", pid,
             "-e", "syscalls:sys_enter_futex,syscalls:sys_exit_futex"]
     found = {
-        "none": contextlib.nullcontext,
         "floor": lambda: peer(build(BENCH / "floor.c", "-lbpf"), settle_s=0.3),
         "whylock": lambda: tracing(pid),
         "perf record": lambda: peer(*perf),
@@ -45,22 +43,26 @@ def ask(process):
 
 def main():
     program = build(BENCH / "handoff.c")
-    cost, idle, own = (collections.defaultdict(list) for _ in range(3))
+    added, others, own = (collections.defaultdict(list) for _ in range(3))
     with running(program, stdin=subprocess.PIPE) as target, \
             running(program, "idle", stdin=subprocess.PIPE) as bystander:
+        # A machine's speed drifts, so each figure is set against the untraced ones on both sides.
+        plain, plain_other = [ask(target)], [ask(bystander)]
         for _ in range(ROUNDS):
             for name, attach in tracers(target.pid).items():
                 with attach() as tracer:
-                    before, began = tracer and cpu_seconds(tracer.pid), time.monotonic()
-                    cost[name].append(ask(target))
+                    before, began = cpu_seconds(tracer.pid), time.monotonic()
+                    traced = ask(target)
                     own[name].append(100 * (cpu_seconds(tracer.pid) - before)
-                                     / (time.monotonic() - began) if tracer else 0)
-                    idle[name].append(ask(bystander))
-    base, idle_base = statistics.median(cost["none"]), statistics.median(idle["none"])
-    print(f"untraced: {spread(cost.pop('none'), ' ns', 0)} per wait and wake")
-    added = {name: [ns - base for ns in values] for name, values in cost.items()}
+                                     / (time.monotonic() - began))
+                    traced_other = ask(bystander)
+                plain.append(ask(target))
+                plain_other.append(ask(bystander))
+                added[name].append(traced - statistics.mean(plain[-2:]))
+                others[name].append(traced_other - statistics.mean(plain_other[-2:]))
+    print(f"untraced: {spread(plain, ' ns', 0)} per wait and wake")
     print(f"{'':20}{'added':28}{'whylock / it':14}{'own CPU':26}others, per syscall")
     for name, values in added.items():
         ratio = statistics.median(added["whylock"]) / statistics.median(values)
         print(f"{name:20}{spread(values, ' ns', 0):28}{ratio:<14.2f}{spread(own[name], '%', 1):26}"
-              f"{spread([ns - idle_base for ns in idle[name]], ' ns', 0)}")
+              f"{spread(others[name], ' ns', 0)}")
