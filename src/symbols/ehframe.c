@@ -9,11 +9,10 @@
 int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
                         unw_proc_info_t *info, int need_unwind_info, void *context);
 
-/* libunwind sees each file alone, at an address that no stack can have. So its cache of rules holds
+/* libunwind sees each file alone, at an address that no stack can have. So a row of its table holds
  * for every process that maps the file, and no dlclose or exec can make it stale. */
 #define FILE_BASE (G_GUINT64_CONSTANT(1) << 62)
 #define INDEX_BASE (G_GUINT64_CONSTANT(1) << 61)
-#define CACHED_RULES 1024
 
 #define RELATIVE_INT32 (DW_EH_PE_pcrel | DW_EH_PE_sdata4)
 
@@ -27,6 +26,7 @@ struct EhFrame {
     guint64 base;
     GArray *index; /* Entry, by start */
     unw_addr_space_t space;
+    GHashTable *rows; /* address -> libunwind's rules for the registers there, or NULL */
 };
 
 typedef struct {
@@ -96,6 +96,7 @@ EhFrame *ehframe_new(const ElfFile *file)
     EhFrame *table = g_new0(EhFrame, 1);
     table->file = file;
     table->index = g_array_new(FALSE, FALSE, sizeof(Entry));
+    table->rows = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     if (!read_header_index(table))
         build_index(table);
     return table;
@@ -107,6 +108,7 @@ void ehframe_free(EhFrame *table)
         return;
     if (table->space)
         unw_destroy_addr_space(table->space);
+    g_hash_table_unref(table->rows);
     g_array_unref(table->index);
     g_free(table);
 }
@@ -215,9 +217,32 @@ static unw_addr_space_t create_space(void)
     unw_addr_space_t space = unw_create_addr_space(&accessors, 0);
     if (!space)
         g_error("out of memory");
-    unw_set_caching_policy(space, UNW_CACHE_GLOBAL);
-    unw_set_cache_size(space, CACHED_RULES, 0);
     return space;
+}
+
+typedef struct {
+    guint64 ip;
+    gpointer row;
+} RowSearch;
+
+static int keep_row(void *data, void *row, size_t bytes, unw_word_t start, unw_word_t end)
+{
+    RowSearch *search = data;
+    if (!search->row && start <= search->ip && search->ip < end)
+        search->row = g_memdup2(row, bytes);
+    return 0;
+}
+
+/* unw_step() has a cache too, but its lock makes two syscalls per frame: most of a walk's cost. */
+static gpointer row_at(EhFrame *table, guint64 address, const unw_cursor_t *cursor)
+{
+    RowSearch search = {.ip = FILE_BASE + address};
+    if (!g_hash_table_lookup_extended(table->rows, GSIZE_TO_POINTER(address), NULL, &search.row)) {
+        unw_cursor_t scratch = *cursor;
+        unw_reg_states_iterate(&scratch, keep_row, &search);
+        g_hash_table_insert(table->rows, GSIZE_TO_POINTER(address), search.row);
+    }
+    return search.row;
 }
 
 Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackReader *stack)
@@ -229,8 +254,11 @@ Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackRe
         table->space = create_space();
     Context context = {table, registers, stack, address, 0};
     unw_cursor_t cursor;
-    int result = unw_init_remote(&cursor, table->space, &context);
-    if (result < 0 || (result = unw_step(&cursor)) < 0)
+    gpointer row = unw_init_remote(&cursor, table->space, &context) < 0
+                       ? NULL
+                       : row_at(table, address, &cursor);
+    int result = row ? unw_apply_reg_state(&cursor, row) : -UNW_EINVAL;
+    if (result < 0)
         return STEP_FAILED;
     if (result == 0) {
         /* The tables mark the end by leaving the return address undefined. One that was read as 0
