@@ -139,6 +139,8 @@ int command_stacks(int argc, char **argv, GError **error)
         !choose_format(&flags.reading, &format, error) || !output_check(flags.reading.path, error))
         return STATUS_FAILED;
 
+    flags.reading.options.symbols.skip_libc_dwarf =
+        format == READING_TEXT && view != CROWD_BY_STACK;
     g_autoptr(Crowd) crowd = crowd_new(flags.threads);
     if (options_name_target(&flags.reading.options) ? !sample_target(&flags, crowd, error)
                                                     : !read_files(flags.files, crowd, error))

@@ -5,7 +5,7 @@
 
 typedef struct {
     char **dirs; /* --debug-dir; may be NULL */
-    gboolean debuginfod;
+    gboolean debuginfod, skip_libc_dwarf;
     int root_fd; /* the process's root directory, or -1 */
 } DebugSearch;
 

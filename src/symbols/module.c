@@ -29,6 +29,7 @@ Module *module_new(const char *path, ElfFile *file, const DebugSearch *search)
     module->path = intern_text(path);
     module->search = *search;
     module->file = file;
+    module->dwarf_sought = search->skip_libc_dwarf && g_str_has_suffix(path, "/libc.so.6");
     module->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     module->rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return module;

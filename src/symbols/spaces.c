@@ -60,11 +60,11 @@ static void close_root(gpointer fd)
     close(GPOINTER_TO_INT(fd));
 }
 
-Spaces *spaces_new(Target *target, char **debug_dirs, gboolean debuginfod)
+Spaces *spaces_new(Target *target, const DebugSearch *search)
 {
     Spaces *spaces = g_new0(Spaces, 1);
     spaces->target = target;
-    spaces->search = (DebugSearch){debug_dirs, debuginfod, -1};
+    spaces->search = *search;
     spaces->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_space);
     spaces->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_free);
     spaces->by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -8,8 +8,8 @@
 
 typedef struct Spaces Spaces;
 
-/* Borrows the target and `debug_dirs`. */
-Spaces *spaces_new(Target *target, char **debug_dirs, gboolean debuginfod);
+/* Borrows the target and the search's directories. Each process brings its own root. */
+Spaces *spaces_new(Target *target, const DebugSearch *search);
 void spaces_free(Spaces *spaces);
 
 void spaces_refresh(Spaces *spaces, int pid);

@@ -71,7 +71,10 @@ void symbols_aim(Symbols *symbols, Target *target, const SymbolsOptions *options
 {
     symbols->target = target;
     symbols->debug_dirs = options ? g_strdupv(options->debug_dirs) : NULL;
-    symbols->spaces = spaces_new(target, symbols->debug_dirs, options && options->debuginfod);
+    DebugSearch search = {.dirs = symbols->debug_dirs,
+                          .debuginfod = options && options->debuginfod,
+                          .skip_libc_dwarf = options && options->skip_libc_dwarf};
+    symbols->spaces = spaces_new(target, &search);
     symbols->tailcalls = tailcalls_new(spaces_all_modules(symbols->spaces));
 }
 

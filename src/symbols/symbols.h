@@ -9,9 +9,11 @@
 typedef struct Symbols Symbols;
 
 typedef struct {
-    char **debug_dirs; /* searched besides /usr/lib/debug; may be NULL */
-    gboolean
-        debuginfod; /* without it, nothing touches the network, whatever DEBUGINFOD_URLS says */
+    char **debug_dirs;   /* searched besides /usr/lib/debug; may be NULL */
+    gboolean debuginfod; /* without it no network is used, whatever DEBUGINFOD_URLS says */
+    /* For views that list none of libc's frames: inflating its DWARF would be half of their cost.
+     */
+    gboolean skip_libc_dwarf;
 } SymbolsOptions;
 
 /* Says why the options cannot be met, such as debuginfod without a server. */

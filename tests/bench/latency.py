@@ -4,14 +4,14 @@ import time
 
 import servers
 from harness import WHYLOCK
-from measure import spread, tracing
+from measure import APART, spread, tracing
 
-ROUNDS = 5
+ROUNDS = 11
 
 
 def seconds(*command):
     began = time.monotonic()
-    subprocess.run([str(word) for word in command], capture_output=True, check=False)
+    subprocess.run([str(word) for word in command], capture_output=True, check=False, **APART)
     return time.monotonic() - began
 
 

@@ -7,7 +7,10 @@ import statistics
 import subprocess
 import time
 
-from harness import PATIENCE_S, WHYLOCK
+from harness import PATIENCE_S, ROOT, WHYLOCK, build
+
+# An operator's shell and a server are in separate scheduling groups, and so are the tools here.
+APART = {"start_new_session": True}
 
 
 def spread(values, unit="", digits=2):
@@ -45,7 +48,7 @@ def interrupt(process):
 def peer(*command, settle_s=0.7):
     """Another tracer, given time to attach."""
     with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL,
-                          stderr=subprocess.DEVNULL) as process:
+                          stderr=subprocess.DEVNULL, **APART) as process:
         try:
             time.sleep(settle_s)
             assert process.poll() is None, f"{command[0]} failed"
@@ -54,13 +57,18 @@ def peer(*command, settle_s=0.7):
             interrupt(process)
 
 
+def empty_hooks():
+    return peer(build(ROOT / "tests/bench/floor.c", "-lbpf"), settle_s=0.3)
+
+
 @contextlib.contextmanager
 def tracing(pid, output=os.devnull):
     """whylock with its defaults but for the watch, from the moment that it says it is tracing."""
     reader, terminal = os.openpty()
     command = [WHYLOCK, "--tracer", "bpf", "--watch", "none", "-d", "3600", "-p", str(pid),
                "--format", "json", "-o", output]
-    with subprocess.Popen(command, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as process:
+    with subprocess.Popen(command, stderr=terminal, env={**os.environ, "TERM": "xterm"},
+                          **APART) as process:
         os.close(terminal)
         try:
             shown = b""

@@ -7,10 +7,9 @@ import subprocess
 import time
 
 from harness import ROOT, build, running
-from measure import cpu_seconds, peer, spread, tracing
+from measure import cpu_seconds, empty_hooks, peer, spread, tracing
 
 ROUNDS = 21
-BENCH = ROOT / "tests/bench"
 BPFTRACE = """
 tracepoint:syscalls:sys_enter_futex /pid == $1 && (args->op & 127) == 0/ {
     @start[tid] = nsecs; @word[tid] = args->uaddr; }
@@ -24,7 +23,7 @@ def tracers(pid):
     perf = ["perf", "record", "-N", "-B", "-o", os.devnull, "-p", pid,
             "-e", "syscalls:sys_enter_futex,syscalls:sys_exit_futex"]
     found = {
-        "floor": lambda: peer(build(BENCH / "floor.c", "-lbpf"), settle_s=0.3),
+        "floor": empty_hooks,
         "whylock": lambda: tracing(pid),
         "perf record": lambda: peer(*perf),
         "perf record, DWARF": lambda: peer(*perf, "--call-graph", "dwarf"),
@@ -42,7 +41,7 @@ def ask(process):
 
 
 def main():
-    program = build(BENCH / "handoff.c")
+    program = build(ROOT / "tests/bench/handoff.c")
     added, others, own = (collections.defaultdict(list) for _ in range(3))
     with running(program, stdin=subprocess.PIPE) as target, \
             running(program, "idle", stdin=subprocess.PIPE) as bystander:

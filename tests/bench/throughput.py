@@ -6,9 +6,9 @@ import time
 
 import servers
 from harness import WHYLOCK
-from measure import peer, spread, tracing
+from measure import empty_hooks, peer, spread, tracing
 
-PAIRS = 16
+PAIRS = 32
 WINDOW_S = 0.8
 
 
@@ -31,6 +31,10 @@ def rate(server, count):
 
 def whylock(server):
     return tracing(server.pid)
+
+
+def floor(_):
+    return empty_hooks()
 
 
 def whylock_syscalls(server):
@@ -56,9 +60,10 @@ def compare(name, server, count, attach, pairs):
 
 
 def main():
+    syscalls = {whylock_syscalls: PAIRS, strace: 3}
     for start, count, others in ((servers.rocksdb, reads, {}), (servers.trafficserver, reads, {}),
-                                 (servers.mariadb, questions, {whylock_syscalls: 12, strace: 3})):
+                                 (servers.mariadb, questions, syscalls)):
         with start() as server:
             time.sleep(1)
-            for attach, pairs in {whylock: PAIRS, **others}.items():
+            for attach, pairs in {whylock: PAIRS, floor: PAIRS, **others}.items():
                 compare(start.__name__, server, count, attach, pairs)

@@ -41,11 +41,14 @@ def test_groups_by_entry_and_leaves_no_trace(flags):
     with running(build("sleepers.cc", *flags), **unprivileged()) as target:
         await_sleepers(target.pid)
         result = stacks("-p", target.pid, privileged=False)
+        text = whylock("stacks", "-p", target.pid, privileged=False).stdout
         assert all("TracerPid:\t0\n" in text for text in thread_files(target.pid, "status"))
         assert truth(target)["interruptions"] == 0
     assert entries(result).items() >= {**SLEEPERS, ("spinner", "spinner", "running"): 1}.items()
     assert sum(row["count"] for row in result["stacks"]) == 9
     assert not any(row["cut"] for row in result["stacks"])
+    for (entry, function, state), count in SLEEPERS.items():
+        assert re.search(rf"^{entry} +{count} +100% +{function} +{state}$", text, re.M)
 
 
 @pytest.mark.parametrize("tool", [
