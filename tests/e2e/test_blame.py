@@ -6,7 +6,7 @@ import harness
 
 pytestmark = harness.needs_root
 
-# About a thousand waits a second, and a hundred thousand.
+# About a thousand waits a second, and as many as one CPU can switch.
 RATES = pytest.mark.parametrize("racers", [0, 3], ids=["slow", "fast"])
 
 

@@ -5,7 +5,7 @@
  * FORM is mutex, pi, rwlock, tail (the slow holder's unlock is a tail call) or condwait (it lets go
  * through a condition wait). FIRST_US and SECOND_US are the slow holds. Most quick holders come by
  * every two milliseconds, which makes about a thousand waits a second. RACERS of them hand the lock
- * round as fast as one CPU can switch, which makes about a hundred thousand. */
+ * round as fast as one CPU can switch, which makes 50,000 to 100,000. */
 #include "truth.h"
 
 #include <sched.h>
