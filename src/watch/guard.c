@@ -5,6 +5,7 @@
 #include "target/task.h"
 #include "watch/debugregs.h"
 #include "watch/packet.h"
+#include "watch/shield.h"
 #include "watch/stub.h"
 #include "watch/threads.h"
 
@@ -106,7 +107,8 @@ static void reserve(Guard *guard)
         error_set(&failure, ERROR_UNSUPPORTED,
                   "a watchpoint would undo how pid %d handles SIGTRAP; use --watch perf",
                   board->pid);
-    else if (debugregs_reserve(board->pid, &board->watchpoints, &board->longest_pause_ns,
+    else if (shield_raise(&failure) &&
+             debugregs_reserve(board->pid, &board->watchpoints, &board->longest_pause_ns,
                                &failure) &&
              board->watchpoints == 0)
         error_set(&failure, ERROR_UNSUPPORTED,

@@ -163,6 +163,14 @@ def test_forks_and_passing_threads_are_unharmed(watcher):
     assert hits(result["locks"][0]) > 0
 
 
+def test_vector_registers_are_left_as_they_were():
+    with patient("vectors") as target:
+        result = report("-f", target.ranking)
+        account = target.check_unharmed()
+    assert all(hits(lock) for lock in result["locks"])
+    assert account["checks"] > 0 and account["garbled"] == 0
+
+
 def test_an_exec_ends_the_watch():
     with patient() as target:
         with watching(target, *LONG_WATCH) as run:

@@ -12,6 +12,7 @@
  *   uring      io_uring's workers, which the kernel starts untraced, come and go
  *   deaf       it ignores SIGTRAP
  *   masked     it has a handler for SIGTRAP, which its threads block
+ *   vectors    a thread keeps patterns in its vector registers, and counts the times they change
  *
  * SIGUSR2 makes it exec itself.
  */
@@ -40,7 +41,7 @@ static char **arguments;
 static long hold_us;
 static pthread_t threads[LOCKS * USERS + 2];
 static int count;
-static atomic_long sent, received, strays, children, harmed_children;
+static atomic_long sent, received, strays, children, harmed_children, checks, garbled;
 static atomic_llong longest_stall_ns;
 static atomic_int exec_wanted;
 
@@ -165,6 +166,45 @@ static void *ringer(void *unused)
     return unused;
 }
 
+/* Touches the first lock and sleeps, with each combination of SSE's, AVX's and AVX-512's register
+ * sets in use in turn. */
+static void *mathematician(void *unused)
+{
+    enum {
+        VECTOR_SETS = 0xe6,
+        MXCSR_AT = 24,
+        HEADER_AT = 512,
+        HEADER_BYTES = 64,
+    };
+    static struct {
+        unsigned char bytes[4096];
+    } __attribute__((aligned(64))) own, pattern, before, after;
+    unsigned sets;
+    __asm__("xgetbv" : "=a"(sets) : "c"(0) : "rdx");
+    sets &= VECTOR_SETS;
+    for (size_t i = 0; i < sizeof pattern; i++)
+        pattern.bytes[i] = 1 + i % 251;
+    memset(pattern.bytes + HEADER_AT, 0, HEADER_BYTES);
+    memcpy(pattern.bytes + MXCSR_AT, &(unsigned){__builtin_ia32_stmxcsr()}, sizeof(unsigned));
+    for (unsigned used = 0; !truth_stopping; used = (used - sets) & sets) {
+        pattern.bytes[HEADER_AT] = used;
+        memset(&before, 0, sizeof before);
+        memset(&after, 0, sizeof after);
+        __asm__ volatile("mov %[sets], %%eax; xsave %[own]; xrstor %[pattern]; xsave %[before];"
+                         "mov %[lock], %%eax; mov %[sleep], %%eax; syscall;"
+                         "mov %[sets], %%eax; xsave %[after]; xrstor %[own]"
+                         : [own] "+m"(own), [before] "+m"(before), [after] "+m"(after)
+                         : [sets] "r"(sets), [pattern] "m"(pattern), [lock] "m"(locks[0]),
+                           [sleep] "i"(SYS_nanosleep), "D"(&(struct timespec){.tv_nsec = 200000}),
+                           "S"(0L), "d"(0L)
+                         : "rax", "rcx", "r11", "memory");
+        after.bytes[HEADER_AT] = before.bytes[HEADER_AT]; /* a set of zeros may count as unused */
+        garbled += memcmp(&before, &after, sizeof after) != 0;
+        checks++;
+    }
+    return unused;
+}
+
 static int sigtrap_is_default(void)
 {
     struct sigaction action;
@@ -201,9 +241,10 @@ static void *serve(void *unused)
     if (sigtrap_is_default() != was_default)
         abort();
     printf("{\"sent\": %ld, \"received\": %ld, \"strays\": %ld, \"children\": %ld, "
-           "\"harmed_children\": %ld, \"longest_stall_ns\": %lld}\n",
+           "\"harmed_children\": %ld, \"checks\": %ld, \"garbled\": %ld, "
+           "\"longest_stall_ns\": %lld}\n",
            (long)sent, (long)received, (long)strays, (long)children, (long)harmed_children,
-           (long long)longest_stall_ns);
+           (long)checks, (long)garbled, (long long)longest_stall_ns);
     exit(0);
 }
 
@@ -236,6 +277,8 @@ int main(int argc, char **argv)
         threads[count++] = truth_thread("churner", churner, NULL);
     if (strcmp(mode, "uring") == 0)
         threads[count++] = truth_thread("ringer", ringer, NULL);
+    if (strcmp(mode, "vectors") == 0)
+        threads[count++] = truth_thread("mathematician", mathematician, NULL);
     if (strcmp(mode, "signals") == 0) {
         sigaction(SIGTRAP, &action, NULL);
         sigaction(SIGSEGV, &action, NULL);
