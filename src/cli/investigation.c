@@ -50,6 +50,7 @@ static gboolean record(const Investigation *plan, const TraceSetup *setup, Trace
          now_ns = clock_now_ns()) {
         progress_say(progress, "tracing pid %d with %s: %.0f s left (Ctrl-C ends this step)",
                      recording->pid, recording->tracer, (double)(end_ns - now_ns) / NS_PER_S);
+        target_children_hint(setup->target);
         if (!tracer_run(tracer, MIN(end_ns, now_ns + PROGRESS_PERIOD_NS), error))
             return FALSE;
     }
@@ -81,6 +82,9 @@ static Report *trace_and_analyse(const Investigation *plan, Target *target, Symb
         report->thread_count = threads->len;
         hangs_find(report, recording, target, symbols);
     }
+    const char *children = target_children_hint(target);
+    if (children)
+        report_say(report->hints, "%s", children);
     timesplit_explain(split, report);
     return report;
 }

@@ -15,12 +15,16 @@
 #include <unistd.h>
 
 #define TID_SEARCH_GAP_NS (50 * NS_PER_MS)
+#define CHILD_SEARCH_GAP_NS (200 * NS_PER_MS)
+#define CHILD_SEARCH_COST_DIVISOR 100 /* it reads every process on the host */
 
 struct Target {
     int pid, pidfd;
     const char *command;
     Launch *launch; /* NULL for an attached process */
     Family *family; /* NULL without --children */
+    gboolean has_children;
+    gint64 next_child_search_ns;
 
     GHashTable *nested;     /* pid -> 1 + whether it is in a PID namespace below ours */
     GHashTable *outer_tids; /* inner tid -> ThreadId, as of the last search */
@@ -194,6 +198,25 @@ void target_follow_children(Target *target)
 gboolean target_follows_children(const Target *target)
 {
     return target->family != NULL;
+}
+
+const char *target_children_hint(Target *target)
+{
+    gint64 start_ns = clock_now_ns();
+    if (!target->family && !target->has_children && start_ns >= target->next_child_search_ns &&
+        !target_exited(target)) {
+        Family *family = family_new(target->pid);
+        g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(int));
+        family_list(family, pids);
+        family_free(family);
+        target->has_children = pids->len > 0;
+        gint64 cost_ns = clock_now_ns() - start_ns;
+        target->next_child_search_ns =
+            start_ns + MAX(CHILD_SEARCH_GAP_NS, cost_ns * CHILD_SEARCH_COST_DIVISOR);
+    }
+    return target->has_children
+               ? intern_text("Its child processes were left out: --children includes them.")
+               : NULL;
 }
 
 GArray *target_processes(Target *target)

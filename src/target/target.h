@@ -39,6 +39,10 @@ const char *target_command(Target *target);
 void target_follow_children(Target *target);
 gboolean target_follows_children(const Target *target);
 
+/* Without --children, a sentence for the report once the target has been seen to have any; else
+ * NULL. Call it now and then while the target runs: it looks five times a second at most. */
+const char *target_children_hint(Target *target);
+
 /* The live pids (int) that make up the target, its own first. The caller frees the array. */
 GArray *target_processes(Target *target);
 

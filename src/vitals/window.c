@@ -50,6 +50,7 @@ gboolean window_wait(Window *window, gint64 timeout_ns)
         timeout_ns = MIN(timeout_ns, window->limit_ns - elapsed_ns);
     }
     show_progress(window, elapsed_ns);
+    target_children_hint(window->target);
     struct pollfd exited = {.fd = target_pidfd(window->target), .events = POLLIN};
     struct timespec timeout = {timeout_ns / NS_PER_S, timeout_ns % NS_PER_S};
     return !interrupt_pending() && ppoll(&exited, 1, &timeout, NULL) <= 0 && !interrupt_pending();
@@ -61,4 +62,7 @@ void window_close(Window *window)
     window->pid = target_pid(window->target);
     window->command = target_command(window->target);
     window->exited = target_exited(window->target);
+    const char *children = target_children_hint(window->target);
+    if (children && !g_ptr_array_find(window->notes, children, NULL))
+        g_ptr_array_add(window->notes, (gpointer)children);
 }

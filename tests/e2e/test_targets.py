@@ -138,6 +138,18 @@ def test_children_of_a_launched_script(tracer):
     assert "lookup" in functions(result["locks"][0]["waiters"][0])
 
 
+@pytest.mark.parametrize("subcommand", [[], ["stacks"], ["sched"], ["cpu"]])
+def test_children_that_are_left_out_are_pointed_to(subcommand):
+    with running("sh", "-c", '"$0" & read line; kill $!; wait', build("shop.c"),
+                 stdin=subprocess.PIPE) as script:
+        def text(*args):
+            return " ".join(whylock(*subcommand, "-p", script.pid, "-d", 0.1, *args).stdout.split())
+        alone, whole = text(), text("--children")
+        script.stdin.close()
+        script.wait()
+    assert "--children includes them" in alone and "--children" not in whole
+
+
 def test_replaced_binary_is_read_without_privileges():
     program = build("shop.c").with_name("with space\nand newline")
     shutil.copy(build("shop.c"), program)
