@@ -26,6 +26,10 @@ static void add_to_other(Report *report, const Lock *lock)
 static gboolean keep_locks(const Filter *filter, gboolean (*keeps)(const Filter *, Lock *))
 {
     Report *report = filter->report;
+    /* Whether a group adds anything to its members can be told only from the whole report. */
+    for (guint i = report->groups->len; i-- > 0;)
+        if (!view_group_matters(report, report->groups->pdata[i]))
+            g_ptr_array_remove_index(report->groups, i);
     GPtrArray *lists[] = {report->locks, report->groups, report->idle};
     gboolean any = FALSE;
     for (guint list = 0; list < G_N_ELEMENTS(lists); list++) {

@@ -106,7 +106,9 @@ def test_a_group_leads_only_if_it_outweighs_its_members():
     assert text.index("G1  buckets x12") < text.index(" 1  log")
     assert "3 more locks: 150 ms" in text
     group = lock("both", 501, members=2)
-    assert "G1" not in render(save(lock("a", 500), lock("b", 1), groups=[group]))
+    path = save(lock("a", 500), lock("b", 1), groups=[group])
+    assert "G1" not in render(path)
+    assert "G1" not in render(path, "--lock", "b")
 
 
 def test_a_stripped_stack_reaches_its_first_name():
