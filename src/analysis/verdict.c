@@ -100,6 +100,7 @@ typedef struct {
     double hold_ns, handoff_ns; /* per contended release; 0 where unknown */
     double releases_per_s;
     const char *culprit; /* the function with most of the blame, or NULL */
+    gboolean mid_hold;   /* its stacks are not of unlocks, so it may be a callee of the taker */
 } Evidence;
 
 static gboolean is_nested(const Doing *doing)
@@ -138,13 +139,24 @@ static Evidence weigh(const Study *study, const Lock *lock, const GArray *doings
     const char *top = names_top_function(lock->holders, &top_ns);
     if (top_ns >= CULPRIT * held_ns)
         evidence.culprit = top;
+    evidence.mid_hold = lock->releases <= 0;
     return evidence;
 }
 
 static const char *subject(const Evidence *evidence)
 {
-    return evidence->culprit ? intern_printf("%s holds it", names_as_call(evidence->culprit))
-                             : "It is held";
+    if (!evidence->culprit)
+        return "It is held";
+    return intern_printf("%s%s holds it", evidence->mid_hold ? "A thread in " : "",
+                         names_as_call(evidence->culprit));
+}
+
+static const char *holder(const Evidence *evidence)
+{
+    if (!evidence->culprit)
+        return "a thread";
+    return intern_printf("%s%s", evidence->mid_hold ? "a thread in " : "",
+                         names_as_call(evidence->culprit));
 }
 
 static void conclude(Lock *lock, const char *cause, const char *verdict)
@@ -184,8 +196,7 @@ static void conclude_nested(Study *study, Lock *lock, const Evidence *evidence)
         Evidence further = weigh(study, root->lock, doings);
         next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
         if (!next && further.blocked >= MAJORITY && further.block)
-            g_string_append_printf(text, ", which %s holds while %s",
-                                   further.culprit ? names_as_call(further.culprit) : "a thread",
+            g_string_append_printf(text, ", which %s holds while %s", holder(&further),
                                    blocked_in(further.block));
     }
     g_string_append_printf(text, ": start with %s, or let go of this lock first.",

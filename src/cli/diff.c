@@ -70,11 +70,10 @@ int command_diff(int argc, char **argv, GError **error)
         return STATUS_USAGE;
     }
     double percent = 0;
-    int rows = DEFAULT_ROWS;
-    int format = output && g_str_has_suffix(output, ".json") ? AS_JSON : AS_TEXT;
+    int rows = DEFAULT_ROWS, format;
     if (!parse_percent(limit, &percent, error) ||
         !options_number("-m", rows_text, 1, ERA_COUNT * REPORT_MAX_LOCKS, &rows, error) ||
-        !options_choice("--format", format_name, formats, &format, error) ||
+        !format_choose_among(formats, format_name, output, &format, error) ||
         !overwrite_check(output, paths, error) || !output_check(output, error))
         return STATUS_FAILED;
 

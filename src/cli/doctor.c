@@ -250,6 +250,7 @@ int command_doctor(int argc, char **argv, GError **error)
                     "  sudo whylock doctor -p 4121\n",
         .entries = entries,
         .target = &options,
+        .attaches_only = TRUE,
     };
     gboolean json = FALSE;
     if (!options_parse(&usage, argc, argv, error) || !series_choose_format(format, &json, error))

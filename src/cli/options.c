@@ -18,13 +18,13 @@ void options_clear_target(TargetOptions *options)
     g_strfreev(options->symbols.debug_dirs);
 }
 
-static void add_target_entries(GOptionContext *context, TargetOptions *target)
+static void add_target_entries(GOptionContext *context, const Usage *usage)
 {
+    TargetOptions *target = usage->target;
     const GOptionEntry entries[] = {
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME, &target->pid, "The process to look at", "PID"},
         {"match", 0, 0, G_OPTION_ARG_FILENAME, &target->match,
          "The process whose command line holds TEXT", "TEXT"},
-        {"user", 0, 0, G_OPTION_ARG_FILENAME, &target->user, "Run COMMAND as this user", "NAME"},
         {"children", 0, 0, G_OPTION_ARG_NONE, &target->children,
          "Include the target's child processes", NULL},
         {"debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &target->symbols.debug_dirs,
@@ -33,7 +33,13 @@ static void add_target_entries(GOptionContext *context, TargetOptions *target)
          "Fetch debug files from DEBUGINFOD_URLS", NULL},
         G_OPTION_ENTRY_NULL,
     };
+    const GOptionEntry for_command[] = {
+        {"user", 0, 0, G_OPTION_ARG_FILENAME, &target->user, "Run COMMAND as this user", "NAME"},
+        G_OPTION_ENTRY_NULL,
+    };
     g_option_context_add_main_entries(context, entries, NULL);
+    if (!usage->attaches_only)
+        g_option_context_add_main_entries(context, for_command, NULL);
 }
 
 /* Moves what follows "--" into the target's command, and returns the arguments before it. */
@@ -71,7 +77,7 @@ gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error
     g_option_context_set_summary(context, usage->summary);
     g_option_context_set_description(context, examples);
     if (usage->target)
-        add_target_entries(context, usage->target);
+        add_target_entries(context, usage);
     if (usage->entries)
         g_option_context_add_main_entries(context, usage->entries, NULL);
     g_auto(GStrv) operands = NULL;

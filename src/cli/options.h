@@ -21,6 +21,7 @@ typedef struct {
     const char *examples;        /* lines, each indented by two spaces */
     const GOptionEntry *entries; /* take text as G_OPTION_ARG_FILENAME, which converts nothing */
     TargetOptions *target;       /* NULL for a subcommand that takes none */
+    gboolean attaches_only;      /* its target cannot be a COMMAND */
     char ***operands;            /* where the other arguments go; NULL if there may be none */
 } Usage;
 

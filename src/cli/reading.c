@@ -36,25 +36,22 @@ GOptionEntry reading_output_option(Reading *reading)
                           &reading->path, description, "FILE"};
 }
 
-static gboolean choose_format(Reading *reading, ReadingFormat last_format, GError **error)
+gboolean reading_check_output(Reading *reading, ReadingFormat last_format, GError **error)
 {
     const char *names[] = {"text", "json", "folded", NULL};
     names[last_format + 1] = NULL;
-    const char *dot = reading->path ? strrchr(reading->path, '.') : NULL;
-    int format = READING_TEXT;
-    if (dot)
-        options_choice("-o", dot + 1, names, &format, NULL);
-    if (!options_choice("--format", reading->format_name, names, &format, error))
+    int format;
+    if (!format_choose_among(names, reading->format_name, reading->path, &format, error))
         return FALSE;
     reading->format = format;
-    return TRUE;
+    return output_check(reading->path, error);
 }
 
 gboolean reading_begin(Reading *reading, ReadingFormat last_format, GError **error)
 {
     gint64 limit_ns = reading->options.command ? UNKNOWN : DEFAULT_NS;
     if (!options_seconds("-d", reading->seconds, &limit_ns, error) ||
-        !choose_format(reading, last_format, error) || !output_check(reading->path, error))
+        !reading_check_output(reading, last_format, error))
         return FALSE;
     reading->target =
         options_open_target(&reading->options, output_is_stdout(reading->path), error);

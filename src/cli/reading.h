@@ -28,7 +28,10 @@ GOptionEntry reading_duration_option(Reading *reading);
 GOptionEntry reading_format_option(Reading *reading, const char *description);
 GOptionEntry reading_output_option(Reading *reading);
 
-/* Checks the options and opens the target. `last_format` is the last that the subcommand has. */
+/* Checks --format and -o, and sets `format`. `last_format` is the last that the subcommand has. */
+gboolean reading_check_output(Reading *reading, ReadingFormat last_format, GError **error);
+
+/* Checks all the options and opens the target. */
 gboolean reading_begin(Reading *reading, ReadingFormat last_format, GError **error);
 
 /* Ends a launched command, and notes its exit status. */

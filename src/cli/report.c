@@ -24,7 +24,7 @@ int command_report(int argc, char **argv, GError **error)
         {"frames", 's', 0, text, &frames_text, "Show this many frames of each stack (all)",
          "FRAMES"},
         {"idle", 0, 0, G_OPTION_ARG_NONE, &idle, "List the waits of idle threads too", NULL},
-        {"lock", 0, 0, text, &lock, "Only locks with this address, name or call site", "TEXT"},
+        {"lock", 0, 0, text, &lock, "Only locks with this address, name or function", "TEXT"},
         {"thread", 0, 0, text, &thread, "Only threads with this id or name", "TEXT"},
         {"format", 0, 0, text, &format_name, "text, json, html, pprof, folded or perfetto", "NAME"},
         {"side", 0, 0, text, &side_name, "waiters or holders, for pprof and folded", "SIDE"},

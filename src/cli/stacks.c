@@ -74,15 +74,6 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
     return TRUE;
 }
 
-static gboolean choose_format(const Reading *reading, int *format, GError **error)
-{
-    static const char *const names[] = {"text", "json", "folded", NULL};
-    const char *dot = reading->path ? strrchr(reading->path, '.') : NULL;
-    if (dot)
-        options_choice("-o", dot + 1, names, format, NULL);
-    return options_choice("--format", reading->format_name, names, format, error);
-}
-
 static gboolean read_file(const char *path, Crowd *crowd, GError **error)
 {
     if (g_str_equal(path, "-"))
@@ -124,6 +115,9 @@ static gboolean sample_target(const Flags *flags, Crowd *crowd, GError **error)
     g_autoptr(Symbols) symbols = symbols_new(target, &reading->options.symbols);
     if (!rollcall_take(target, symbols, &options, crowd, error))
         return FALSE;
+    const char *children = target_children_hint(target);
+    if (children)
+        g_ptr_array_add(crowd->notes, (gpointer)children);
     crowd->exit_status = target_finish(target);
     return TRUE;
 }
@@ -132,13 +126,14 @@ int command_stacks(int argc, char **argv, GError **error)
 {
     static const char *const views[] = {"entry", "thread", "stack", NULL};
     g_auto(Flags) flags = {0};
-    int view = CROWD_BY_ENTRY, format = READING_TEXT, depth_frames = G_MAXINT;
+    int view = CROWD_BY_ENTRY, depth_frames = G_MAXINT;
     if (!parse_flags(argc, argv, &flags, error) ||
         !options_choice("--by", flags.by, views, &view, error) ||
         !options_number("-s", flags.frames, 1, DUMP_MAX_FRAMES, &depth_frames, error) ||
-        !choose_format(&flags.reading, &format, error) || !output_check(flags.reading.path, error))
+        !reading_check_output(&flags.reading, READING_FOLDED, error))
         return STATUS_FAILED;
 
+    ReadingFormat format = flags.reading.format;
     flags.reading.options.symbols.skip_libc_dwarf =
         format == READING_TEXT && view != CROWD_BY_STACK;
     g_autoptr(Crowd) crowd = crowd_new(flags.threads);

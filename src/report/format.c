@@ -47,3 +47,17 @@ const Format *format_choose(const char *name, const char *path, GError **error)
     error_set(error, ERROR_USAGE, "unknown format '%s'; --format takes %s", name, names->str);
     return NULL;
 }
+
+gboolean format_choose_among(const char *const *names, const char *name, const char *path,
+                             int *index, GError **error)
+{
+    const char *wanted = name ? name : format_of_path(path)->name;
+    for (*index = 0; names[*index]; ++*index)
+        if (g_str_equal(wanted, names[*index]))
+            return TRUE;
+    g_autofree char *list = g_strjoinv(", ", (char **)names);
+    if (name)
+        return error_set(error, ERROR_USAGE, "--format takes one of %s, not '%s'", list, name);
+    return error_set(error, ERROR_USAGE, "-o %s asks for %s, but this command writes one of %s",
+                     path, wanted, list);
+}

@@ -23,6 +23,11 @@ from harness import ROOT, WHYLOCK, build, needs_root, report, running, whylock
     (["--max-pause", "soon", "--", "true"], "milliseconds"),
     (["--tracer", "dtrace", "--", "true"], "auto, bpf, perf, stap, proc"),
     (["--format", "xml", "--", "true"], "json"),
+    (["cpu", "-o", "cpu.pb.gz", "--", "true"], "asks for pprof"),
+    (["sched", "-o", "sched.folded", "--", "true"], "writes one of text, json"),
+    (["stacks", "-o", "stacks.HTML", "--", "true"], "asks for html"),
+    (["diff", "a.json", "b.json", "-o", "diff.html"], "asks for html"),
+    (["doctor", "--user", "nobody"], "Unknown option --user"),
     (["--rwatch", "--watch", "none", "--", "true"], "need --watch gdb"),
     (["-f", "x", "--", "true"], "takes the place of tracing"),
     (["--frobnicate"], "--frobnicate"),
@@ -132,5 +137,7 @@ def test_the_example_server_gives_the_documented_answer(privileged):
     shop = build(ROOT / "examples/shop.c", "-D_GNU_SOURCE")
     result = report("-d", 1, "--", shop, privileged=privileged)
     assert result["locks"][0]["name"] == "cache.shards[3].mu"
+    holder = "A thread in sleep_ms()" if result["tracer"] == "proc" else "compact()"
+    assert result["locks"][0]["verdict"].startswith(f"{holder} holds it while asleep")
     assert result["locks"][0]["watched"]
     assert result["target"]["exit_status"] == 128 + 15
