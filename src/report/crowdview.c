@@ -74,10 +74,10 @@ static void append_table(const Crowd *crowd, const GPtrArray *rows, CrowdView vi
         table_cell(table, "%s", row->state ? row->state : "-");
     }
     table_render(table, out);
-    g_string_append_printf(
-        out,
-        "\nFUNCTION is the innermost one outside libc and lock wrappers. SHARE is of that %s.\n",
-        by_thread ? "thread" : "entry");
+    g_string_append_printf(out,
+                           "\nFUNCTION is the innermost outside libc and lock wrappers, if any. "
+                           "SHARE is of that %s.\n",
+                           by_thread ? "thread" : "entry");
 }
 
 static void append_frame(const Frame *frame, guint index, GString *out)

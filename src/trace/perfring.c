@@ -229,8 +229,6 @@ static void decode_sample(const guint64 *word, guint64 type, PerfSample *sample)
         sample->id = *word++;
     if (type & PERF_SAMPLE_CPU)
         sample->cpu = (int)*word++;
-    if (type & PERF_SAMPLE_PERIOD)
-        sample->period = *word++;
     if (type & PERF_SAMPLE_CALLCHAIN)
         word += 1 + *word;
     if (type & PERF_SAMPLE_RAW) {
@@ -261,7 +259,6 @@ static void dispatch(PerfRing *ring, const struct perf_event_header *header,
                                    .pid = (int)word[0],
                                    .parent_pid = (int)(word[0] >> 32),
                                    .tid = (int)word[1],
-                                   .parent_tid = (int)(word[1] >> 32),
                                    .time_ns = word[2]},
                        data);
     } else if (handlers->task && header->type == PERF_RECORD_COMM) {

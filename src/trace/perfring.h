@@ -7,7 +7,7 @@
 #include <linux/perf_event.h>
 
 /* An event that samples pid, tid, time (CLOCK_MONOTONIC), id and CPU at each occurrence, in user
- * space only. The caller may add PERF_SAMPLE_IP, _ADDR, _PERIOD, _CALLCHAIN and _RAW. */
+ * space only. The caller may add PERF_SAMPLE_IP, _ADDR, _CALLCHAIN and _RAW. */
 struct perf_event_attr perfring_attr(guint32 type, guint64 config);
 
 /* Adds the user registers, and that much of the stack: a multiple of 8, under 64 KiB. */
@@ -27,7 +27,7 @@ typedef struct {
     gint64 time_ns;
     guint64 id;  /* the kernel's, of the event that was opened: inherited copies share it */
     guint event; /* in a PerfSet, the index of the event */
-    guint64 ip, address, period;
+    guint64 ip, address;
     const guint8 *raw;
     guint32 raw_bytes;
     gboolean has_snapshot;
@@ -42,7 +42,7 @@ typedef enum {
 
 typedef struct {
     PerfTaskChange change;
-    int pid, tid, parent_pid, parent_tid;
+    int pid, tid, parent_pid;
     gint64 time_ns;
     const char *name; /* raw bytes */
 } PerfTask;
