@@ -196,6 +196,14 @@ static gboolean is_surplus_sigstop(Gdbserver *server, int tid)
                                                     (code == SI_TKILL && server->stops_astray));
 }
 
+/* A thread joins its process's stop before it takes the SIGTRAP of a hit. By the time it does,
+ * gdbserver has cleared the debug status, and reports a signal like any other. */
+static gboolean is_late_hit(Gdbserver *server, int tid)
+{
+    int code;
+    return read_signal_code(server, tid, &code) && code == TRAP_HWBKPT;
+}
+
 /* An exec that races with the attach is reported the old way, as a bare SIGTRAP. */
 static gboolean is_in_exec(const Gdbserver *server, int tid)
 {
@@ -213,6 +221,8 @@ static int deal_with_stop(Gdbserver *server, const char *stop, int tid, int sign
         server->on_hit(server->data, tid, g_ascii_strtoull(watch, NULL, 16));
         return 0;
     }
+    if (signal == GDB_SIGTRAP && is_late_hit(server, tid))
+        return 0;
     if (packet_stop_field(stop, "exec") || (signal == GDB_SIGTRAP && is_in_exec(server, tid))) {
         if (server->halted)
             g_hash_table_remove_all(server->halted);
@@ -375,8 +385,16 @@ static GArray *list_stragglers(const Gdbserver *server)
     return tids;
 }
 
-/* A thread with gdbserver's SIGSTOP still to come has halted for another one. Sends each such
- * thread on, and returns whether there was any. */
+/* A thread with gdbserver's SIGSTOP still to come has halted for another one. One with a hit's
+ * SIGTRAP still to come would die of it once detached. */
+static gboolean has_signal_to_come(const Gdbserver *server, int tid)
+{
+    guint64 pending = threads_signals(server->pid, tid, "SigPnd") &
+                      (THREADS_SIGNAL(SIGSTOP) | THREADS_SIGNAL(SIGTRAP));
+    return pending && (pending & ~threads_signals(server->pid, tid, "SigBlk"));
+}
+
+/* Sends each such thread on, and returns whether there was any. */
 static gboolean resume_falsely_halted(Gdbserver *server)
 {
     g_autoptr(GString) actions = g_string_new(NULL);
@@ -385,7 +403,7 @@ static gboolean resume_falsely_halted(Gdbserver *server)
     g_hash_table_iter_init(&iterator, server->halted);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         int tid = GPOINTER_TO_INT(key), code;
-        if (!threads_has_signal(server->pid, tid, "SigPnd", SIGSTOP))
+        if (!has_signal_to_come(server, tid))
             continue;
         gboolean foreign =
             read_signal_code(server, tid, &code) && code != SI_TKILL && code != SI_KERNEL;

@@ -6,8 +6,9 @@
 /* `state` is a letter of /proc, such as 'T'. */
 gboolean threads_any_in_state(int pid, char state);
 
-/* Whether the signal is in one of the thread's sets: SigPnd, SigBlk, SigIgn or SigCgt. */
-gboolean threads_has_signal(int pid, int tid, const char *set, int signal);
+/* One of the thread's sets, SigPnd, SigBlk, SigIgn or SigCgt, as THREADS_SIGNAL bits. */
+guint64 threads_signals(int pid, int tid, const char *set);
+#define THREADS_SIGNAL(number) (G_GUINT64_CONSTANT(1) << ((number)-1))
 
 /* A watchpoint's hit is a SIGTRAP that the kernel forces on the thread. If the thread ignores or
  * blocks it, the kernel first restores the default action, for the whole process and for good. */

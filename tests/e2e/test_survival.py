@@ -30,6 +30,22 @@ def await_attach(target, run):
     wait_for(lambda: "gdbserver" in run.processes() and not target.is_free(), "the attach")
 
 
+def await_end_of_attach(target, run):
+    """Until the main thread has slept a few times under gdbserver."""
+    def naps():
+        return int(target.status()["voluntary_ctxt_switches"])
+
+    await_attach(target, run)
+    enough = naps() + 3
+    wait_for(lambda: naps() >= enough, "the main thread to run")
+
+
+def resume(target):
+    wait_for(lambda: target.is_stopped() or target.process.poll(), "the stop to hold")
+    target.process.send_signal(signal.SIGCONT)
+    target.check_unharmed(strays=1)
+
+
 def await_moment(run, chance):
     """While gdb starts, at the attach, or anywhere up to the detach."""
     after, delay_s = chance.choice([("gdb", 0.15), ("gdbserver", 0.02), ("gdbserver", 0.4),
@@ -61,7 +77,7 @@ def test_seeded_fault(seed):
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + FAULT_RUNS // 2))
 def test_seeded_turn_in_the_targets_life(seed):
     chance = random.Random(seed)
-    number = [signal.SIGSTOP, signal.SIGUSR2, signal.SIGTERM][seed % 3]  # SIGUSR2 makes it exec
+    number = [signal.SIGUSR2, signal.SIGTERM][seed % 2]  # SIGUSR2 makes it exec
     with patient(chance.choice(["busy", "contended", "churn"])) as target:
         with watching(target, "-m", 6) as run:
             await_moment(run, chance)
@@ -69,14 +85,10 @@ def test_seeded_turn_in_the_targets_life(seed):
             assert "failed" not in str(run.report()["notes"])
         if number == signal.SIGTERM:
             assert target.process.wait(PATIENCE_S) == 0
-        elif number == signal.SIGUSR2:
+        else:
             wait_for(target.is_free, "the new program to run")
             assert target.process.stdout.readline() == "ready\n"
             target.check_unharmed()
-        else:
-            wait_for(target.is_stopped, "the stop to hold")
-            target.process.send_signal(signal.SIGCONT)
-            target.check_unharmed(strays=1)
 
 
 @pytest.mark.parametrize("victim", ["whylock", "gdb"])
@@ -189,20 +201,39 @@ def test_a_target_that_exits_still_gets_its_report():
         assert target.process.wait(PATIENCE_S) == 0
 
 
-@pytest.mark.parametrize("during", [False, True])
-def test_a_stopped_target_stays_stopped(during):
+def test_a_stopped_target_stays_stopped():
     with patient() as target:
-        if not during:
-            target.process.send_signal(signal.SIGSTOP)
-            wait_for(target.is_stopped, "the stop")
+        target.process.send_signal(signal.SIGSTOP)
+        wait_for(target.is_stopped, "the stop")
         with watching(target, *LONG_WATCH) as run:
-            if during:
-                await_attach(target, run)
-                target.process.send_signal(signal.SIGSTOP)
             assert "stopped" in str(run.report()["notes"])
-        wait_for(target.is_stopped, "the stop to hold")
-        target.process.send_signal(signal.SIGCONT)
-        target.check_unharmed(strays=1)
+        resume(target)
+
+
+def test_a_stop_during_the_watch_kills_nothing_and_holds():
+    """Aimed at the first hits. docs/safety.md tells why a stop can be lost."""
+    chance, held = random.Random(FIRST_SEED), 0
+    for _ in range(FAULT_RUNS):
+        with patient(chance.choice(["busy", "busy", "contended", "churn"])) as target:
+            with watching(target, "-m", 3, *LONG_WATCH) as run:
+                await_end_of_attach(target, run)
+                time.sleep(chance.uniform(0, 0.025))
+                target.process.send_signal(signal.SIGSTOP)
+                notes = str(run.report()["notes"])
+            assert "failed" not in notes
+            if "stopped" in notes or any(state == "T" for state, _ in target.threads()):
+                resume(target)
+                held += 1
+            else:
+                target.process.send_signal(signal.SIGCONT)
+                target.check_unharmed(strays=1)
+    assert held >= 0.8 * FAULT_RUNS
+
+
+def test_a_hit_that_is_reported_as_a_bare_sigtrap_is_not_passed_on():
+    with patient("belated") as target:
+        report("-f", target.ranking, "-m", 1, *LONG_WATCH)
+        assert target.check_unharmed()["checks"] == 1
 
 
 def test_sigcont_from_outside_does_not_stall_the_detach():

@@ -23,12 +23,16 @@ class Patient:
     def pid(self):
         return self.process.pid
 
+    def status(self, tid=None):
+        with open(f"/proc/{self.pid}/task/{tid or self.pid}/status") as lines:
+            return dict(line.split(":", 1) for line in lines)
+
     def threads(self):
         """The state and the tracer's pid of each thread."""
         found = []
         for path in pathlib.Path(f"/proc/{self.pid}/task").iterdir():
             with contextlib.suppress(OSError):
-                fields = dict(line.split(":", 1) for line in (path / "status").open())
+                fields = self.status(path.name)
                 found.append((fields["State"].split()[0], int(fields["TracerPid"])))
         return found
 

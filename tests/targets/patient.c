@@ -12,6 +12,7 @@
  *   uring      io_uring's workers, which the kernel starts untraced, come and go
  *   deaf       it ignores SIGTRAP
  *   masked     it has a handler for SIGTRAP, which its threads block
+ *   belated    once watched, it gets the SIGTRAP of a hit that gdbserver cannot place
  *   vectors    a thread keeps patterns in its vector registers, and counts the times they change
  *
  * SIGUSR2 makes it exec itself.
@@ -24,6 +25,7 @@
 #include <spawn.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -205,6 +207,30 @@ static void *mathematician(void *unused)
     return unused;
 }
 
+static long times_asleep(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* Stands in for a hit that waited behind a stop, which is a race: gdbserver then sees a
+ * watchpoint's SIGTRAP and no debug status. Three sleeps in a row, at touches of a lock, show that
+ * it is there. */
+static void *latecomer(void *unused)
+{
+    for (int run = 0; run < 3;) {
+        if (truth_stopping)
+            return unused;
+        long before = times_asleep();
+        __asm__ volatile("mov %0, %%eax" : : "m"(locks[0]) : "rax");
+        run = times_asleep() > before ? run + 1 : 0;
+    }
+    siginfo_t info = {.si_signo = SIGTRAP, .si_code = TRAP_HWBKPT};
+    checks += syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGTRAP, &info) == 0;
+    return unused;
+}
+
 static int sigtrap_is_default(void)
 {
     struct sigaction action;
@@ -277,6 +303,8 @@ int main(int argc, char **argv)
         threads[count++] = truth_thread("churner", churner, NULL);
     if (strcmp(mode, "uring") == 0)
         threads[count++] = truth_thread("ringer", ringer, NULL);
+    if (strcmp(mode, "belated") == 0)
+        threads[count++] = truth_thread("latecomer", latecomer, NULL);
     if (strcmp(mode, "vectors") == 0)
         threads[count++] = truth_thread("mathematician", mathematician, NULL);
     if (strcmp(mode, "signals") == 0) {
