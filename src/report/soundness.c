@@ -29,8 +29,8 @@ void soundness_describe(const Quality *quality, GString *out)
     gboolean lossy = quality->lost_events > 0;
     describe(out, quality->lost_events, with_lost(quality->events, quality->lost_events),
              "Lost events", FALSE,
-             "Totals are too low. For locks, raise --buffer, or use --tracer bpf, which counts in "
-             "the kernel.");
+             "Totals are too low. If many were lost, raise --buffer. For locks, --tracer bpf loses "
+             "the fewest.");
     describe(out, quality->lost_stacks, with_lost(quality->stacks, quality->lost_stacks),
              "Lost stack samples", FALSE,
              "Shares by stack are less exact. Raise --buffer, give whylock more CPU time, or trace "
