@@ -151,7 +151,8 @@ static const struct scene {
     {"convoy", 0, {count, count}},
     {"cpu_shortage", 1, {starve, starve, hog, hog, hog, hog, hog, hog}},
     {"nested", 0, {store, stage, handle, peek, peek}},
-    {"allocator", 0, {allocate, allocate, allocate, allocate}},
+    /* On two CPUs each arena may get one to itself, and then hardly anyone waits. */
+    {"allocator", 1, {allocate, allocate, allocate, allocate}},
     {"stdio", 0, {print, print, print}},
     {"time_zone", 0, {stamp, stamp, stamp}},
     {"loader", 0, {list_modules, list_modules}},
