@@ -10,7 +10,7 @@ function(whylock_embed file)
   target_sources(whylock_core PRIVATE ${source})
 endfunction()
 
-file(GLOB files CONFIGURE_DEPENDS gdbscripts/*.gdb gdbscripts/*.py stap/*.stp src/report/html/*)
+file(GLOB files CONFIGURE_DEPENDS gdbscripts/*.gdb gdbscripts/*.py stap/*.stp src/render/html/*.js src/render/html/*.css src/render/html/*.html)
 foreach(file ${files})
   whylock_embed(${file})
 endforeach()

@@ -1,4 +1,4 @@
-# Turns the kernel headers' syscall numbers into the table of base/sysname.c.
+# Turns the kernel headers' syscall numbers into the table of arch/syscall_name.c.
 find_file(UNISTD_64 asm/unistd_64.h REQUIRED)
 file(STRINGS ${UNISTD_64} defines REGEX "^#define __NR_")
 list(TRANSFORM defines REPLACE "#define __NR_([a-z0-9_]+) ([0-9]+)" "[\\2] = \"\\1\",")

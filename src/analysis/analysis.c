@@ -10,48 +10,69 @@
 
 #define MAX_GROUPS 100
 
-static void copy_facts(const Study *study, Report *report)
+static void copy_facts(const Analysis *state, Report *report)
 {
-    const Recording *recording = study->recording;
-    report->pid = recording->pid;
-    report->command = recording->command;
-    report->tracer = recording->tracer;
-    report->duration_ns = study->duration_ns;
-    report->slot_ns = study->slot_ns;
-    report->totals_estimated = recording->totals_estimated;
-    report->shares_estimated = recording->shares_estimated;
-    report->quality = recording->quality;
-    g_ptr_array_extend(report->notes, recording->notes, NULL, NULL);
+    const Capture *capture = state->capture;
+    report->pid = capture->pid;
+    report->command = capture->command;
+    report->tracer = capture->tracer;
+    report->duration_ns = state->duration_ns;
+    report->slot_ns = state->slot_ns;
+    report->totals_estimated = capture->totals_estimated;
+    report->shares_estimated = capture->shares_estimated;
+    report->watcher = capture->watcher;
+    report->longest_pause_ns = capture->longest_pause_ns;
+    report->quality = capture->quality;
+    g_ptr_array_extend(report->notes, capture->notes, NULL, NULL);
     GHashTableIter threads;
     gpointer tid, name;
-    g_hash_table_iter_init(&threads, recording->threads);
+    g_hash_table_iter_init(&threads, capture->threads);
     while (g_hash_table_iter_next(&threads, &tid, &name))
         g_hash_table_insert(report->threads, tid, name);
 }
 
-static void keep_rows(Study *study, const GPtrArray *rows, guint limit, GPtrArray *locks)
+static void keep_rows(Analysis *state, const GPtrArray *rows, guint limit, GPtrArray *locks)
 {
     for (guint i = 0; i < MIN(rows->len, limit); i++) {
         Row *row = rows->pdata[i];
-        row->lock = figures_of(study, row, i);
+        row->lock = figures_of(state, row, i);
         g_ptr_array_add(locks, row->lock);
     }
-    names_give(study, rows);
+    names_give(state, rows);
 }
 
-static void sum_others(Study *study, const GPtrArray *ranked, Report *report)
+/* The watches are in the order of an earlier analysis of the same waits. */
+static void add_watches(const Capture *capture, Report *report)
 {
-    report->other.locks = study->recording->other.futexes;
-    report->other.waits = study->recording->other.waits;
-    report->other.wait_ns = study->recording->other.wait_ns;
+    for (guint i = 0; i < MIN(capture->watches->len, report->locks->len); i++) {
+        const WatchedLock *watched = capture->watches->pdata[i];
+        Lock *lock = report->locks->pdata[i];
+        lock->watch_note = watched->note;
+        for (guint j = 0; j < watched->hits->len; j++) {
+            const Watched *hit = &g_array_index(watched->hits, Watched, j);
+            watch_add_hits(lock->watched, hit->tid, hit->stack, hit->hits);
+        }
+        if (watched->name) {
+            lock->name = watched->name;
+            lock->type = watched->type;
+            lock->name_guessed = FALSE;
+        }
+    }
+}
+
+static void sum_others(Analysis *state, const GPtrArray *ranked, Report *report)
+{
+    report->other.locks = state->capture->other.futexes;
+    report->other.waits = state->capture->other.waits;
+    report->other.wait_ns = state->capture->other.wait_ns;
     for (guint i = report->locks->len; i < ranked->len; i++) {
         const Row *row = ranked->pdata[i];
-        gint64 waits = figures_waits(study, row);
+        gint64 waits = figures_waits(state, row);
         report->other.locks++;
         report->other.waits += MAX(waits, 0);
         report->other.wait_ns += row->wait_ns;
     }
-    if (report->other.locks && !study->recording->has_waits)
+    if (report->other.locks && !state->capture->has_waits)
         report->other.waits = UNKNOWN;
 }
 
@@ -90,34 +111,35 @@ static gint64 count_idle_threads(const Report *report)
     return count;
 }
 
-static void add_caveats(const Study *study, Report *report)
+static void add_caveats(const Analysis *state, Report *report)
 {
-    g_autoptr(GList) hosts = g_list_sort(g_hash_table_get_keys(study->hosts), (GCompareFunc)strcmp);
+    g_autoptr(GList) hosts = g_list_sort(g_hash_table_get_keys(state->hosts), (GCompareFunc)strcmp);
     for (const GList *host = hosts; host; host = host->next)
-        if (runtimes_caveat(host->data))
-            report_say(report->notes, "%s", runtimes_caveat(host->data));
+        if (rules_caveat(host->data))
+            report_say(report->notes, "%s", rules_caveat(host->data));
 }
 
-Report *analysis_run(const Recording *recording, Symbols *symbols)
+Report *analysis_run(const Capture *capture, Symbols *symbols)
 {
-    g_autoptr(Study) study = study_new(recording, symbols);
-    kinds_identify(study);
-    rows_build(study);
-    g_autoptr(GPtrArray) ranked = rows_ranked(study, FALSE);
-    g_autoptr(GPtrArray) idle = rows_ranked(study, TRUE);
+    g_autoptr(Analysis) state = state_new(capture, symbols);
+    kinds_identify(state);
+    rows_build(state);
+    g_autoptr(GPtrArray) ranked = rows_ranked(state, FALSE);
+    g_autoptr(GPtrArray) idle = rows_ranked(state, TRUE);
     rows_borrow(ranked);
     g_autoptr(GPtrArray) groups = rows_group(ranked);
 
     Report *report = report_new();
-    copy_facts(study, report);
-    keep_rows(study, ranked, REPORT_MAX_LOCKS, report->locks);
-    keep_rows(study, idle, REPORT_MAX_LOCKS, report->idle);
-    keep_rows(study, groups, MAX_GROUPS, report->groups);
-    sum_others(study, ranked, report);
+    copy_facts(state, report);
+    keep_rows(state, ranked, REPORT_MAX_LOCKS, report->locks);
+    keep_rows(state, idle, REPORT_MAX_LOCKS, report->idle);
+    keep_rows(state, groups, MAX_GROUPS, report->groups);
+    add_watches(capture, report);
+    sum_others(state, ranked, report);
     report->idle_threads = count_idle_threads(report);
-    verdict_give(study, ranked);
-    verdict_give(study, groups);
+    verdict_give(state, ranked);
+    verdict_give(state, groups);
     verdict_point_at_idle(report);
-    add_caveats(study, report);
+    add_caveats(state, report);
     return report;
 }

@@ -26,12 +26,12 @@ static const Part *part_at(const Row *row, guint index)
 }
 
 /* The part's open waits, one by one: start with *next at 0. */
-static const OpenWait *next_open(Study *study, const Part *part, guint *next)
+static const OpenWait *next_open(Analysis *state, const Part *part, guint *next)
 {
     const GPtrArray *open = part->word->open;
     while (open && *next < open->len) {
         const OpenWait *wait = open->pdata[(*next)++];
-        if (rows_has_waiter(study, part, wait->stack))
+        if (rows_has_waiter(state, part, wait->stack))
             return wait;
     }
     return NULL;
@@ -53,15 +53,15 @@ static gboolean has_counts(const Row *row)
     return TRUE;
 }
 
-gint64 figures_waits(Study *study, const Row *row)
+gint64 figures_waits(Analysis *state, const Row *row)
 {
-    if (!study->recording->has_waits || !has_counts(row))
+    if (!state->capture->has_waits || !has_counts(row))
         return UNKNOWN;
     gint64 waits = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = part_at(row, i);
         waits += part->whole ? part->word->tally->counts.waits : 0;
-        for (guint next = 0; next_open(study, part, &next);)
+        for (guint next = 0; next_open(state, part, &next);)
             waits++;
     }
     return waits;
@@ -75,9 +75,9 @@ static gboolean is_empty(const Histogram *histogram)
     return TRUE;
 }
 
-static void add_counts(Study *study, const Row *row, Lock *lock)
+static void add_counts(Analysis *state, const Row *row, Lock *lock)
 {
-    lock->waits = figures_waits(study, row);
+    lock->waits = figures_waits(state, row);
     if (!has_counts(row))
         return;
     Counts sum = {0};
@@ -95,9 +95,9 @@ static void add_counts(Study *study, const Row *row, Lock *lock)
             has_histogram &= counts->wait_ns == 0 || !is_empty(&counts->histogram);
         }
         const OpenWait *wait;
-        for (guint next = 0; (wait = next_open(study, part, &next));) {
-            sum.max_wait_ns = MAX(sum.max_wait_ns, study_open_ns(study, wait));
-            histogram_add(&sum.histogram, study_open_ns(study, wait));
+        for (guint next = 0; (wait = next_open(state, part, &next));) {
+            sum.max_wait_ns = MAX(sum.max_wait_ns, state_open_ns(state, wait));
+            histogram_add(&sum.histogram, state_open_ns(state, wait));
         }
     }
     if (has_max && sum.max_wait_ns > 0)
@@ -107,51 +107,51 @@ static void add_counts(Study *study, const Row *row, Lock *lock)
         lock->p50_ns = histogram_quantile_ns(&sum.histogram, 0.5, lock->max_wait_ns);
         lock->p99_ns = histogram_quantile_ns(&sum.histogram, 0.99, lock->max_wait_ns);
     }
-    if (study->recording->has_wakes) {
+    if (state->capture->has_wakes) {
         lock->timeouts = sum.timeouts;
         lock->retries = sum.retries;
         lock->releases = sum.wakes;
     }
 }
 
-static void add_waiters_of(Study *study, const Part *part, Sites *sites)
+static void add_waiters_of(Analysis *state, const Part *part, Sites *sites)
 {
     const Tally *tally = part->word->tally;
-    double sampled_ns = study_sampled_ns(tally, SIDE_WAITERS);
+    double sampled_ns = state_sampled_ns(tally, SIDE_WAITERS);
     if (sampled_ns > 0) {
         GHashTableIter shares;
         const Share *share;
         g_hash_table_iter_init(&shares, tally->shares[SIDE_WAITERS]);
         while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
-            if (rows_has_waiter(study, part, share->stack))
-                sites_add(sites, study_trail(study, share->stack)->stack, share->tid,
+            if (rows_has_waiter(state, part, share->stack))
+                sites_add(sites, state_call_site(state, share->stack)->stack, share->tid,
                           share->weight_ns / sampled_ns * tally->counts.wait_ns, share->samples);
     }
     const OpenWait *wait;
-    for (guint next = 0; (wait = next_open(study, part, &next));)
-        sites_add(sites, study_trail(study, wait->stack)->stack, wait->tid,
-                  study_open_ns(study, wait), 1);
+    for (guint next = 0; (wait = next_open(state, part, &next));)
+        sites_add(sites, state_call_site(state, wait->stack)->stack, wait->tid,
+                  state_open_ns(state, wait), 1);
 }
 
-static void add_waiters(Study *study, const Row *row, const Detail *detail, Lock *lock)
+static void add_waiters(Analysis *state, const Row *row, const Detail *detail, Lock *lock)
 {
     if (row->borrowed) {
-        Site *site = lock_add_site(lock->waiters, row->trail->stack);
+        Site *site = lock_add_site(lock->waiters, row->caller->stack);
         site->weight_ns = lock->wait_ns;
         site->borrowed = TRUE;
         return;
     }
     g_autoptr(Sites) sites = sites_new();
     for (guint i = 0; i < row->parts->len; i++)
-        add_waiters_of(study, part_at(row, i), sites);
+        add_waiters_of(state, part_at(row, i), sites);
     sites_write(sites, lock->wait_ns, detail->sites, detail->threads, lock->waiters);
 }
 
 /* Returns the part's blame, and adds to *seen_ns if there are samples of it. */
-static double add_holders_of(Study *study, const Part *part, Sites *sites, double *seen_ns)
+static double add_holders_of(Analysis *state, const Part *part, Sites *sites, double *seen_ns)
 {
     const Tally *tally = part->word->tally;
-    double sampled_ns = study_sampled_ns(tally, SIDE_HOLDERS);
+    double sampled_ns = state_sampled_ns(tally, SIDE_HOLDERS);
     if (sampled_ns <= 0)
         return part->whole ? tally->counts.blamed_ns : 0;
     double scale = tally->counts.blamed_ns > 0 ? tally->counts.blamed_ns / sampled_ns : 1;
@@ -161,10 +161,10 @@ static double add_holders_of(Study *study, const Part *part, Sites *sites, doubl
     g_hash_table_iter_init(&shares, tally->shares[SIDE_HOLDERS]);
     while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
         double weight_ns =
-            share->weight_ns * scale * rows_share_of_waker(study, part, share->stack);
-        double own_ns = weight_ns * relay_own_share(study, part->row, share->stack);
+            share->weight_ns * scale * rows_share_of_waker(state, part, share->stack);
+        double own_ns = weight_ns * relay_own_share(state, part->row, share->stack);
         if (own_ns > 0)
-            sites_add(sites, study_trail(study, share->stack)->stack, share->tid, own_ns,
+            sites_add(sites, state_call_site(state, share->stack)->stack, share->tid, own_ns,
                       share->samples);
         *seen_ns += weight_ns;
         blamed_ns += weight_ns;
@@ -172,19 +172,19 @@ static double add_holders_of(Study *study, const Part *part, Sites *sites, doubl
     return blamed_ns;
 }
 
-static void add_holders(Study *study, const Row *row, const Detail *detail, Lock *lock)
+static void add_holders(Analysis *state, const Row *row, const Detail *detail, Lock *lock)
 {
     g_autoptr(Sites) sites = sites_new();
     double blamed_ns = 0, seen_ns = 0, handoff_ns = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = part_at(row, i);
-        blamed_ns += add_holders_of(study, part, sites, &seen_ns);
+        blamed_ns += add_holders_of(state, part, sites, &seen_ns);
         handoff_ns += part->word->tally->counts.handoff_ns * fraction_of(part);
     }
     /* Tracers read their clocks at slightly different moments for waits and for wakes. */
     double scale = MIN(lock->wait_ns / MAX(blamed_ns + handoff_ns, 1), 1);
     gint64 left_ns = lock->wait_ns;
-    if (study->recording->has_wakes) {
+    if (state->capture->has_wakes) {
         lock->handoff_ns = MIN(llround(handoff_ns * scale), left_ns);
         left_ns -= lock->handoff_ns;
     }
@@ -197,30 +197,30 @@ static void add_holders(Study *study, const Row *row, const Detail *detail, Lock
     lock->unattributed_ns = left_ns - held_ns;
 }
 
-static void add_timeline(Study *study, const Row *row, Lock *lock)
+static void add_timeline(Analysis *state, const Row *row, Lock *lock)
 {
-    if (study->duration_ns <= 0)
+    if (state->duration_ns <= 0)
         return;
-    const Recording *recording = study->recording;
-    guint slots = (study->duration_ns - 1) / study->slot_ns + 1;
-    double ended[RECORDING_SLOTS] = {0}, open[RECORDING_SLOTS] = {0};
+    const Capture *capture = state->capture;
+    guint slots = (state->duration_ns - 1) / state->slot_ns + 1;
+    double ended[CAPTURE_SLOTS] = {0}, open[CAPTURE_SLOTS] = {0};
     double sampled_ns = 0, ended_ns = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = part_at(row, i);
         const gint64 *timeline_ns = part->word->tally->timeline_ns;
         ended_ns += part->ended_ns;
-        for (guint slot = 0; timeline_ns && slot < RECORDING_SLOTS; slot++) {
+        for (guint slot = 0; timeline_ns && slot < CAPTURE_SLOTS; slot++) {
             double weight_ns = timeline_ns[slot] * fraction_of(part);
-            ended[MIN(slot / (study->slot_ns / recording->slot_ns), slots - 1)] += weight_ns;
+            ended[MIN(slot / (state->slot_ns / capture->slot_ns), slots - 1)] += weight_ns;
             sampled_ns += weight_ns;
         }
         const OpenWait *wait;
-        for (guint next = 0; (wait = next_open(study, part, &next));) {
-            gint64 from_ns = study->duration_ns - study_open_ns(study, wait);
-            for (guint slot = from_ns / study->slot_ns; slot < slots; slot++) {
-                gint64 base_ns = slot * study->slot_ns;
+        for (guint next = 0; (wait = next_open(state, part, &next));) {
+            gint64 from_ns = state->duration_ns - state_open_ns(state, wait);
+            for (guint slot = from_ns / state->slot_ns; slot < slots; slot++) {
+                gint64 base_ns = slot * state->slot_ns;
                 open[slot] +=
-                    MIN(study->duration_ns - base_ns, study->slot_ns) - MAX(from_ns - base_ns, 0);
+                    MIN(state->duration_ns - base_ns, state->slot_ns) - MAX(from_ns - base_ns, 0);
             }
         }
     }
@@ -245,7 +245,7 @@ static int compare_by_length(gconstpointer left, gconstpointer right)
 }
 
 /* The sampled hold that covers most of a wait. Less than a third of it explains nothing. */
-static const Span *hold_during(Study *study, const Candidate *wait)
+static const Span *hold_during(Analysis *state, const Candidate *wait)
 {
     const Span *best = NULL;
     double best_ns = (wait->span.end_ns - wait->span.start_ns) / 3.0;
@@ -258,9 +258,9 @@ static const Span *hold_during(Study *study, const Candidate *wait)
             double overlap_ns =
                 MIN(hold->end_ns, wait->span.end_ns) - MAX(hold->start_ns, wait->span.start_ns);
             if (hold->tid == wait->span.tid || overlap_ns <= best_ns ||
-                rows_share_of_waker(study, part, hold->stack) == 0)
+                rows_share_of_waker(state, part, hold->stack) == 0)
                 continue;
-            overlap_ns *= relay_own_share(study, row, hold->stack);
+            overlap_ns *= relay_own_share(state, row, hold->stack);
             if (overlap_ns > best_ns) {
                 best = hold;
                 best_ns = overlap_ns;
@@ -270,28 +270,28 @@ static const Span *hold_during(Study *study, const Candidate *wait)
     return best;
 }
 
-static void add_long_wait(Study *study, const Candidate *candidate, Lock *lock)
+static void add_long_wait(Analysis *state, const Candidate *candidate, Lock *lock)
 {
-    gint64 origin_ns = study->recording->start_ns;
-    const Span *span = &candidate->span, *hold = hold_during(study, candidate);
+    gint64 origin_ns = state->capture->start_ns;
+    const Span *span = &candidate->span, *hold = hold_during(state, candidate);
     LongWait wait = {.tid = span->tid,
                      .start_ns = MAX(span->start_ns - origin_ns, 0),
                      .wait_ns = span->end_ns - span->start_ns,
-                     .stack = stack_ref(study_trail(study, span->stack)->stack),
+                     .stack = stack_ref(state_call_site(state, span->stack)->stack),
                      .hold_start_ns = UNKNOWN,
                      .hold_ns = UNKNOWN};
     if (hold) {
         wait.holder_tid = hold->tid;
         wait.hold_start_ns = MAX(hold->start_ns - origin_ns, 0);
         wait.hold_ns = hold->end_ns - hold->start_ns;
-        wait.holder_stack = stack_ref(study_trail(study, hold->stack)->stack);
+        wait.holder_stack = stack_ref(state_call_site(state, hold->stack)->stack);
     }
     g_array_append_val(lock->longest, wait);
 }
 
-static void add_longest(Study *study, const Row *row, guint count, Lock *lock)
+static void add_longest(Analysis *state, const Row *row, guint count, Lock *lock)
 {
-    if (study->duration_ns == UNKNOWN)
+    if (state->duration_ns == UNKNOWN)
         return;
     g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(Candidate));
     for (guint i = 0; i < row->parts->len; i++) {
@@ -299,23 +299,23 @@ static void add_longest(Study *study, const Row *row, guint count, Lock *lock)
         const GArray *spans = part->word->tally->longest[SIDE_WAITERS];
         for (guint j = 0; spans && j < spans->len; j++) {
             Candidate candidate = {g_array_index(spans, Span, j), part};
-            if (rows_has_waiter(study, part, candidate.span.stack))
+            if (rows_has_waiter(state, part, candidate.span.stack))
                 g_array_append_val(candidates, candidate);
         }
         const OpenWait *wait;
-        for (guint next = 0; (wait = next_open(study, part, &next));) {
-            gint64 end_ns = study->recording->end_ns;
+        for (guint next = 0; (wait = next_open(state, part, &next));) {
+            gint64 end_ns = state->capture->end_ns;
             Candidate candidate = {
-                {wait->tid, wait->stack, end_ns - study_open_ns(study, wait), end_ns}, part};
+                {wait->tid, wait->stack, end_ns - state_open_ns(state, wait), end_ns}, part};
             g_array_append_val(candidates, candidate);
         }
     }
     g_array_sort(candidates, compare_by_length);
     for (guint i = 0; i < MIN(candidates->len, count); i++)
-        add_long_wait(study, &g_array_index(candidates, Candidate, i), lock);
+        add_long_wait(state, &g_array_index(candidates, Candidate, i), lock);
 }
 
-Lock *figures_of(Study *study, const Row *row, guint rank)
+Lock *figures_of(Analysis *state, const Row *row, guint rank)
 {
     const Detail *detail = details;
     while (rank >= detail->below_rank)
@@ -325,12 +325,12 @@ Lock *figures_of(Study *study, const Row *row, guint rank)
     lock->kind = row->identity.kind;
     lock->members = row->members;
     lock->wait_ns = row->wait_ns;
-    add_counts(study, row, lock);
-    add_waiters(study, row, detail, lock);
-    add_holders(study, row, detail, lock);
+    add_counts(state, row, lock);
+    add_waiters(state, row, detail, lock);
+    add_holders(state, row, detail, lock);
     if (detail->timeline)
-        add_timeline(study, row, lock);
+        add_timeline(state, row, lock);
     if (detail->longest)
-        add_longest(study, row, detail->longest, lock);
+        add_longest(state, row, detail->longest, lock);
     return lock;
 }

@@ -1,10 +1,10 @@
 /* Works out a row's figures: counts, waiters, blame, timeline and longest waits. */
 #pragma once
 
-#include "analysis/study.h"
+#include "analysis/state.h"
 
 /* A new Lock without a name. The lower its rank, counted from 0, the more detail it keeps. */
-Lock *figures_of(Study *study, const Row *row, guint rank);
+Lock *figures_of(Analysis *state, const Row *row, guint rank);
 
 /* The row's waits, open ones included, or UNKNOWN. */
-gint64 figures_waits(Study *study, const Row *row);
+gint64 figures_waits(Analysis *state, const Row *row);

@@ -2,7 +2,7 @@
 #include "analysis/analysis.h"
 
 #include "analysis/sites.h"
-#include "model/callsite.h"
+#include "runtimes/callsite.h"
 
 #define MAX_UNUSED_NAMES 1000
 
@@ -232,7 +232,7 @@ static void finish_lock(gpointer data, gpointer cutter)
     gsize count;
     g_autofree Watched *hits = g_array_steal(lock->watched, &count);
     for (gsize i = 0; i < count; i++) {
-        lock_add_hits(lock, hits[i].tid, finished(cutter, hits[i].stack), hits[i].hits);
+        watch_add_hits(lock->watched, hits[i].tid, finished(cutter, hits[i].stack), hits[i].hits);
         stack_unref(hits[i].stack);
         mention(cutter, hits[i].tid);
     }

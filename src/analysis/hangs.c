@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
-#include "model/callsite.h"
-#include "trace/lockowner.h"
+#include "collect/lock_owner.h"
+#include "runtimes/callsite.h"
 
 #include <pthread.h>
 
@@ -36,10 +36,10 @@ typedef struct {
 
 typedef struct {
     Report *report;
-    const Recording *recording;
+    const Capture *capture;
     Target *target;
     Symbols *symbols;
-    Capturer *capturer;
+    StackTaker *taker;
     GPtrArray *waiters; /* Waiter, the longest wait first */
     GHashTable *by_tid; /* of the stuck ones */
 } Search;
@@ -52,9 +52,10 @@ static gboolean look_at(Search *search, const Waiter *waiter, Look *look)
     if (!task_read_syscall(thread.pid, thread.tid, &call) ||
         !task_futex_wait(thread.pid, thread.tid, &call, &look->word, &look->call))
         return FALSE;
-    FutexKey key = target_futex_key(search->target, thread.pid, look->word);
-    look->owned = lockowner_read(search->target, thread.pid, look->word, &look->call, &look->owner);
-    return futex_key_equal(&key, &waiter->wait->key) &&
+    Resource key = target_futex_key(search->target, thread.pid, look->word);
+    look->owned =
+        lock_owner_read(search->target, thread.pid, look->word, &look->call, &look->owner);
+    return resource_equal(&key, &waiter->wait->key) &&
            (look->owned || (waiter->row && waiter->row->kind != KIND_UNKNOWN)) &&
            look->switches == task_read_status(thread.pid, thread.tid, "voluntary_ctxt_switches");
 }
@@ -66,14 +67,13 @@ static gboolean looks_agree(const Look *a, const Look *b)
                           a->owner.thread.tid == b->owner.thread.tid));
 }
 
-static Lock *ranked_row(const Report *report, FutexKey key)
+static Lock *ranked_row(const Report *report, Resource key)
 {
     for (guint i = 0; i < report->locks->len; i++) {
         Lock *row = report->locks->pdata[i];
         gboolean spans = row->kind == KIND_RWLOCK && row->address &&
-                         key.address - row->address < sizeof(pthread_rwlock_t);
-        if (row->pid == key.pid &&
-            (row->word == key.address || row->address == key.address || spans))
+                         key.id - row->address < sizeof(pthread_rwlock_t);
+        if (row->pid == key.pid && (row->word == key.id || row->address == key.id || spans))
             return row;
     }
     return NULL;
@@ -81,15 +81,15 @@ static Lock *ranked_row(const Report *report, FutexKey key)
 
 static gint64 waited_ns(const Search *search, const Waiter *waiter)
 {
-    return search->recording->end_ns - waiter->wait->start_ns;
+    return search->capture->end_ns - waiter->wait->start_ns;
 }
 
-static gint64 count_on_word(const Search *search, FutexKey key)
+static gint64 count_on_word(const Search *search, Resource key)
 {
-    const GArray *waits = search->recording->open_waits;
+    const GArray *waits = search->capture->open_waits;
     gint64 count = 0;
     for (guint i = 0; i < waits->len; i++)
-        count += futex_key_equal(&g_array_index(waits, OpenWait, i).key, &key);
+        count += resource_equal(&g_array_index(waits, OpenWait, i).key, &key);
     return MAX(count, 1);
 }
 
@@ -97,11 +97,11 @@ static gint64 count_on_word(const Search *search, FutexKey key)
  * any release does. */
 static gboolean held_throughout(const Search *search, const Waiter *waiter)
 {
-    const Recording *recording = search->recording;
-    const Tally *tally = g_hash_table_lookup(recording->tallies, &waiter->wait->key);
-    double whole_ns = WHOLE_TRACE * (double)(recording->end_ns - recording->start_ns);
+    const Capture *capture = search->capture;
+    const Tally *tally = g_hash_table_lookup(capture->tallies, &waiter->wait->key);
+    double whole_ns = WHOLE_TRACE * (double)(capture->end_ns - capture->start_ns);
     gint64 wait_ns = waited_ns(search, waiter);
-    if (tally && recording->has_wakes && tally->counts.wakes == 0 && tally->counts.timeouts > 0)
+    if (tally && capture->has_wakes && tally->counts.wakes == 0 && tally->counts.timeouts > 0)
         wait_ns += tally->counts.wait_ns / count_on_word(search, waiter->wait->key);
     return (double)wait_ns >= whole_ns;
 }
@@ -109,7 +109,7 @@ static gboolean held_throughout(const Search *search, const Waiter *waiter)
 /* Old code uses a mutex as a semaphore, which for a moment looks like a hang. */
 static gboolean settled(const Search *search, const Waiter *waiter)
 {
-    gint64 duration_ns = search->recording->end_ns - search->recording->start_ns;
+    gint64 duration_ns = search->capture->end_ns - search->capture->start_ns;
     return waited_ns(search, waiter) >= MIN(SETTLED_NS, duration_ns / 2);
 }
 
@@ -121,7 +121,7 @@ static int compare_waiters(gconstpointer left, gconstpointer right)
 
 static void gather_waiters(Search *search)
 {
-    const GArray *waits = search->recording->open_waits;
+    const GArray *waits = search->capture->open_waits;
     for (guint i = 0; i < waits->len; i++) {
         const OpenWait *wait = &g_array_index(waits, OpenWait, i);
         Waiter waiter = {.wait = wait, .thread = {wait->key.pid, wait->tid}};
@@ -164,7 +164,7 @@ static guint64 lock_address(const Waiter *waiter)
     if (waiter->row && waiter->row->address)
         return waiter->row->address;
     const Look *look = &waiter->look;
-    return waiter->wait->key.address - (look->owned ? look->word - look->owner.address : 0);
+    return waiter->wait->key.id - (look->owned ? look->word - look->owner.address : 0);
 }
 
 static const char *lock_label(const Waiter *waiter)
@@ -192,10 +192,10 @@ static const char *thread_label(Search *search, ThreadId thread)
 
 static Stack *present_stack(Search *search, ThreadId thread, StackId traced)
 {
-    Capture capture;
+    ThreadStack taken;
     if ((!traced || symbols_name(search->symbols, traced)->cut) &&
-        capture_thread(search->capturer, thread, CAPTURE_STOP_UNNOTICED, NULL, &capture))
-        traced = capture.stack;
+        thread_stack_take(search->taker, thread, STOP_UNNOTICED, NULL, &taken))
+        traced = taken.stack;
     return symbols_name(search->symbols, traced);
 }
 
@@ -401,14 +401,14 @@ static void add_long_hold(Search *search, const Waiter *waiter)
     add_waiter(search, hang, waiter, 0);
 }
 
-void hangs_find(Report *report, const Recording *recording, Target *target, Symbols *symbols)
+void hangs_find(Report *report, const Capture *capture, Target *target, Symbols *symbols)
 {
-    if (!target || recording->end_ns == UNKNOWN || target_exited(target))
+    if (!target || capture->end_ns == UNKNOWN || target_exited(target))
         return;
-    g_autoptr(Capturer) capturer = capture_new(symbols);
+    g_autoptr(StackTaker) taker = thread_stack_new_taker(symbols);
     g_autoptr(GPtrArray) waiters = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
-    Search search = {report, recording, target, symbols, capturer, waiters, by_tid};
+    Search search = {report, capture, target, symbols, taker, waiters, by_tid};
     gather_waiters(&search);
     confirm_waiters(&search);
     find_cycles(&search);

@@ -5,4 +5,4 @@
 #include "symbols/symbols.h"
 
 /* Adds to Report.hangs, and blames the owner of a lock that was held throughout. */
-void hangs_find(Report *report, const Recording *recording, Target *target, Symbols *symbols);
+void hangs_find(Report *report, const Capture *capture, Target *target, Symbols *symbols);

@@ -45,7 +45,7 @@ static Identity identity_of(LockKind kind, guint64 start, const char *runtime)
     return (Identity){.kind = kind, .idle = kind_is_idle(kind), .start = start, .runtime = runtime};
 }
 
-Identity kinds_of_rule(const Rule *rule, guint64 address)
+Identity kinds_of_rule(const LockRule *rule, guint64 address)
 {
     Identity identity = identity_of(rule->kind, address - rule->offset_bytes, rule->runtime);
     identity.idle |= rule->idle;
@@ -68,25 +68,25 @@ static gboolean is_call(const Word *word, guint command)
 
 static gboolean looks_like_mutex(const Word *word)
 {
-    return word->tally->nearby && word->key.address % 8 == 0 &&
+    return word->tally->nearby && word->key.id % 8 == 0 &&
            nearby_at(word, MUTEX_OWNER_AT) < MAX_TID && nearby_at(word, MUTEX_USERS_AT) < MAX_TID &&
            !(nearby_at(word, MUTEX_KIND_AT) & ~MUTEX_KIND_BITS);
 }
 
 static gboolean looks_like_semaphore(const Word *word)
 {
-    return word->tally->nearby && word->key.address % 8 == 0 &&
+    return word->tally->nearby && word->key.id % 8 == 0 &&
            nearby_at(word, SEMAPHORE_WAITERS_AT) - 1 < MAX_TID &&
            nearby_at(word, SEMAPHORE_PRIVATE_AT) == (word->call.shared ? FUTEX_PRIVATE_FLAG : 0);
 }
 
 gboolean kinds_is_heap_arena(const Word *word)
 {
-    int offset_bytes = word->key.address % HEAP_ALIGNMENT;
+    int offset_bytes = word->key.id % HEAP_ALIGNMENT;
     if (offset_bytes != HEAP_HEADER_BYTES && offset_bytes != OLD_HEAP_HEADER_BYTES)
         return FALSE;
     /* The header's first field points to the arena. */
-    return !word->tally->nearby || nearby_at(word, -offset_bytes) == (guint32)word->key.address;
+    return !word->tally->nearby || nearby_at(word, -offset_bytes) == (guint32)word->key.id;
 }
 
 /* The calls that only a lock makes: no condition variable of glibc's waits in these ways. */
@@ -107,12 +107,12 @@ static gboolean mostly_times_out(const Counts *counts)
 
 /* A thread that had to wait for a lock wakes the next when it lets go. A pool's threads are woken
  * by others. */
-static gboolean behaves_like_lock(const Study *study, const Word *word)
+static gboolean behaves_like_lock(const Analysis *state, const Word *word)
 {
     const Counts *counts = &word->tally->counts;
     if (mostly_times_out(counts))
         return FALSE;
-    if (study->recording->has_wakes)
+    if (state->capture->has_wakes)
         return counts->wakes_after_wait > 0 && counts->wakes_after_wait >= counts->wakes / 4;
     /* Without wakes: a lock is free at 0, so none waits for that value; and a word that nobody
      * ever got past is far more often a pool than a hang. */
@@ -123,16 +123,16 @@ static gboolean behaves_like_lock(const Study *study, const Word *word)
 
 static gboolean waits_in_libc(const Word *word)
 {
-    const Stack *stack = word->trail ? word->trail->stack : NULL;
+    const Stack *stack = word->caller ? word->caller->stack : NULL;
     if (!stack || !stack->depth_frames)
         return TRUE;
     const Frame *innermost = &stack->frames[0];
-    return innermost != word->trail->frame && g_strcmp0(innermost->function, "syscall") != 0;
+    return innermost != word->caller->frame && g_strcmp0(innermost->function, "syscall") != 0;
 }
 
 static Identity identify_by_glibc_call(const Word *word)
 {
-    guint64 address = word->key.address;
+    guint64 address = word->key.id;
     const FutexCall *call = &word->call;
     if ((!call->known || is_lock_call(word)) && kinds_is_heap_arena(word))
         return identity_of(KIND_MALLOC, address, "glibc");
@@ -161,7 +161,7 @@ static Identity identify_by_glibc_call(const Word *word)
  * sleeps on a word in its own stack frame, for the same value as glibc's locks. */
 static Identity identify_musl(const Word *word, Identity named)
 {
-    guint64 address = word->key.address;
+    guint64 address = word->key.id;
     guint32 value = word->call.value;
     gboolean mutex_call = word->call.known && value == MUSL_MUTEX_BUSY;
     if (named.kind == KIND_MUTEX || mutex_call ||
@@ -180,7 +180,7 @@ static Identity identify_musl(const Word *word, Identity named)
  * wait was for 0. */
 static gboolean shows_new_condvars(const Word *word)
 {
-    const Rule *rule = word->trail ? word->trail->rule : NULL;
+    const LockRule *rule = word->caller ? word->caller->rule : NULL;
     return rule && rule->kind == KIND_CONDVAR && strcmp(rule->runtime, "glibc") == 0 &&
            is_call(word, FUTEX_WAIT_BITSET) && word->call.value != 0;
 }
@@ -190,48 +190,48 @@ static gboolean shows_new_condvars(const Word *word)
  * then a count of the sleepers. */
 static gboolean is_unused_new_condvar(const Word *word)
 {
-    if (!word->tally->nearby || word->key.address % 8 || word->tally->counts.wakes)
+    if (!word->tally->nearby || word->key.id % 8 || word->tally->counts.wakes)
         return FALSE;
     return nearby_at(word, -CONDVAR_SIGNALS_AT) && !nearby_at(word, -CONDVAR_SIGNALS_AT + 8) &&
            (word->open ||
             nearby_at(word, -OLD_CONDVAR_SIGNALS_AT) < nearby_at(word, -CONDVAR_SIGNALS_AT));
 }
 
-static guint64 condvar_start(const Study *study, const Word *word)
+static guint64 condvar_start(const Analysis *state, const Word *word)
 {
-    guint64 pair = word->key.address & ~G_GUINT64_CONSTANT(7);
+    guint64 pair = word->key.id & ~G_GUINT64_CONSTANT(7);
     if (!word->call.known)
         return pair;
-    gboolean is_new = study->new_condvars || is_unused_new_condvar(word);
+    gboolean is_new = state->new_condvars || is_unused_new_condvar(word);
     return pair - (is_new ? CONDVAR_SIGNALS_AT : OLD_CONDVAR_SIGNALS_AT);
 }
 
-static gboolean is_innodb_call(const Study *study, const Word *word)
+static gboolean is_innodb_call(const Analysis *state, const Word *word)
 {
     return is_call(word, FUTEX_WAIT) && !word->call.shared &&
-           word->call.value & (INNODB_TOP_BIT | 1) && study_has_host(study, "innodb") &&
-           (!word->trail || !waits_in_libc(word));
+           word->call.value & (INNODB_TOP_BIT | 1) && state_has_host(state, "innodb") &&
+           (!word->caller || !waits_in_libc(word));
 }
 
 /* Without symbols. A writer that waits for readers is woken by threads that never waited there. */
-static Identity identify_innodb(const Study *study, const Word *word)
+static Identity identify_innodb(const Analysis *state, const Word *word)
 {
-    FutexKey mutex = {word->key.address - INNODB_READERS_AT, word->key.pid};
+    Resource mutex = resource_futex(word->key.pid, word->key.id - INNODB_READERS_AT);
     if (word->call.value & INNODB_TOP_BIT &&
-        (g_hash_table_contains(study->words, &mutex) || !behaves_like_lock(study, word)))
-        return identity_of(KIND_RWLOCK, mutex.address, "innodb");
-    return identity_of(KIND_MUTEX, word->key.address, "innodb");
+        (g_hash_table_contains(state->words, &mutex) || !behaves_like_lock(state, word)))
+        return identity_of(KIND_RWLOCK, mutex.id, "innodb");
+    return identity_of(KIND_MUTEX, word->key.id, "innodb");
 }
 
-static Identity identify_glibc(const Study *study, const Word *word, Identity named)
+static Identity identify_glibc(const Analysis *state, const Word *word, Identity named)
 {
-    guint64 address = word->key.address;
+    guint64 address = word->key.id;
     switch (named.kind) {
     case KIND_CONDVAR:
         /* After its wake-up, a condition wait takes the mutex again. */
         if (is_lock_call(word))
             return identity_of(KIND_MUTEX, address, "glibc");
-        named.start = condvar_start(study, word);
+        named.start = condvar_start(state, word);
         return named;
     case KIND_RWLOCK:
         if (!word->call.known || word->call.value <= RWLOCK_MAX_FLAGS)
@@ -247,15 +247,15 @@ static Identity identify_glibc(const Study *study, const Word *word, Identity na
     }
 }
 
-static gboolean is_vague(const Rule *rule)
+static gboolean is_vague(const LockRule *rule)
 {
     return !rule || (rule->kind == KIND_LIBC && !rule->name);
 }
 
 /* The heaviest waiter's stack nearly always tells. Where it lacks a name, another may have it. */
-static const Rule *rule_for(Study *study, const Word *word)
+static const LockRule *rule_for(Analysis *state, const Word *word)
 {
-    const Rule *rule = word->trail ? word->trail->rule : NULL;
+    const LockRule *rule = word->caller ? word->caller->rule : NULL;
     for (Side side = 0; side < SIDE_COUNT && is_vague(rule); side++) {
         if (!word->tally->shares[side])
             continue;
@@ -263,7 +263,7 @@ static const Rule *rule_for(Study *study, const Word *word)
         const Share *share;
         g_hash_table_iter_init(&shares, word->tally->shares[side]);
         while (is_vague(rule) && g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
-            const Rule *other = study_trail(study, share->stack)->rule;
+            const LockRule *other = state_call_site(state, share->stack)->rule;
             /* A release does not say which word of a lock it woke, or what the sleeper wanted. */
             gboolean tells = other && (side == SIDE_WAITERS || other->kind == KIND_LIBC ||
                                        other->kind == KIND_MALLOC);
@@ -275,67 +275,67 @@ static const Rule *rule_for(Study *study, const Word *word)
 }
 
 /* The GIL is two condition variables and two mutexes in the interpreter's one big static. */
-static gboolean is_part_of_gil(Study *study, const Word *word, LockKind kind)
+static gboolean is_part_of_gil(Analysis *state, const Word *word, LockKind kind)
 {
     DataName data = {0};
-    return (kind == KIND_CONDVAR || kind == KIND_MUTEX) && study_has_host(study, "cpython") &&
-           symbols_name_data(study->symbols, word->key.pid, word->key.address, &data) &&
-           data.name && g_str_has_prefix(data.name, "_PyRuntime");
+    return (kind == KIND_CONDVAR || kind == KIND_MUTEX) && state_has_host(state, "cpython") &&
+           symbols_name_data(state->symbols, word->key.pid, word->key.id, &data) && data.name &&
+           g_str_has_prefix(data.name, "_PyRuntime");
 }
 
-static Identity identify(Study *study, const Word *word)
+static Identity identify(Analysis *state, const Word *word)
 {
-    guint64 address = word->key.address;
+    guint64 address = word->key.id;
     if (word->tally->annotated) {
         Identity identity = identity_of(KIND_ANNOTATED, address, NULL);
         identity.name = word->tally->name;
         return identity;
     }
-    const Rule *rule = rule_for(study, word);
+    const LockRule *rule = rule_for(state, word);
     Identity identity =
         rule ? kinds_of_rule(rule, address) : identity_of(KIND_UNKNOWN, address, NULL);
     if (rule && strcmp(rule->runtime, "glibc") != 0)
         return identity;
-    if (!rule && is_innodb_call(study, word))
-        return identify_innodb(study, word);
-    if (study_has_host(study, "musl"))
+    if (!rule && is_innodb_call(state, word))
+        return identify_innodb(state, word);
+    if (state_has_host(state, "musl"))
         identity = identify_musl(word, identity);
     else
-        identity = rule ? identify_glibc(study, word, identity) : identify_by_glibc_call(word);
-    if (is_part_of_gil(study, word, identity.kind))
-        return kinds_of_rule(runtimes_gil(), address);
+        identity = rule ? identify_glibc(state, word, identity) : identify_by_glibc_call(word);
+    if (is_part_of_gil(state, word, identity.kind))
+        return kinds_of_rule(rules_gil(), address);
     if (identity.kind == KIND_UNKNOWN)
-        identity.idle = !behaves_like_lock(study, word);
+        identity.idle = !behaves_like_lock(state, word);
     return identity;
 }
 
 /* The two words of a glibc rwlock or condition variable share eight aligned bytes. One may have had
  * no stack, or have left its layout in doubt: the heavier speaks for both. */
-static void join_pair(Study *study, Word *word)
+static void join_pair(Analysis *state, Word *word)
 {
     LockKind kind = word->identity.kind;
     if ((kind != KIND_RWLOCK && kind != KIND_CONDVAR) || word->identity.scope != SCOPE_WORD ||
         g_strcmp0(word->identity.runtime, "glibc") != 0)
         return;
-    FutexKey key = {word->key.address ^ 4, word->key.pid};
-    Word *other = g_hash_table_lookup(study->words, &key);
+    Resource key = resource_futex(word->key.pid, word->key.id ^ 4);
+    Word *other = g_hash_table_lookup(state->words, &key);
     if (other && (other->identity.kind == kind ? other->wait_ns <= word->wait_ns
                                                : other->identity.kind == KIND_UNKNOWN ||
-                                                     (!other->trail && other->identity.idle)))
+                                                     (!other->caller && other->identity.idle)))
         other->identity = word->identity;
 }
 
-void kinds_identify(Study *study)
+void kinds_identify(Analysis *state)
 {
     GHashTableIter words;
     Word *word;
-    g_hash_table_iter_init(&words, study->words);
+    g_hash_table_iter_init(&words, state->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
-        study->new_condvars |= shows_new_condvars(word);
-    g_hash_table_iter_init(&words, study->words);
+        state->new_condvars |= shows_new_condvars(word);
+    g_hash_table_iter_init(&words, state->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
-        word->identity = identify(study, word);
-    g_hash_table_iter_init(&words, study->words);
+        word->identity = identify(state, word);
+    g_hash_table_iter_init(&words, state->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
-        join_pair(study, word);
+        join_pair(state, word);
 }

@@ -2,13 +2,13 @@
  * behaviour. Any of those may be missing. */
 #pragma once
 
-#include "analysis/study.h"
+#include "analysis/state.h"
 
 /* Fills in every Word.identity. */
-void kinds_identify(Study *study);
+void kinds_identify(Analysis *state);
 
 /* What a rule says of a word at this address. */
-Identity kinds_of_rule(const Rule *rule, guint64 address);
+Identity kinds_of_rule(const LockRule *rule, guint64 address);
 
 /* Whether the word lies where glibc puts the lock of any arena but the main one. */
 gboolean kinds_is_heap_arena(const Word *word);

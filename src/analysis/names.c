@@ -2,7 +2,7 @@
 
 #include "analysis/kinds.h"
 #include "base/intern.h"
-#include "model/callsite.h"
+#include "runtimes/callsite.h"
 
 #include <string.h>
 
@@ -107,10 +107,10 @@ static gboolean is_cxx(const Row *row, const Lock *lock)
         return FALSE;
     if (lock->type && g_str_has_prefix(lock->type, "std::"))
         return TRUE;
-    const Trail *trail = row->trail;
-    for (guint i = 0; trail && i < trail->stack->depth_frames; i++) {
-        const Frame *frame = &trail->stack->frames[i];
-        if (frame == trail->frame)
+    const CallSite *caller = row->caller;
+    for (guint i = 0; caller && i < caller->stack->depth_frames; i++) {
+        const Frame *frame = &caller->stack->frames[i];
+        if (frame == caller->frame)
             break;
         if (frame->function && g_str_has_prefix(frame->function, "std::"))
             return TRUE;
@@ -145,15 +145,15 @@ static const char *plain_name(const Row *row, const GPtrArray *arenas)
     return intern_printf("malloc arena %u", arena_number(arenas, row));
 }
 
-static void look_up(Study *study, const Row *row, Lock *lock)
+static void look_up(Analysis *state, const Row *row, Lock *lock)
 {
     DataName data = {0};
-    if (!symbols_name_data(study->symbols, row->pid, lock->word, &data))
+    if (!symbols_name_data(state->symbols, row->pid, lock->word, &data))
         return;
     if (data.type)
         lock->address = data.start;
     else if (lock->address != lock->word &&
-             !symbols_name_data(study->symbols, row->pid, lock->address, &data))
+             !symbols_name_data(state->symbols, row->pid, lock->address, &data))
         return;
     lock->type = data.type;
     lock->declared = data.declared;
@@ -161,22 +161,22 @@ static void look_up(Study *study, const Row *row, Lock *lock)
         lock->name = data.name;
 }
 
-static void give_name(Study *study, const Row *row, const GPtrArray *arenas)
+static void give_name(Analysis *state, const Row *row, const GPtrArray *arenas)
 {
     Lock *lock = row->lock;
     lock->name = plain_name(row, arenas);
     if (row->members == 1 && row->identity.scope != SCOPE_THREAD) {
-        lock->word = row->word->key.address;
+        lock->word = row->word->key.id;
         lock->address = row->identity.scope == SCOPE_WORD ? row->identity.start : lock->word;
     }
     if (row->members == 1 && row->identity.scope == SCOPE_WORD)
-        look_up(study, row, lock);
+        look_up(state, row, lock);
     if (!lock->name)
         guess_name(row, lock);
     lock->runtime = intern_text(is_cxx(row, lock) ? "c++" : row->identity.runtime);
 }
 
-void names_give(Study *study, const GPtrArray *rows)
+void names_give(Analysis *state, const GPtrArray *rows)
 {
     g_autoptr(GPtrArray) arenas = g_ptr_array_new();
     for (guint i = 0; i < rows->len; i++) {
@@ -186,5 +186,5 @@ void names_give(Study *study, const GPtrArray *rows)
     }
     for (guint i = 0; i < rows->len; i++)
         if (((const Row *)rows->pdata[i])->lock)
-            give_name(study, rows->pdata[i], arenas);
+            give_name(state, rows->pdata[i], arenas);
 }

@@ -1,10 +1,10 @@
 /* Gives the rows of a report their addresses and names. */
 #pragma once
 
-#include "analysis/study.h"
+#include "analysis/state.h"
 
 /* Names the Lock of each row that has one. */
-void names_give(Study *study, const GPtrArray *rows);
+void names_give(Analysis *state, const GPtrArray *rows);
 
 /* The application's function that has most of the sites' weight, with that weight; or NULL. */
 const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns);

@@ -9,9 +9,9 @@ typedef struct {
     double held_ns, queued_ns; /* within its longest holds: all, and with the waker itself queued */
 } Waker;
 
-static const char *function_of(const Trail *trail)
+static const char *function_of(const CallSite *caller)
 {
-    return trail && trail->frame ? stack_frame_label(trail->frame) : NULL;
+    return caller && caller->frame ? stack_frame_label(caller->frame) : NULL;
 }
 
 static Waker *waker_for(GHashTable *wakers, StackId stack)
@@ -24,7 +24,7 @@ static Waker *waker_for(GHashTable *wakers, StackId stack)
     return waker;
 }
 
-static void gather_wakers(Study *study, Row *row)
+static void gather_wakers(Analysis *state, Row *row)
 {
     row->wakers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     row->releasers = g_hash_table_new(NULL, NULL);
@@ -36,12 +36,12 @@ static void gather_wakers(Study *study, Row *row)
         const Share *share;
         g_hash_table_iter_init(&shares, part->word->tally->shares[SIDE_HOLDERS]);
         while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
-            double blamed_ns = share->weight_ns * rows_share_of_waker(study, part, share->stack);
+            double blamed_ns = share->weight_ns * rows_share_of_waker(state, part, share->stack);
             if (blamed_ns <= 0)
                 continue;
             waker_for(row->wakers, share->stack)->blamed_ns += blamed_ns;
             g_hash_table_add(row->releasers,
-                             (gpointer)function_of(study_trail(study, share->stack)));
+                             (gpointer)function_of(state_call_site(state, share->stack)));
         }
     }
 }
@@ -53,8 +53,8 @@ static gboolean is_same_lock(const Row *row, const Row *other)
     if (!other || other == row)
         return other != NULL;
     return row->identity.scope == SCOPE_THREAD && other->identity.scope == SCOPE_THREAD &&
-           !other->identity.idle && function_of(other->trail) &&
-           g_hash_table_contains(row->releasers, function_of(other->trail));
+           !other->identity.idle && function_of(other->caller) &&
+           g_hash_table_contains(row->releasers, function_of(other->caller));
 }
 
 static gboolean word_is_same_lock(const Row *row, const Word *word)
@@ -66,20 +66,20 @@ static gboolean word_is_same_lock(const Row *row, const Word *word)
 }
 
 /* tid -> array of the longest waits of that thread for the row's lock. */
-static GHashTable *waits_by_thread(Study *study, const Row *row)
+static GHashTable *waits_by_thread(Analysis *state, const Row *row)
 {
     GHashTable *threads =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     gboolean per_thread = row->identity.scope == SCOPE_THREAD;
-    for (guint i = 0; i < (per_thread ? study->thread_words->len : row->parts->len); i++) {
+    for (guint i = 0; i < (per_thread ? state->thread_words->len : row->parts->len); i++) {
         const Word *word =
-            per_thread ? study->thread_words->pdata[i] : g_array_index(row->parts, Part, i).word;
+            per_thread ? state->thread_words->pdata[i] : g_array_index(row->parts, Part, i).word;
         const GArray *spans = word->tally->longest[SIDE_WAITERS];
         if (!spans || !word_is_same_lock(row, word))
             continue;
         for (guint j = 0; j < spans->len; j++) {
             Span *span = &g_array_index(spans, Span, j);
-            if (!is_same_lock(row, rows_of_wait(study, word, span->stack)))
+            if (!is_same_lock(row, rows_of_wait(state, word, span->stack)))
                 continue;
             GPtrArray *waits = g_hash_table_lookup(threads, GINT_TO_POINTER(span->tid));
             if (!waits) {
@@ -92,9 +92,9 @@ static GHashTable *waits_by_thread(Study *study, const Row *row)
     return threads;
 }
 
-static void measure_queueing(Study *study, const Row *row)
+static void measure_queueing(Analysis *state, const Row *row)
 {
-    g_autoptr(GHashTable) threads = waits_by_thread(study, row);
+    g_autoptr(GHashTable) threads = waits_by_thread(state, row);
     for (guint i = 0; i < row->parts->len; i++) {
         const GArray *holds = g_array_index(row->parts, Part, i).word->tally->longest[SIDE_HOLDERS];
         for (guint j = 0; holds && j < holds->len; j++) {
@@ -113,7 +113,7 @@ static void measure_queueing(Study *study, const Row *row)
 }
 
 /* The share of the holders' time in which they were themselves waiting for this lock. */
-static double relayed_share(const Study *study, const Row *row)
+static double relayed_share(const Analysis *state, const Row *row)
 {
     double relayed_ns = 0, total_ns = 0;
     for (guint i = 0; i < row->parts->len; i++) {
@@ -122,7 +122,7 @@ static double relayed_share(const Study *study, const Row *row)
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             const Word *word = activity->state == HOLDER_ON_FUTEX
-                                   ? g_hash_table_lookup(study->words, &activity->futex)
+                                   ? g_hash_table_lookup(state->words, &activity->futex)
                                    : NULL;
             total_ns += activity->weight_ns;
             relayed_ns += word && word_is_same_lock(row, word) ? activity->weight_ns : 0;
@@ -143,13 +143,13 @@ static int compare_by_queueing(gconstpointer left, gconstpointer right)
 
 /* The longest spans tell which wakers relay, but understate it, since only some are kept. The
  * activities tell how much is relayed in all, but not by whom. */
-static void study_relays(Study *study, Row *row)
+static void state_relays(Analysis *state, Row *row)
 {
-    gather_wakers(study, row);
-    measure_queueing(study, row);
+    gather_wakers(state, row);
+    measure_queueing(state, row);
     g_autoptr(GList) wakers =
         g_list_sort(g_hash_table_get_values(row->wakers), compare_by_queueing);
-    double share = relayed_share(study, row), left_ns = 0;
+    double share = relayed_share(state, row), left_ns = 0;
     for (const GList *next = wakers; next; next = next->next) {
         Waker *waker = next->data;
         waker->relayed_ns = waker->blamed_ns * queued_share(waker);
@@ -170,21 +170,21 @@ static gboolean can_relay(const Row *row)
     return !row->identity.idle && (row->parts->len > 1 || row->identity.scope == SCOPE_THREAD);
 }
 
-gboolean relay_is_same_lock(Study *study, Row *row, const Word *word)
+gboolean relay_is_same_lock(Analysis *state, Row *row, const Word *word)
 {
     if (!can_relay(row))
         return word->row == row;
     if (!row->wakers)
-        study_relays(study, row);
+        state_relays(state, row);
     return word_is_same_lock(row, word);
 }
 
-double relay_own_share(Study *study, Row *row, StackId waker_stack)
+double relay_own_share(Analysis *state, Row *row, StackId waker_stack)
 {
     if (!can_relay(row))
         return 1;
     if (!row->wakers)
-        study_relays(study, row);
+        state_relays(state, row);
     const Waker *waker = g_hash_table_lookup(row->wakers, GUINT_TO_POINTER(waker_stack));
     return waker && waker->blamed_ns > 0 ? 1 - waker->relayed_ns / waker->blamed_ns : 1;
 }

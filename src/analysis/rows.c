@@ -30,8 +30,8 @@ static Row *new_row(const Row *model)
 static guint hash_row(gconstpointer data)
 {
     const Row *row = data;
-    FutexKey key = {row->identity.start, row->pid};
-    return futex_key_hash(&key) ^ g_direct_hash(row->place);
+    Resource key = resource_futex(row->pid, row->identity.start);
+    return resource_hash(&key) ^ g_direct_hash(row->place);
 }
 
 static gboolean rows_equal(gconstpointer left, gconstpointer right)
@@ -44,39 +44,39 @@ static gboolean rows_equal(gconstpointer left, gconstpointer right)
 }
 
 /* The key of the row for a wait on the word. Only a per-thread word's depends on the stack. */
-static Row key_for(const Word *word, const Trail *trail)
+static Row key_for(const Word *word, const CallSite *caller)
 {
     Row key = {.pid = word->key.pid, .identity = word->identity};
-    if (key.identity.scope == SCOPE_THREAD && trail) {
-        if (trail->rule && trail->rule->scope == SCOPE_THREAD)
-            key.identity = kinds_of_rule(trail->rule, 0);
-        /* Runtimes that name their rows have call sites that mean nothing to the reader. */
-        key.place = key.identity.name ? NULL : trail->place;
+    if (key.identity.scope == SCOPE_THREAD && caller) {
+        if (caller->rule && caller->rule->scope == SCOPE_THREAD)
+            key.identity = kinds_of_rule(caller->rule, 0);
+        /* RuleCache that name their rows have call sites that mean nothing to the reader. */
+        key.place = key.identity.name ? NULL : caller->place;
     }
     if (key.identity.scope != SCOPE_WORD)
         key.identity.start = 0;
     return key;
 }
 
-static Row *row_for(Study *study, const Word *word, const Trail *trail)
+static Row *row_for(Analysis *state, const Word *word, const CallSite *caller)
 {
-    Row key = key_for(word, trail);
-    Row *row = g_hash_table_lookup(study->rows, &key);
+    Row key = key_for(word, caller);
+    Row *row = g_hash_table_lookup(state->rows, &key);
     if (!row) {
         row = new_row(&key);
         row->members = 1;
-        g_hash_table_add(study->rows, row);
+        g_hash_table_add(state->rows, row);
     }
     return row;
 }
 
-static void add_part(Row *row, const Part *part, const Trail *trail)
+static void add_part(Row *row, const Part *part, const CallSite *caller)
 {
     gboolean heaviest = !row->word || part->word->wait_ns > row->word->wait_ns;
     if (heaviest)
         row->word = part->word;
-    if (trail && (heaviest || !row->trail))
-        row->trail = trail;
+    if (caller && (heaviest || !row->caller))
+        row->caller = caller;
     /* The writers of InnoDB's rwlock queue on a mutex at its start. */
     LockKind kind = part->word->identity.kind;
     if (row->identity.scope == SCOPE_WORD &&
@@ -88,25 +88,25 @@ static void add_part(Row *row, const Part *part, const Trail *trail)
 
 typedef struct {
     Row *row;
-    const Trail *trail;
+    const CallSite *caller;
     double sampled_ns;
     gint64 open_ns;
 } Piece;
 
-static Piece *piece_for(Study *study, GArray *pieces, const Word *word, StackId stack)
+static Piece *piece_for(Analysis *state, GArray *pieces, const Word *word, StackId stack)
 {
-    const Trail *trail = stack == STACK_NONE ? word->trail : study_trail(study, stack);
-    Row *row = row_for(study, word, trail);
+    const CallSite *caller = stack == STACK_NONE ? word->caller : state_call_site(state, stack);
+    Row *row = row_for(state, word, caller);
     for (guint i = 0; i < pieces->len; i++)
         if (g_array_index(pieces, Piece, i).row == row)
             return &g_array_index(pieces, Piece, i);
-    Piece added = {.row = row, .trail = trail};
+    Piece added = {.row = row, .caller = caller};
     g_array_append_val(pieces, added);
     return &g_array_index(pieces, Piece, pieces->len - 1);
 }
 
 /* A per-thread word has one sleeper, so a wake that falls within a wait is that wait's. */
-static void match_wakers(Study *study, const Word *word)
+static void match_wakers(Analysis *state, const Word *word)
 {
     const GArray *waits = word->tally->longest[SIDE_WAITERS];
     const GArray *holds = word->tally->longest[SIDE_HOLDERS];
@@ -116,38 +116,38 @@ static void match_wakers(Study *study, const Word *word)
             const Span *wait = &g_array_index(waits, Span, j);
             if (hold->end_ns <= wait->start_ns || hold->end_ns > wait->end_ns)
                 continue;
-            GHashTable *rows = g_hash_table_lookup(study->woken, GUINT_TO_POINTER(hold->stack));
+            GHashTable *rows = g_hash_table_lookup(state->woken, GUINT_TO_POINTER(hold->stack));
             if (!rows) {
                 rows = g_hash_table_new(NULL, NULL);
-                g_hash_table_insert(study->woken, GUINT_TO_POINTER(hold->stack), rows);
+                g_hash_table_insert(state->woken, GUINT_TO_POINTER(hold->stack), rows);
             }
-            g_hash_table_add(rows, rows_of_wait(study, word, wait->stack));
+            g_hash_table_add(rows, rows_of_wait(state, word, wait->stack));
         }
     }
 }
 
-static void split_word(Study *study, Word *word)
+static void split_word(Analysis *state, Word *word)
 {
     g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(Piece));
-    double sampled_ns = study_sampled_ns(word->tally, SIDE_WAITERS);
+    double sampled_ns = state_sampled_ns(word->tally, SIDE_WAITERS);
     if (sampled_ns > 0) {
         GHashTableIter shares;
         const Share *share;
         g_hash_table_iter_init(&shares, word->tally->shares[SIDE_WAITERS]);
         while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
-            piece_for(study, pieces, word, share->stack)->sampled_ns += share->weight_ns;
+            piece_for(state, pieces, word, share->stack)->sampled_ns += share->weight_ns;
     } else {
-        sampled_ns = piece_for(study, pieces, word, STACK_NONE)->sampled_ns = 1;
+        sampled_ns = piece_for(state, pieces, word, STACK_NONE)->sampled_ns = 1;
     }
     for (guint i = 0; word->open && i < word->open->len; i++) {
         const OpenWait *wait = word->open->pdata[i];
-        piece_for(study, pieces, word, wait->stack)->open_ns += study_open_ns(study, wait);
+        piece_for(state, pieces, word, wait->stack)->open_ns += state_open_ns(state, wait);
     }
 
     double so_far_ns = 0;
     gint64 given_ns = 0, ended_ns = word->tally->counts.wait_ns;
     word->rows = g_ptr_array_new();
-    g_ptr_array_add(study->thread_words, word);
+    g_ptr_array_add(state->thread_words, word);
     for (guint i = 0; i < pieces->len; i++) {
         const Piece *piece = &g_array_index(pieces, Piece, i);
         so_far_ns += piece->sampled_ns;
@@ -158,46 +158,46 @@ static void split_word(Study *study, Word *word)
         part.whole = piece->sampled_ns == sampled_ns;
         part.wait_ns = part.ended_ns + piece->open_ns;
         given_ns = due_ns;
-        add_part(piece->row, &part, piece->trail);
+        add_part(piece->row, &part, piece->caller);
         g_ptr_array_add(word->rows, piece->row);
         if (part.wait_ns >= NEARLY_ALL * word->wait_ns)
             word->row = piece->row;
     }
-    match_wakers(study, word);
+    match_wakers(state, word);
 }
 
-void rows_build(Study *study)
+void rows_build(Analysis *state)
 {
-    study->rows = g_hash_table_new_full(hash_row, rows_equal, free_row, NULL);
+    state->rows = g_hash_table_new_full(hash_row, rows_equal, free_row, NULL);
     GHashTableIter words;
     Word *word;
-    g_hash_table_iter_init(&words, study->words);
+    g_hash_table_iter_init(&words, state->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word)) {
         if (word->identity.scope == SCOPE_THREAD) {
-            split_word(study, word);
+            split_word(state, word);
             continue;
         }
-        word->row = row_for(study, word, NULL);
+        word->row = row_for(state, word, NULL);
         Part part = {.word = word,
                      .row = word->row,
                      .whole = TRUE,
                      .ended_ns = word->tally->counts.wait_ns,
                      .wait_ns = word->wait_ns};
-        add_part(word->row, &part, word->trail);
+        add_part(word->row, &part, word->caller);
     }
 }
 
-Row *rows_of_wait(Study *study, const Word *word, StackId stack)
+Row *rows_of_wait(Analysis *state, const Word *word, StackId stack)
 {
     if (word->identity.scope != SCOPE_THREAD)
         return word->row;
-    Row key = key_for(word, stack == STACK_NONE ? word->trail : study_trail(study, stack));
-    return g_hash_table_lookup(study->rows, &key);
+    Row key = key_for(word, stack == STACK_NONE ? word->caller : state_call_site(state, stack));
+    return g_hash_table_lookup(state->rows, &key);
 }
 
-gboolean rows_has_waiter(Study *study, const Part *part, StackId stack)
+gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack)
 {
-    return rows_of_wait(study, part->word, stack) == part->row;
+    return rows_of_wait(state, part->word, stack) == part->row;
 }
 
 const GArray *rows_activities(const Part *part)
@@ -206,11 +206,11 @@ const GArray *rows_activities(const Part *part)
     return part->ended_ns >= NEARLY_ALL * tally->counts.wait_ns ? tally->activities : NULL;
 }
 
-double rows_share_of_waker(Study *study, const Part *part, StackId stack)
+double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)
 {
     if (part->whole)
         return 1;
-    GHashTable *woken = g_hash_table_lookup(study->woken, GUINT_TO_POINTER(stack));
+    GHashTable *woken = g_hash_table_lookup(state->woken, GUINT_TO_POINTER(stack));
     if (!woken || !g_hash_table_contains(woken, part->row))
         return 0;
     /* It is shared among the rows that it woke, as this thread's waiting is. */
@@ -219,7 +219,7 @@ double rows_share_of_waker(Study *study, const Part *part, StackId stack)
     const Share *share;
     g_hash_table_iter_init(&shares, part->word->tally->shares[SIDE_WAITERS]);
     while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
-        const Row *row = rows_of_wait(study, part->word, share->stack);
+        const Row *row = rows_of_wait(state, part->word, share->stack);
         all_ns += g_hash_table_contains(woken, row) ? share->weight_ns : 0;
         mine_ns += row == part->row ? share->weight_ns : 0;
     }
@@ -244,12 +244,12 @@ static int compare_by_wait(gconstpointer left, gconstpointer right)
     return compare_by_address(left, right);
 }
 
-GPtrArray *rows_ranked(const Study *study, gboolean idle)
+GPtrArray *rows_ranked(const Analysis *state, gboolean idle)
 {
     GPtrArray *ranked = g_ptr_array_new();
     GHashTableIter rows;
     Row *row;
-    g_hash_table_iter_init(&rows, study->rows);
+    g_hash_table_iter_init(&rows, state->rows);
     while (g_hash_table_iter_next(&rows, (gpointer *)&row, NULL))
         if (!row->identity.idle == !idle)
             g_ptr_array_add(ranked, row);
@@ -265,7 +265,7 @@ static const char *family_of(const Row *row)
         return NULL;
     if (row->identity.kind == KIND_MALLOC)
         return lock_kind_name(KIND_MALLOC);
-    return row->trail ? row->trail->place : NULL;
+    return row->caller ? row->caller->place : NULL;
 }
 
 typedef struct {
@@ -278,7 +278,7 @@ static GHashTable *count_families(const GPtrArray *by_address)
     GHashTable *families = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (guint i = 0; i < by_address->len; i++) {
         const Row *row = by_address->pdata[i];
-        if (!row->trail || !family_of(row))
+        if (!row->caller || !family_of(row))
             continue;
         Family *family = g_hash_table_lookup(families, family_of(row));
         if (!family) {
@@ -308,7 +308,7 @@ static guint64 borrowing_distance(const Row *row, const Row *lender, GHashTable 
 
 static gboolean can_lend(const Row *row, GHashTable *families)
 {
-    if (!row->trail || row->borrowed)
+    if (!row->caller || row->borrowed)
         return FALSE;
     const Family *family = g_hash_table_lookup(families, family_of(row));
     return family && family->locks >= MIN_FAMILY_LOCKS;
@@ -324,7 +324,7 @@ void rows_borrow(GPtrArray *ranked)
         Row *row = rows->pdata[i];
         if (can_lend(row, families))
             below = row;
-        if (row->trail || row->identity.scope != SCOPE_WORD)
+        if (row->caller || row->identity.scope != SCOPE_WORD)
             continue;
         while (next < rows->len && (next <= i || !can_lend(rows->pdata[next], families)))
             next++;
@@ -333,7 +333,7 @@ void rows_borrow(GPtrArray *ranked)
         guint64 up = borrowing_distance(row, above, families);
         const Row *lender = down <= up ? below : above;
         if (lender && MIN(down, up) != G_MAXUINT64) {
-            row->trail = lender->trail;
+            row->caller = lender->caller;
             row->identity.kind = lender->identity.kind;
             row->identity.runtime = lender->identity.runtime;
             row->borrowed = TRUE;
@@ -356,7 +356,7 @@ GPtrArray *rows_group(const GPtrArray *ranked)
             group->identity.start = 0;
             group->place = family;
             group->word = row->word;
-            group->trail = row->trail;
+            group->caller = row->caller;
             g_hash_table_insert(by_family, (gpointer)family, group);
             g_ptr_array_add(groups, group);
         }

@@ -1,25 +1,25 @@
 /* Sorts identified words into rows, and rows into groups. */
 #pragma once
 
-#include "analysis/study.h"
+#include "analysis/state.h"
 
-/* Fills Study.rows. */
-void rows_build(Study *study);
+/* Fills Analysis.rows. */
+void rows_build(Analysis *state);
 
 /* The idle rows or the others, heaviest first. The array borrows them. */
-GPtrArray *rows_ranked(const Study *study, gboolean idle);
+GPtrArray *rows_ranked(const Analysis *state, gboolean idle);
 
 /* The row of a wait on the word with this stack. NULL only if the stack's share was dropped. */
-Row *rows_of_wait(Study *study, const Word *word, StackId stack);
+Row *rows_of_wait(Analysis *state, const Word *word, StackId stack);
 
 /* What the part's holders did. NULL if unknown, or mixed up with those of other rows. */
 const GArray *rows_activities(const Part *part);
 
 /* Whether a wait with this stack belongs to the part. */
-gboolean rows_has_waiter(Study *study, const Part *part, StackId stack);
+gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack);
 
 /* How much of a waker's blame belongs to the part, from 0 to 1. */
-double rows_share_of_waker(Study *study, const Part *part, StackId stack);
+double rows_share_of_waker(Analysis *state, const Part *part, StackId stack);
 
 /* Gives a lock with no stack that of a neighbour, where many locks nearby share a call site. */
 void rows_borrow(GPtrArray *ranked);

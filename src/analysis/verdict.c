@@ -3,9 +3,9 @@
 #include "analysis/names.h"
 #include "analysis/relay.h"
 #include "analysis/rows.h"
+#include "arch/syscall_name.h"
 #include "base/clock.h"
 #include "base/intern.h"
-#include "base/sysname.h"
 
 #define MAX_VERDICTS 20
 #define MIN_WAITING_THREADS 0.05 /* on average: below this a lock is healthy */
@@ -48,7 +48,7 @@ static void add_doing(GArray *doings, const Doing *added)
 }
 
 /* What a row's holders did, the commonest first. */
-static GArray *doings_of(Study *study, const Row *row, gint64 *samples)
+static GArray *doings_of(Analysis *state, const Row *row, gint64 *samples)
 {
     GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
     double total_ns = 0;
@@ -64,9 +64,9 @@ static GArray *doings_of(Study *study, const Row *row, gint64 *samples)
             if (activity->state == HOLDER_ASLEEP)
                 doing.syscall = activity->syscall;
             if (activity->state == HOLDER_ON_FUTEX) {
-                const Word *word = g_hash_table_lookup(study->words, &activity->futex);
+                const Word *word = g_hash_table_lookup(state->words, &activity->futex);
                 /* It was still waiting for this lock, so it was not the holder yet. */
-                if (word && relay_is_same_lock(study, part->row, word))
+                if (word && relay_is_same_lock(state, part->row, word))
                     continue;
                 doing.row = word && word->row && word->row->lock ? word->row : NULL;
             }
@@ -86,7 +86,7 @@ static void write_holder_time(const GArray *doings, Lock *lock)
     for (guint i = 0; i < doings->len; i++) {
         const Doing *doing = &g_array_index(doings, Doing, i);
         HolderTime time = {.state = doing->state,
-                           .syscall = doing->syscall >= 0 ? sysname_of(doing->syscall) : NULL,
+                           .syscall = doing->syscall >= 0 ? syscall_name_of(doing->syscall) : NULL,
                            .futex = doing->row ? doing->row->lock->address : 0,
                            .share = doing->share};
         g_array_append_val(lock->holder_time, time);
@@ -108,7 +108,7 @@ static gboolean is_nested(const Doing *doing)
     return doing->state == HOLDER_ON_FUTEX && doing->row && !doing->row->identity.idle;
 }
 
-static Evidence weigh(const Study *study, const Lock *lock, const GArray *doings)
+static Evidence weigh(const Analysis *state, const Lock *lock, const GArray *doings)
 {
     Evidence evidence = {0};
     gint64 handoff_ns = MAX(lock->handoff_ns, 0), top_ns;
@@ -131,10 +131,10 @@ static Evidence weigh(const Study *study, const Lock *lock, const GArray *doings
     }
     if (lock->releases > 0) {
         /* Blame counts each moment once for every thread that waits through it. */
-        double waiters = MAX((double)lock->wait_ns / study->duration_ns / lock->members, 1);
+        double waiters = MAX((double)lock->wait_ns / state->duration_ns / lock->members, 1);
         evidence.hold_ns = held_ns / waiters / lock->releases;
         evidence.handoff_ns = handoff_ns / waiters / lock->releases;
-        evidence.releases_per_s = (double)lock->releases * NS_PER_S / study->duration_ns;
+        evidence.releases_per_s = (double)lock->releases * NS_PER_S / state->duration_ns;
     }
     const char *top = names_top_function(lock->holders, &top_ns);
     if (top_ns >= CULPRIT * held_ns)
@@ -175,11 +175,11 @@ static const char *blocked_in(const Doing *block)
                              names_of(block->row->lock));
     if (block->syscall < 0)
         return "asleep outside any syscall, as in a page fault";
-    return intern_printf("asleep in %s", sysname_of(block->syscall));
+    return intern_printf("asleep in %s", syscall_name_of(block->syscall));
 }
 
 /* Follows holders that wait for other locks, to the lock whose holder does not. */
-static void conclude_nested(Study *study, Lock *lock, const Evidence *evidence)
+static void conclude_nested(Analysis *state, Lock *lock, const Evidence *evidence)
 {
     const Row *next = evidence->nest->row, *root = next;
     g_autoptr(GString) text = g_string_new(NULL);
@@ -192,8 +192,8 @@ static void conclude_nested(Study *study, Lock *lock, const Evidence *evidence)
             g_string_append_printf(text, ", whose holder waits for %s", names_of(next->lock));
         root = next;
         gint64 samples;
-        g_autoptr(GArray) doings = doings_of(study, root, &samples);
-        Evidence further = weigh(study, root->lock, doings);
+        g_autoptr(GArray) doings = doings_of(state, root, &samples);
+        Evidence further = weigh(state, root->lock, doings);
         next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
         if (!next && further.blocked >= MAJORITY && further.block)
             g_string_append_printf(text, ", which %s holds while %s", holder(&further),
@@ -221,9 +221,9 @@ static gboolean has_long_holds(const Lock *lock, const Evidence *evidence)
     return long_holds > lock->longest->len / 2;
 }
 
-static void judge(Study *study, Lock *lock, const GArray *doings)
+static void judge(Analysis *state, Lock *lock, const GArray *doings)
 {
-    Evidence evidence = weigh(study, lock, doings);
+    Evidence evidence = weigh(state, lock, doings);
     gboolean slow_handoff = evidence.handoff_ns >= SLOW_HANDOFF_NS;
     double starved = evidence.runnable + (slow_handoff ? evidence.handoff : 0);
     double churn = evidence.running + (slow_handoff ? 0 : evidence.handoff);
@@ -242,7 +242,7 @@ static void judge(Study *study, Lock *lock, const GArray *doings)
                  intern_printf("%s while %s: move that out of the critical section.",
                                subject(&evidence), blocked_in(evidence.block)));
     else if (evidence.nested >= MAJORITY && evidence.nest)
-        conclude_nested(study, lock, &evidence);
+        conclude_nested(state, lock, &evidence);
     else if (evidence.running >= MAJORITY && has_long_holds(lock, &evidence))
         conclude(lock, "computation",
                  intern_printf("%s through a long computation: do that work outside the critical "
@@ -262,12 +262,12 @@ static void judge(Study *study, Lock *lock, const GArray *doings)
                                evidence.releases_per_s));
 }
 
-static gboolean matters(const Study *study, gint64 wait_ns)
+static gboolean matters(const Analysis *state, gint64 wait_ns)
 {
-    return study->duration_ns > 0 && wait_ns >= MIN_WAITING_THREADS * study->duration_ns;
+    return state->duration_ns > 0 && wait_ns >= MIN_WAITING_THREADS * state->duration_ns;
 }
 
-void verdict_give(Study *study, const GPtrArray *rows)
+void verdict_give(Analysis *state, const GPtrArray *rows)
 {
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = rows->pdata[i];
@@ -275,17 +275,17 @@ void verdict_give(Study *study, const GPtrArray *rows)
         if (!lock)
             break;
         gint64 samples;
-        g_autoptr(GArray) doings = doings_of(study, row, &samples);
+        g_autoptr(GArray) doings = doings_of(state, row, &samples);
         if (lock->holders->len)
             write_holder_time(doings, lock);
-        if (i >= MAX_VERDICTS || !matters(study, lock->wait_ns))
+        if (i >= MAX_VERDICTS || !matters(state, lock->wait_ns))
             continue;
         if (row->identity.scope == SCOPE_PROCESS)
             conclude(lock, "gil",
                      "Only one thread runs Python code at a time: use processes, or move the work "
                      "into code that releases the GIL.");
         else
-            judge(study, lock, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
+            judge(state, lock, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
     }
 }
 

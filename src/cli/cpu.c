@@ -2,9 +2,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "report/cpuview.h"
-#include "report/jsonvalue.h"
-#include "report/soundness.h"
+#include "render/json_value.h"
+#include "render/soundness.h"
+#include "tools/cpu/view.h"
 
 #define DEFAULT_ROWS 15
 #define MAX_RATE_HZ 10000

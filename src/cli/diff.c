@@ -4,8 +4,8 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/overwrite.h"
-#include "report/diffview.h"
-#include "report/jsonreader.h"
+#include "render/diff/view.h"
+#include "store/report_reader.h"
 
 #include <math.h>
 

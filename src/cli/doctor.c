@@ -6,11 +6,11 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/series.h"
-#include "cli/trial.h"
-#include "report/jsonvalue.h"
-#include "report/table.h"
-#include "report/units.h"
-#include "target/task.h"
+#include "os/task.h"
+#include "render/json_value.h"
+#include "render/table.h"
+#include "render/units.h"
+#include "tools/doctor/trial.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-/* `whylock __guard`: see watch/guard.h. */
-#include "watch/guard.h"
+/* `whylock __guard`: see collect/watch/guard.h. */
+#include "collect/watch/guard.h"
 #include "cli/commands.h"
 
 int command_guard(G_GNUC_UNUSED int argc, G_GNUC_UNUSED char **argv, GError **error)

@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "cli/commands.h"
-#include "cli/investigation.h"
 #include "cli/output.h"
+#include "cli/pipeline.h"
 
 #define MAX_FRAMES 1000
 #define MAX_HITS 10000
@@ -103,8 +103,7 @@ static gboolean parse_pause(const char *text, gint64 *pause_ns, GError **error)
     return TRUE;
 }
 
-static gboolean make_plan(const Flags *flags, Investigation *plan, RenderOptions *render,
-                          GError **error)
+static gboolean make_plan(const Flags *flags, Plan *plan, RenderOptions *render, GError **error)
 {
     int locks = 10, frames = 20, hits = 0, buffer_kib = 0, tracer = 0, watcher = 0, side = 0;
     gint64 duration_ns = flags->target.command ? UNKNOWN : 10 * NS_PER_S, max_pause_ns = 0;
@@ -119,7 +118,7 @@ static gboolean make_plan(const Flags *flags, Investigation *plan, RenderOptions
         !options_choice("--side", flags->side, sides, &side, error) ||
         !check_combination(flags, watchers[watcher], error))
         return FALSE;
-    *plan = (Investigation){
+    *plan = (Plan){
         .target = &flags->target,
         .report_to_stdout = output_is_stdout(flags->output),
         .file = flags->file,
@@ -127,8 +126,8 @@ static gboolean make_plan(const Flags *flags, Investigation *plan, RenderOptions
         .duration_ns = duration_ns,
         .buffer_bytes = (gsize)buffer_kib * 1024,
         .watcher = watcher_named(watchers[watcher]),
-        .watch = {.locks = locks,
-                  .hits_per_lock = hits,
+        .locks = locks,
+        .watch = {.hits_per_lock = hits,
                   .reads_only = flags->rwatch,
                   .args = flags->args,
                   .max_pause_ns = max_pause_ns},
@@ -143,7 +142,7 @@ static gboolean make_plan(const Flags *flags, Investigation *plan, RenderOptions
 int command_investigate(int argc, char **argv, GError **error)
 {
     g_auto(Flags) flags = {0};
-    Investigation plan;
+    Plan plan;
     RenderOptions render;
     if (!parse_flags(&flags, argc, argv, error) || !make_plan(&flags, &plan, &render, error))
         return STATUS_USAGE;
@@ -151,7 +150,7 @@ int command_investigate(int argc, char **argv, GError **error)
     if (!format || !output_check(flags.output, error) ||
         !output_check_format(flags.output, format, error))
         return STATUS_FAILED;
-    g_autoptr(Report) report = investigation_run(&plan, error);
+    g_autoptr(Report) report = pipeline_run(&plan, error);
     if (!report)
         return STATUS_FAILED;
     g_autoptr(GString) out = g_string_new(NULL);

@@ -1,8 +1,8 @@
 #include "cli/options.h"
 
 #include "base/clock.h"
-#include "base/descriptors.h"
 #include "base/error.h"
+#include "os/descriptors.h"
 
 #include <sys/resource.h>
 

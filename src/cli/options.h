@@ -1,7 +1,7 @@
 /* The command-line options that subcommands share. */
 #pragma once
 
-#include "report/format.h"
+#include "render/format.h"
 #include "symbols/symbols.h"
 
 /* TARGET, and how to find its symbols. Start from {0}. */

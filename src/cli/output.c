@@ -1,7 +1,7 @@
 #include "cli/output.h"
 
 #include "base/error.h"
-#include "report/units.h"
+#include "render/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

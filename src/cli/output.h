@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "report/format.h"
+#include "render/format.h"
 
 gboolean output_is_stdout(const char *path);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "vitals/window.h"
+#include "tools/window.h"
 
 typedef enum {
     READING_TEXT,

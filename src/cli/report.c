@@ -4,8 +4,8 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/overwrite.h"
-#include "report/filter.h"
-#include "report/jsonreader.h"
+#include "render/filter.h"
+#include "store/report_reader.h"
 
 #define DEFAULT_LOCKS 10
 #define MAX_FRAMES 1000

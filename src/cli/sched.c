@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "report/jsonvalue.h"
-#include "report/schedview.h"
+#include "render/json_value.h"
+#include "tools/sched/view.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

@@ -4,9 +4,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "report/crowdview.h"
-#include "vitals/dump.h"
-#include "vitals/rollcall.h"
+#include "tools/stacks/dump.h"
+#include "tools/stacks/live.h"
+#include "tools/stacks/view.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -74,36 +74,36 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
     return TRUE;
 }
 
-static gboolean read_file(const char *path, Crowd *crowd, GError **error)
+static gboolean read_file(const char *path, StackGroups *stacks, GError **error)
 {
     if (g_str_equal(path, "-"))
-        return dump_read(stdin, "stdin", crowd, error);
+        return dump_read(stdin, "stdin", stacks, error);
     FILE *file = fopen(path, "re");
     if (!file) {
         gboolean numeric = *path && !path[strspn(path, "0123456789")];
         return error_set(error, error_code_of_errno(errno), "cannot read %s: %s%s", path,
                          g_strerror(errno), numeric ? "; a pid goes after -p" : "");
     }
-    gboolean read = dump_read(file, path, crowd, error);
+    gboolean read = dump_read(file, path, stacks, error);
     fclose(file);
     return read;
 }
 
-static gboolean read_files(char **paths, Crowd *crowd, GError **error)
+static gboolean read_files(char **paths, StackGroups *stacks, GError **error)
 {
     for (char **path = paths; *path; path++)
-        if (!read_file(*path, crowd, error))
+        if (!read_file(*path, stacks, error))
             return FALSE;
-    return paths[0] || read_file("-", crowd, error);
+    return paths[0] || read_file("-", stacks, error);
 }
 
-static gboolean sample_target(const Flags *flags, Crowd *crowd, GError **error)
+static gboolean sample_target(const Flags *flags, StackGroups *stacks, GError **error)
 {
     const Reading *reading = &flags->reading;
     int rate_hz = DEFAULT_RATE_HZ;
-    RollcallOptions options = {.duration_ns = reading->options.command ? UNKNOWN : 0,
-                               .never_stop = flags->no_stop,
-                               .progress = output_progress()};
+    LiveStacksOptions options = {.duration_ns = reading->options.command ? UNKNOWN : 0,
+                                 .never_stop = flags->no_stop,
+                                 .progress = output_progress()};
     if (!options_seconds("-d", reading->seconds, &options.duration_ns, error) ||
         !options_number("--rate", flags->rate, 1, MAX_RATE_HZ, &rate_hz, error))
         return FALSE;
@@ -113,12 +113,12 @@ static gboolean sample_target(const Flags *flags, Crowd *crowd, GError **error)
     if (!target)
         return FALSE;
     g_autoptr(Symbols) symbols = symbols_new(target, &reading->options.symbols);
-    if (!rollcall_take(target, symbols, &options, crowd, error))
+    if (!live_stacks_take(target, symbols, &options, stacks, error))
         return FALSE;
     const char *children = target_children_hint(target);
     if (children)
-        g_ptr_array_add(crowd->notes, (gpointer)children);
-    crowd->exit_status = target_finish(target);
+        g_ptr_array_add(stacks->notes, (gpointer)children);
+    stacks->exit_status = target_finish(target);
     return TRUE;
 }
 
@@ -126,7 +126,7 @@ int command_stacks(int argc, char **argv, GError **error)
 {
     static const char *const views[] = {"entry", "thread", "stack", NULL};
     g_auto(Flags) flags = {0};
-    int view = CROWD_BY_ENTRY, depth_frames = G_MAXINT;
+    int view = GROUP_BY_ENTRY, depth_frames = G_MAXINT;
     if (!parse_flags(argc, argv, &flags, error) ||
         !options_choice("--by", flags.by, views, &view, error) ||
         !options_number("-s", flags.frames, 1, DUMP_MAX_FRAMES, &depth_frames, error) ||
@@ -135,24 +135,24 @@ int command_stacks(int argc, char **argv, GError **error)
 
     ReadingFormat format = flags.reading.format;
     flags.reading.options.symbols.skip_libc_dwarf =
-        format == READING_TEXT && view != CROWD_BY_STACK;
-    g_autoptr(Crowd) crowd = crowd_new(flags.threads);
-    if (options_name_target(&flags.reading.options) ? !sample_target(&flags, crowd, error)
-                                                    : !read_files(flags.files, crowd, error))
+        format == READING_TEXT && view != GROUP_BY_STACK;
+    g_autoptr(StackGroups) stacks = stack_groups_new(flags.threads);
+    if (options_name_target(&flags.reading.options) ? !sample_target(&flags, stacks, error)
+                                                    : !read_files(flags.files, stacks, error))
         return STATUS_FAILED;
-    if (flags.threads && crowd->count == 0) {
+    if (flags.threads && stacks->count == 0) {
         error_set(error, ERROR_FAILED, "no thread matches --thread; '--by thread' lists them");
         return STATUS_FAILED;
     }
 
     g_autoptr(GString) out = g_string_new(NULL);
     if (format == READING_JSON)
-        crowdview_json(crowd, depth_frames, out);
+        stacks_view_json(stacks, depth_frames, out);
     else if (format == READING_FOLDED)
-        crowdview_folded(crowd, view, depth_frames, out);
+        stacks_view_folded(stacks, view, depth_frames, out);
     else
-        crowdview_text(crowd, view, depth_frames, out);
-    for (guint i = 0; format == READING_FOLDED && i < crowd->notes->len; i++)
-        output_warn("%s", (const char *)crowd->notes->pdata[i]);
+        stacks_view_text(stacks, view, depth_frames, out);
+    for (guint i = 0; format == READING_FOLDED && i < stacks->notes->len; i++)
+        output_warn("%s", (const char *)stacks->notes->pdata[i]);
     return reading_write(&flags.reading, out, error);
 }

@@ -5,8 +5,8 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/series.h"
-#include "report/stallsview.h"
-#include "trace/perfring.h"
+#include "os/perf_ring.h"
+#include "tools/stalls/view.h"
 
 #include <wordexp.h>
 

@@ -3,8 +3,8 @@
 #include "cli/output.h"
 #include "cli/reading.h"
 #include "model/report.h"
-#include "report/callsview.h"
-#include "report/jsonvalue.h"
+#include "render/json_value.h"
+#include "tools/syscalls/view.h"
 
 #include <stdio.h>
 

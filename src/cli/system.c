@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/series.h"
-#include "report/systemview.h"
+#include "tools/system/view.h"
 
 typedef struct {
     MachineExtras extras;

@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "report/topview.h"
-#include "trace/tracer.h"
+#include "collect/tracer.h"
+#include "render/top/view.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +51,7 @@ static void clear_top(Top *top)
 {
     g_clear_pointer(&top->trends, trends_free);
     g_clear_pointer(&top->tracer, tracer_free);
-    g_clear_pointer(&top->setup.recording, recording_free);
+    g_clear_pointer(&top->setup.capture, capture_free);
     g_clear_pointer(&top->setup.symbols, symbols_free);
     g_clear_pointer(&top->setup.target, target_free);
 }
@@ -121,7 +121,7 @@ static gboolean start(Top *top, const char *tracer, GError **error)
     if (!(setup->target = open_target(&top->flags->target, error)))
         return FALSE;
     setup->symbols = symbols_new(setup->target, &top->flags->target.symbols);
-    setup->recording = recording_new();
+    setup->capture = capture_new();
     top->trends = trends_new();
     top->tracer = tracer_start(tracer, setup, error);
     top->started_unix_ns = g_get_real_time() * NS_PER_US;
@@ -134,7 +134,7 @@ static Report *analyse(Top *top, GError **error)
     gboolean exited = target_exited(target);
     if (top->tracer && !tracer_sync(top->tracer, exited, error))
         return NULL;
-    Report *report = analysis_run(top->setup.recording, top->setup.symbols);
+    Report *report = analysis_run(top->setup.capture, top->setup.symbols);
     report->started_unix_ns = top->started_unix_ns;
     report->exited = exited;
     if (exited) {
@@ -154,7 +154,7 @@ static gboolean write_report(Top *top, const char *path, GError **error)
     if (!report)
         return FALSE;
     if (!report->exited)
-        hangs_find(report, top->setup.recording, top->setup.target, top->setup.symbols);
+        hangs_find(report, top->setup.capture, top->setup.target, top->setup.symbols);
     analysis_finish(report, top->setup.symbols, SAVED_FRAMES);
     RenderOptions options = {
         .locks = SAVED_LOCKS, .depth_frames = SAVED_FRAMES, .idle = top->flags->idle};

@@ -2,18 +2,6 @@
 
 #include <linux/futex.h>
 
-guint futex_key_hash(gconstpointer data)
-{
-    const FutexKey *key = data;
-    return ((key->address + key->pid) * G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)) >> 32;
-}
-
-gboolean futex_key_equal(gconstpointer left, gconstpointer right)
-{
-    const FutexKey *a = left, *b = right;
-    return a->address == b->address && a->pid == b->pid;
-}
-
 gboolean futex_command_waits(guint command)
 {
     return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI ||

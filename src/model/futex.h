@@ -1,16 +1,7 @@
-/* What a futex is called in a trace, and what a futex syscall means. */
+/* What a futex syscall means. */
 #pragma once
 
-#include <glib.h>
-
-/* A word in memory that several processes share goes by the first pid and address seen for it. */
-typedef struct {
-    guint64 address;
-    int pid;
-} FutexKey;
-
-guint futex_key_hash(gconstpointer key);
-gboolean futex_key_equal(gconstpointer a, gconstpointer b);
+#include "model/resource.h"
 
 /* Syscalls that are newer than Debian 12's headers, or than older ones. */
 enum {

@@ -22,11 +22,6 @@ static void clear_long_wait(gpointer data)
     stack_unref(wait->holder_stack);
 }
 
-static void clear_watched(gpointer watched)
-{
-    stack_unref(((Watched *)watched)->stack);
-}
-
 Lock *lock_new(void)
 {
     Lock *lock = g_new0(Lock, 1);
@@ -40,8 +35,7 @@ Lock *lock_new(void)
     lock->holder_time = g_array_new(FALSE, TRUE, sizeof(HolderTime));
     lock->longest = g_array_new(FALSE, TRUE, sizeof(LongWait));
     g_array_set_clear_func(lock->longest, clear_long_wait);
-    lock->watched = g_array_new(FALSE, TRUE, sizeof(Watched));
-    g_array_set_clear_func(lock->watched, clear_watched);
+    lock->watched = watch_new_hits();
     return lock;
 }
 
@@ -65,28 +59,6 @@ Site *lock_add_site(GPtrArray *sites, Stack *stack)
     site->threads = g_array_new(FALSE, TRUE, sizeof(ThreadShare));
     g_ptr_array_add(sites, site);
     return site;
-}
-
-static int compare_by_hits(gconstpointer left, gconstpointer right)
-{
-    const Watched *a = left, *b = right;
-    return (a->hits < b->hits) - (a->hits > b->hits);
-}
-
-void lock_add_hits(Lock *lock, int tid, Stack *stack, gint64 hits)
-{
-    guint i = 0;
-    for (; i < lock->watched->len; i++) {
-        const Watched *known = &g_array_index(lock->watched, Watched, i);
-        if (known->tid == tid && stack_equal(known->stack, stack))
-            break;
-    }
-    if (i == lock->watched->len) {
-        Watched added = {.tid = tid, .stack = stack_ref(stack)};
-        g_array_append_val(lock->watched, added);
-    }
-    g_array_index(lock->watched, Watched, i).hits += hits;
-    g_array_sort(lock->watched, compare_by_hits);
 }
 
 const char *lock_kind_name(LockKind kind)

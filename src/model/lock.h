@@ -2,7 +2,7 @@
  * Figures may be UNKNOWN. Lists are never NULL, and are sorted by weight. */
 #pragma once
 
-#include "model/recording.h"
+#include "model/capture.h"
 #include "model/stack.h"
 
 typedef enum {
@@ -31,13 +31,6 @@ typedef struct {
     GArray *threads;   /* ThreadShare */
     gboolean borrowed; /* the lock had no sample: this is from others like it */
 } Site;
-
-/* The watchpoint hits of one thread and stack. */
-typedef struct {
-    int tid;
-    gint64 hits;
-    Stack *stack;
-} Watched;
 
 /* A part of the holders' time while others waited. */
 typedef struct {
@@ -93,9 +86,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lock, lock_free)
 
 /* Appends an empty site to waiters or holders, with its own reference to the stack. */
 Site *lock_add_site(GPtrArray *sites, Stack *stack);
-
-/* Counts hits, merging equal stacks of one thread and keeping the list sorted. */
-void lock_add_hits(Lock *lock, int tid, Stack *stack, gint64 hits);
 
 const char *lock_kind_name(LockKind kind);
 LockKind lock_kind_named(const char *name); /* KIND_UNKNOWN if it is none */

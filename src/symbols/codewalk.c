@@ -146,7 +146,8 @@ static gboolean explore(Search *search, Path *path)
     return reached;
 }
 
-gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call, Rule *rule)
+gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call,
+                            UnwindRule *rule)
 {
     Search search = {.file = file};
     Path path = {.address = address,
@@ -155,12 +156,12 @@ gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after
                  .sp_at_call = {after_call, SNAPSHOT_RSP, 0}};
     if (!explore(&search, &path))
         return FALSE;
-    *rule = (Rule){.caller_sp = plus(path.sp, 8)};
+    *rule = (UnwindRule){.caller_sp = plus(path.sp, 8)};
     memcpy(rule->saved, path.popped, sizeof rule->saved);
     return TRUE;
 }
 
-gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, Rule *rule)
+gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, UnwindRule *rule)
 {
     Search search = {.file = file, .goal = address};
     Path path = {.address = entry, .sp = {TRUE, SNAPSHOT_RSP, 0}};
@@ -173,8 +174,8 @@ gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address
     if (!path.sp.known)
         return FALSE;
     gint64 depth = -path.sp.offset;
-    *rule =
-        (Rule){.caller_sp = {TRUE, SNAPSHOT_RSP, depth + 8}, .frame_pointer = plus(path.fp, depth)};
+    *rule = (UnwindRule){.caller_sp = {TRUE, SNAPSHOT_RSP, depth + 8},
+                         .frame_pointer = plus(path.fp, depth)};
     for (guint number = 0; number < SNAPSHOT_REGISTERS; number++)
         rule->saved[number] = plus(path.pushed[number], depth);
     return TRUE;

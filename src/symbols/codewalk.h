@@ -2,9 +2,9 @@
  * Addresses are the file's own. */
 #pragma once
 
+#include "arch/x86.h"
 #include "symbols/elffile.h"
-#include "symbols/rule.h"
-#include "symbols/x86.h"
+#include "symbols/unwind_rule.h"
 
 gboolean codewalk_decode(const ElfFile *file, guint64 address, X86Instruction *instruction);
 
@@ -12,8 +12,9 @@ gboolean codewalk_decode(const ElfFile *file, guint64 address, X86Instruction *i
 gboolean codewalk_call_before(const ElfFile *file, guint64 address, X86Instruction *call);
 
 /* Follows the code from the address to a return. It needs neither symbols nor tables. */
-gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call, Rule *rule);
+gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after_call,
+                            UnwindRule *rule);
 
 /* Follows it from the function's entry to the address. This also works in a function that never
  * returns, and tells what rbp holds. */
-gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, Rule *rule);
+gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, UnwindRule *rule);

@@ -2,8 +2,8 @@
  * that only root could open. That gives unwind tables and a build id, but no sections. */
 #pragma once
 
+#include "os/maps.h"
 #include "symbols/elffile.h"
-#include "target/maps.h"
 #include "target/target.h"
 
 /* `code` is one of `maps`. NULL if no ELF header is mapped before it. */

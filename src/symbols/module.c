@@ -18,7 +18,7 @@ struct Module {
     Scopes *scopes;
     Linkage *linkage;
     Variables *variables;
-    GHashTable *rules;  /* address and exactness -> Rule, or NULL */
+    GHashTable *rules;  /* address and exactness -> UnwindRule, or NULL */
     GHashTable *frames; /* address and exactness -> GArray of Frame */
 };
 
@@ -194,7 +194,7 @@ static gpointer key_of(const Place *place)
 }
 
 /* The cheapest evidence comes first: this runs while a trace is going on. */
-static gboolean find_rule(const Place *place, Rule *rule)
+static gboolean find_rule(const Place *place, UnwindRule *rule)
 {
     Module *module = place->module;
     const ElfFile *file = module->file;
@@ -203,21 +203,21 @@ static gboolean find_rule(const Place *place, Rule *rule)
     if (ehframe_function_at(module_ehframe(module), instruction, &function))
         return codewalk_from_entry(file, function.start, place->address, rule);
     if (elffile_has_dwarf(file, "frame") && module_dwarf(module) &&
-        rule_from_cfi(dwarf_getcfi(module->dwarf), instruction, rule))
+        unwind_rule_from_cfi(dwarf_getcfi(module->dwarf), instruction, rule))
         return TRUE;
     return codewalk_to_return(file, place->address, !place->exact, rule) ||
            (module_function_at(module, instruction, &function) &&
             codewalk_from_entry(file, function.start, place->address, rule));
 }
 
-const Rule *module_rule(const Place *place)
+const UnwindRule *module_rule(const Place *place)
 {
     Module *module = place->module;
     gpointer known;
     if (!module_file(module))
         return NULL;
     if (!g_hash_table_lookup_extended(module->rules, key_of(place), NULL, &known)) {
-        Rule rule;
+        UnwindRule rule;
         known = find_rule(place, &rule) ? g_memdup2(&rule, sizeof rule) : NULL;
         g_hash_table_insert(module->rules, key_of(place), known);
     }

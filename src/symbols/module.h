@@ -4,9 +4,9 @@
 #include "symbols/debugfile.h"
 #include "symbols/ehframe.h"
 #include "symbols/linkage.h"
-#include "symbols/rule.h"
 #include "symbols/scopes.h"
 #include "symbols/symtab.h"
+#include "symbols/unwind_rule.h"
 #include "symbols/variables.h"
 
 typedef struct Module Module;
@@ -49,7 +49,7 @@ gboolean module_has_dwarf(Module *module);
 gboolean module_function_at(Module *module, guint64 address, Range *function);
 
 /* For a place that libunwind cannot step from. Borrowed; NULL if none can be worked out. */
-const Rule *module_rule(const Place *place);
+const UnwindRule *module_rule(const Place *place);
 
 /* The Frame of each function at a place, innermost first. Borrowed, and never empty. */
 const GArray *module_frames(const Place *place);

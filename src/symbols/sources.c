@@ -9,7 +9,7 @@
 #define MAX_LINE_BYTES 200
 
 struct Sources {
-    GHashTable *files; /* "viewer:path" -> its lines, or NULL */
+    GHashTable *files; /* "rights:path" -> its lines, or NULL */
 };
 
 Sources *sources_new(void)
@@ -43,11 +43,11 @@ static gboolean leads_to_source(int fd)
     return path && is_source_name(path);
 }
 
-static char **read_lines(const Viewer *viewer, const char *path)
+static char **read_lines(const AccessRights *rights, const char *path)
 {
     if (!is_source_name(path))
         return NULL;
-    int fd = viewer_open(viewer, path);
+    int fd = access_rights_open(rights, path);
     if (fd < 0)
         return NULL;
     struct stat status;
@@ -61,12 +61,12 @@ static char **read_lines(const Viewer *viewer, const char *path)
     return text ? g_strsplit_set(text, "\n", -1) : NULL;
 }
 
-const char *sources_line(Sources *sources, const Viewer *viewer, const char *path, int line)
+const char *sources_line(Sources *sources, const AccessRights *rights, const char *path, int line)
 {
     char **lines;
-    g_autofree char *key = g_strdup_printf("%p:%s", (const void *)viewer, path);
+    g_autofree char *key = g_strdup_printf("%p:%s", (const void *)rights, path);
     if (!g_hash_table_lookup_extended(sources->files, key, NULL, (gpointer *)&lines)) {
-        lines = read_lines(viewer, path);
+        lines = read_lines(rights, path);
         g_hash_table_insert(sources->files, g_steal_pointer(&key), lines);
     }
     if (!lines || line < 1 || (guint)line > g_strv_length(lines))

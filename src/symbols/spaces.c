@@ -1,8 +1,8 @@
 #include "symbols/spaces.h"
 
 #include "base/clock.h"
+#include "os/maps.h"
 #include "symbols/image.h"
-#include "target/maps.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -44,7 +44,7 @@ struct Spaces {
     GHashTable *by_file; /* "device:inode:path" -> Module */
     GHashTable *roots;   /* "namespace:device:inode" -> descriptor */
     GHashTable
-        *viewers; /* Module -> the Viewer of the process that it was first seen in, or NULL */
+        *rights; /* Module -> the AccessRights of the process that it was first seen in, or NULL */
 };
 
 static void free_space(gpointer data)
@@ -69,7 +69,7 @@ Spaces *spaces_new(Target *target, const DebugSearch *search)
     spaces->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_free);
     spaces->by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     spaces->roots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_root);
-    spaces->viewers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)viewer_free);
+    spaces->rights = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)access_rights_free);
     return spaces;
 }
 
@@ -78,7 +78,7 @@ void spaces_free(Spaces *spaces)
     g_hash_table_unref(spaces->by_pid);
     g_hash_table_unref(spaces->by_file);
     g_ptr_array_unref(spaces->modules);
-    g_hash_table_unref(spaces->viewers);
+    g_hash_table_unref(spaces->rights);
     g_hash_table_unref(spaces->roots);
     g_free(spaces);
 }
@@ -103,14 +103,14 @@ static int open_root(Spaces *spaces, int pid)
 
 /* The process may have exec'd a set-user-ID program since its mappings were read, so its rights
  * count only if it has the file mapped after they are known. */
-static Viewer *viewer_of(int pid, int root_fd, const Mapping *mapping)
+static AccessRights *rights_of(int pid, int root_fd, const Mapping *mapping)
 {
-    g_autoptr(Viewer) viewer = viewer_new(pid, root_fd);
+    g_autoptr(AccessRights) rights = access_rights_new(pid, root_fd);
     g_autofree char *link =
         g_strdup_printf("/proc/%d/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x", pid,
                         mapping->start, mapping->end);
     g_autofree char *mapped = g_file_read_link(link, NULL);
-    return mapped && g_str_has_prefix(mapped, mapping->path) ? g_steal_pointer(&viewer) : NULL;
+    return mapped && g_str_has_prefix(mapped, mapping->path) ? g_steal_pointer(&rights) : NULL;
 }
 
 static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapping *mapping)
@@ -132,7 +132,7 @@ static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapp
     search.root_fd = open_root(spaces, pid);
     Module *module = module_new(mapping->path, file, &search);
     g_ptr_array_add(spaces->modules, module);
-    g_hash_table_insert(spaces->viewers, module, viewer_of(pid, search.root_fd, mapping));
+    g_hash_table_insert(spaces->rights, module, rights_of(pid, search.root_fd, mapping));
     g_hash_table_insert(spaces->by_file, g_steal_pointer(&key), module);
     return module;
 }
@@ -372,17 +372,17 @@ const GPtrArray *spaces_all_modules(const Spaces *spaces)
     return spaces->modules;
 }
 
-const Viewer *spaces_viewer_of(const Spaces *spaces, const char *path)
+const AccessRights *spaces_rights_of(const Spaces *spaces, const char *path)
 {
-    const Viewer *found = NULL;
+    const AccessRights *found = NULL;
     for (guint i = 0; i < spaces->modules->len; i++) {
         const Module *module = spaces->modules->pdata[i];
         if (module_path(module) != path)
             continue;
-        const Viewer *viewer = g_hash_table_lookup(spaces->viewers, module);
-        if (!viewer || (found && !viewer_equal(found, viewer)))
+        const AccessRights *rights = g_hash_table_lookup(spaces->rights, module);
+        if (!rights || (found && !access_rights_equal(found, rights)))
             return NULL;
-        found = viewer;
+        found = rights;
     }
     return found;
 }

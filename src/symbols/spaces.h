@@ -2,8 +2,8 @@
  * load, unload and exec. What a process had mapped stays known after it has gone. */
 #pragma once
 
+#include "symbols/access_rights.h"
 #include "symbols/module.h"
-#include "symbols/viewer.h"
 #include "target/target.h"
 
 typedef struct Spaces Spaces;
@@ -28,4 +28,4 @@ const GPtrArray *spaces_all_modules(const Spaces *spaces);
 
 /* The rights of the process that ran the module at an interned path, even after it has exited.
  * NULL if they are unknown, or if processes with different rights had different files there. */
-const Viewer *spaces_viewer_of(const Spaces *spaces, const char *path);
+const AccessRights *spaces_rights_of(const Spaces *spaces, const char *path);

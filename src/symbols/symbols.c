@@ -196,9 +196,9 @@ void symbols_add_source(Symbols *symbols, Stack *stack)
         Frame *frame = &stack->frames[i];
         if (!frame->file || frame->source)
             continue;
-        const Viewer *viewer =
-            symbols->spaces ? spaces_viewer_of(symbols->spaces, frame->module) : NULL;
-        frame->source = sources_line(symbols->sources, viewer, frame->file, frame->line);
+        const AccessRights *rights =
+            symbols->spaces ? spaces_rights_of(symbols->spaces, frame->module) : NULL;
+        frame->source = sources_line(symbols->sources, rights, frame->file, frame->line);
     }
 }
 

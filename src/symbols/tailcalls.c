@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     const GPtrArray *modules;
     const Place *callee;
-    Link trail[MAX_CHAIN], chain[MAX_CHAIN];
+    Link caller[MAX_CHAIN], chain[MAX_CHAIN];
     guint chain_length, chains, scanned;
 } Search;
 
@@ -144,14 +144,14 @@ static GArray *exits_of(const Search *search, const Function *function)
 static void note_chain(Search *search, guint length)
 {
     if (search->chains++ == 0) {
-        memcpy(search->chain, search->trail, sizeof search->chain);
+        memcpy(search->chain, search->caller, sizeof search->chain);
         search->chain_length = length;
         return;
     }
     /* Of several routes, only their common beginning is certain. */
     guint common = 1;
     while (common < MIN(length, search->chain_length) &&
-           same_function(&search->chain[common].function, &search->trail[common].function))
+           same_function(&search->chain[common].function, &search->caller[common].function))
         common++;
     search->chain_length = common;
     search->chain[common - 1].jump = 0;
@@ -160,14 +160,14 @@ static void note_chain(Search *search, guint length)
 static void find_chains(Search *search, const Function *function, guint depth)
 {
     for (guint i = 0; i < depth; i++)
-        if (same_function(&search->trail[i].function, function))
+        if (same_function(&search->caller[i].function, function))
             return;
     if (depth == MAX_CHAIN || search->scanned++ >= MAX_SCANNED_FUNCTIONS)
         return;
     g_autoptr(GArray) exits = exits_of(search, function);
     for (guint i = 0; i < exits->len; i++) {
         const Link *next = &g_array_index(exits, Link, i);
-        search->trail[depth] = (Link){*function, next->jump};
+        search->caller[depth] = (Link){*function, next->jump};
         if (holds(&next->function, search->callee))
             note_chain(search, depth + 1);
         else

@@ -92,18 +92,19 @@ static Step accept_if_plausible(Walk *walk, Step result, const Registers *caller
     return STEP_DONE;
 }
 
-static Step step_rule(Walk *walk, const Rule *rule, Registers *registers)
+static Step step_rule(Walk *walk, const UnwindRule *rule, Registers *registers)
 {
     if (rule->from_table)
-        return rule_step(rule, registers, &walk->reader);
+        return unwind_rule_step(rule, registers, &walk->reader);
     Registers caller = *registers;
-    return accept_if_plausible(walk, rule_step(rule, &caller, &walk->reader), &caller, registers);
+    return accept_if_plausible(walk, unwind_rule_step(rule, &caller, &walk->reader), &caller,
+                               registers);
 }
 
 static Step step_frame_pointer(Walk *walk, Registers *registers)
 {
-    static const Rule chain = {.caller_sp = {TRUE, SNAPSHOT_RBP, 16},
-                               .saved[SNAPSHOT_RBP] = {TRUE, SNAPSHOT_RBP, 0}};
+    static const UnwindRule chain = {.caller_sp = {TRUE, SNAPSHOT_RBP, 16},
+                                     .saved[SNAPSHOT_RBP] = {TRUE, SNAPSHOT_RBP, 0}};
     if (registers->values[SNAPSHOT_RBP] < registers->values[SNAPSHOT_RSP])
         return STEP_FAILED;
     /* Nothing says where such a frame keeps the other registers. */
@@ -114,7 +115,7 @@ static Step step_frame_pointer(Walk *walk, Registers *registers)
 /* /proc gives only sp and pc, but the tables of code with frame pointers count from rbp. */
 static Step step_without_rbp(Walk *walk, const Place *place, Registers *registers)
 {
-    const Rule *rule = module_rule(place);
+    const UnwindRule *rule = module_rule(place);
     if (!rule || !rule->frame_pointer.known)
         return STEP_FAILED;
     Registers caller = *registers;
@@ -167,7 +168,7 @@ static Step step(Walk *walk, const Place *place, Registers *registers)
         return result;
     if (is_thread_start(place))
         return STEP_OUTERMOST;
-    const Rule *rule = module_rule(place);
+    const UnwindRule *rule = module_rule(place);
     result = rule ? step_rule(walk, rule, registers) : STEP_FAILED;
     if (result == STEP_FAILED)
         result = step_to_thread_start(walk, registers);

@@ -1,8 +1,8 @@
 #include "target/family.h"
 
 #include "base/clock.h"
-#include "target/maps.h"
-#include "target/task.h"
+#include "os/maps.h"
+#include "os/task.h"
 
 #include <unistd.h>
 
@@ -25,8 +25,8 @@ struct Family {
     int root_pid;
     GHashTable *kinships; /* pid -> Kinship, for every process at the last listing */
     GHashTable *layouts;  /* pid -> Layout */
-    GHashTable *places;   /* "device inode offset" -> FutexKey, the first seen for it */
-    GHashTable *aliases;  /* FutexKey -> one of those */
+    GHashTable *places;   /* "device inode offset" -> Resource, the first seen for it */
+    GHashTable *aliases;  /* Resource -> one of those */
 };
 
 static void free_layout(gpointer data)
@@ -44,7 +44,7 @@ Family *family_new(int root_pid)
         .kinships = g_hash_table_new(NULL, NULL),
         .layouts = g_hash_table_new_full(NULL, NULL, NULL, free_layout),
         .places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-        .aliases = g_hash_table_new_full(futex_key_hash, futex_key_equal, g_free, NULL),
+        .aliases = g_hash_table_new_full(resource_hash, resource_equal, g_free, NULL),
     };
     return family;
 }
@@ -116,21 +116,21 @@ static const Layout *layout_for(Family *family, int pid, guint64 address)
     return layout;
 }
 
-FutexKey family_futex_key(Family *family, FutexKey key)
+Resource family_futex_key(Family *family, Resource key)
 {
-    FutexKey *first = g_hash_table_lookup(family->aliases, &key);
+    Resource *first = g_hash_table_lookup(family->aliases, &key);
     if (first)
         return *first;
-    const GArray *maps = layout_for(family, key.pid, key.address)->maps;
+    const GArray *maps = layout_for(family, key.pid, key.id)->maps;
     if (!maps) /* A child that is already gone most likely used what it had inherited. */
-        maps = layout_for(family, family->root_pid, key.address)->maps;
-    const Mapping *mapping = maps ? maps_find(maps, key.address) : NULL;
+        maps = layout_for(family, family->root_pid, key.id)->maps;
+    const Mapping *mapping = maps ? maps_find(maps, key.id) : NULL;
     if (!mapping || !mapping->shared)
         return key;
 
     /* A System V segment's id stands in for its inode, and may equal a real one. */
     g_autofree char *place = g_strdup_printf("%lx %lx %lx %d", mapping->device, mapping->inode,
-                                             mapping->file_offset + key.address - mapping->start,
+                                             mapping->file_offset + key.id - mapping->start,
                                              g_str_has_prefix(mapping->path, "/SYSV"));
     first = g_hash_table_lookup(family->places, place);
     if (!first) {

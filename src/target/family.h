@@ -13,6 +13,6 @@ void family_free(Family *family);
 void family_list(Family *family, GArray *pids);
 
 /* As target_futex_key. */
-FutexKey family_futex_key(Family *family, FutexKey key);
+Resource family_futex_key(Family *family, Resource key);
 
 gboolean family_has(Family *family, int pid);

@@ -2,7 +2,7 @@
 #include "target/target.h"
 
 #include "base/error.h"
-#include "target/task.h"
+#include "os/task.h"
 
 #include <unistd.h>
 

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/intern.h"
+#include "os/task.h"
 #include "target/family.h"
 #include "target/launch.h"
-#include "target/task.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -255,9 +255,9 @@ gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize
     return errno == ESRCH && task_read_memory(task_live_tid(pid), address, into, bytes) == bytes;
 }
 
-FutexKey target_futex_key(Target *target, int pid, guint64 address)
+Resource target_futex_key(Target *target, int pid, guint64 address)
 {
-    FutexKey key = {.address = address, .pid = pid};
+    Resource key = resource_futex(pid, address);
     return target->family ? family_futex_key(target->family, key) : key;
 }
 

@@ -57,7 +57,7 @@ GArray *target_threads(Target *target);
 gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes);
 
 /* With --children, the one key for a word in shared memory, wherever each process maps it. */
-FutexKey target_futex_key(Target *target, int pid, guint64 address);
+Resource target_futex_key(Target *target, int pid, guint64 address);
 
 /* Turns a tid that the process stored in its own PID namespace into ours. 0 if no thread has it. */
 int target_outer_tid(Target *target, int pid, int inner_tid);

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const guint8 *data, gsize bytes)
     if (codewalk_decode(&file, START, &instruction))
         g_assert(instruction.length >= 1 && instruction.length <= MIN(bytes, X86_MAX_BYTES));
     codewalk_call_before(&file, START + bytes, &instruction);
-    Rule rule;
+    UnwindRule rule;
     codewalk_to_return(&file, START, TRUE, &rule);
     codewalk_from_entry(&file, START, START + bytes / 2, &rule);
     return 0;

@@ -1,4 +1,4 @@
-#include "watch/mi.h"
+#include "collect/watch/mi.h"
 
 int LLVMFuzzerTestOneInput(const guint8 *data, size_t bytes)
 {

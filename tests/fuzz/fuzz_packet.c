@@ -1,5 +1,5 @@
-#include "watch/packet.h"
-#include "watch/stub.h"
+#include "collect/watch/packet.h"
+#include "collect/watch/stub.h"
 
 int LLVMFuzzerTestOneInput(const guint8 *data, size_t bytes)
 {

@@ -1,8 +1,8 @@
 /* Any bytes as a saved report, through every format, both filters and a comparison. */
-#include "report/diffview.h"
-#include "report/filter.h"
-#include "report/jsonreader.h"
-#include "report/jsonwriter.h"
+#include "render/diff/view.h"
+#include "render/filter.h"
+#include "render/json.h"
+#include "store/report_reader.h"
 
 #include <stdint.h>
 

@@ -1,15 +1,15 @@
 /* Whatever stap prints, on stdout or on stderr. */
-#include "trace/stapmessages.h"
-#include "trace/stapoutput.h"
+#include "collect/stap/messages.h"
+#include "collect/stap/output.h"
 
 #include <stdint.h>
 
-static FutexKey plain_key(G_GNUC_UNUSED gpointer data, int pid, guint64 address)
+static Resource plain_key(G_GNUC_UNUSED gpointer data, int pid, guint64 address)
 {
-    return (FutexKey){.pid = pid, .address = address};
+    return resource_futex(.address = address, .pid = pid);
 }
 
-static void read_snapshot(G_GNUC_UNUSED gpointer data, G_GNUC_UNUSED FutexKey key, Sample *sample,
+static void read_snapshot(G_GNUC_UNUSED gpointer data, G_GNUC_UNUSED Resource key, Sample *sample,
                           const Snapshot *snapshot)
 {
     g_assert(sample->side < SIDE_COUNT && sample->weight_ns >= 0);
@@ -18,9 +18,9 @@ static void read_snapshot(G_GNUC_UNUSED gpointer data, G_GNUC_UNUSED FutexKey ke
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    g_autoptr(Recording) recording = recording_new();
+    g_autoptr(Capture) capture = capture_new();
     g_autoptr(StapOutput) output =
-        stapoutput_new(recording, &(StapHooks){plain_key, read_snapshot, NULL});
+        stapoutput_new(capture, &(StapHooks){plain_key, read_snapshot, NULL});
     stapoutput_feed(output, (const char *)data, size / 2);
     stapoutput_feed(output, (const char *)data + size / 2, size - size / 2);
 

@@ -1,7 +1,7 @@
 /* Fuzzes savedtrace_read with one form chosen: the input follows a record of that form. */
 #pragma once
 
-#include "trace/savedtrace.h"
+#include "collect/import/saved_trace.h"
 
 #include <stdint.h>
 
@@ -11,15 +11,15 @@ static inline int fuzz_saved_form(const char *record, const uint8_t *data, size_
     g_string_append_len(text, (const char *)data, (gssize)size);
     FILE *input = fmemopen(text->str, text->len, "r");
     g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
-    g_autoptr(Recording) recording = recording_new();
+    g_autoptr(Capture) capture = capture_new();
     g_autoptr(GError) error = NULL;
-    gboolean read = savedtrace_read(input, "input", 0, symbols, recording, &error);
+    gboolean read = savedtrace_read(input, "input", 0, symbols, capture, &error);
     fclose(input);
     g_assert_true(read == (error == NULL));
 
     GHashTableIter tallies;
     Tally *tally;
-    g_hash_table_iter_init(&tallies, recording->tallies);
+    g_hash_table_iter_init(&tallies, capture->tallies);
     while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally)) {
         const Counts *counts = &tally->counts;
         g_assert_true(counts->waits >= 0 && counts->wait_ns >= 0);

@@ -1,4 +1,4 @@
-/* Builds recordings by script, for tests of the analysis. A stack is written innermost first, as
+/* Builds captures by script, for tests of the analysis. A stack is written innermost first, as
  * functions separated by " < ". "libc:NAME" puts a frame in libc, and "libc:" is one without a
  * symbol. */
 #pragma once
@@ -18,7 +18,7 @@
 #define CONDVAR_CALL CALL(FUTEX_WAIT_BITSET, 6)
 
 typedef struct {
-    Recording *recording;
+    Capture *capture;
     Symbols *symbols;
     Report *report;
 } Script;
@@ -50,11 +50,11 @@ static inline int script_begin(void **state)
 {
     Script *script = *state = g_new0(Script, 1);
     script->symbols = symbols_new(NULL, NULL);
-    script->recording = recording_new();
-    script->recording->pid = SCRIPT_PID;
-    script->recording->start_ns = SCRIPT_START_NS;
-    script->recording->end_ns = SCRIPT_START_NS + SCRIPT_DURATION_NS;
-    script->recording->has_wakes = TRUE;
+    script->capture = capture_new();
+    script->capture->pid = SCRIPT_PID;
+    script->capture->start_ns = SCRIPT_START_NS;
+    script->capture->end_ns = SCRIPT_START_NS + SCRIPT_DURATION_NS;
+    script->capture->has_wakes = TRUE;
     return 0;
 }
 
@@ -62,7 +62,7 @@ static inline int script_end(void **state)
 {
     Script *script = *state;
     report_free(script->report);
-    recording_free(script->recording);
+    capture_free(script->capture);
     symbols_free(script->symbols);
     g_free(script);
     return 0;
@@ -72,7 +72,7 @@ static inline int script_end(void **state)
 
 static inline Tally *script_word(Script *script, guint64 address, FutexCall call)
 {
-    Tally *tally = recording_tally(script->recording, (FutexKey){address, SCRIPT_PID});
+    Tally *tally = capture_tally(script->capture, resource_futex(SCRIPT_PID, address));
     tally->call = call;
     return tally;
 }
@@ -81,13 +81,13 @@ static inline Tally *script_word(Script *script, guint64 address, FutexCall call
 static inline void script_wait(Script *script, Tally *tally, int tid, const char *stack,
                                gint64 at_ms, gint64 wait_ms)
 {
-    recording_add_wait(tally, wait_ms * NS_PER_MS);
+    capture_add_wait(tally, wait_ms * NS_PER_MS);
     gint64 start_ns = SCRIPT_START_NS + at_ms * NS_PER_MS;
     Sample sample = {SIDE_WAITERS,
                      {tid, script_id(script, stack), start_ns, start_ns + wait_ms * NS_PER_MS},
                      wait_ms * NS_PER_MS};
     if (stack)
-        recording_add_sample(script->recording, tally, &sample);
+        capture_add_sample(script->capture, tally, &sample);
 }
 
 /* One release, blamed for one thread's waiting. */
@@ -100,24 +100,21 @@ static inline void script_hold(Script *script, Tally *tally, int tid, const char
     Sample sample = {SIDE_HOLDERS,
                      {tid, script_id(script, stack), start_ns, start_ns + hold_ms * NS_PER_MS},
                      hold_ms * NS_PER_MS};
-    recording_add_sample(script->recording, tally, &sample);
+    capture_add_sample(script->capture, tally, &sample);
 }
 
 static inline void script_open_wait(Script *script, guint64 address, FutexCall call, int tid,
                                     const char *stack, gint64 since_ms)
 {
-    OpenWait wait = {{address, SCRIPT_PID},
-                     call,
-                     tid,
-                     script_id(script, stack),
+    OpenWait wait = {resource_futex(SCRIPT_PID, address), call, tid, script_id(script, stack),
                      SCRIPT_START_NS + since_ms * NS_PER_MS};
-    g_array_append_val(script->recording->open_waits, wait);
+    g_array_append_val(script->capture->open_waits, wait);
 }
 
 static inline Report *script_run(Script *script)
 {
     report_free(script->report);
-    return script->report = analysis_run(script->recording, script->symbols);
+    return script->report = analysis_run(script->capture, script->symbols);
 }
 
 static inline Lock *script_row(const GPtrArray *rows, guint index)

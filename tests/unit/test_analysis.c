@@ -87,7 +87,7 @@ static void test_sites_and_threads_are_bounded(void **state)
 
     Script *script = *state;
     for (int tid = 1; tid <= 5000; tid++)
-        recording_name_thread(script->recording, tid, "request");
+        capture_name_thread(script->capture, tid, "request");
     analysis_finish(script_run(script), script->symbols, 20);
     assert_in_range(g_hash_table_size(script->report->threads), 100, 300);
     assert_string_equal(report_thread_name(script->report, 1), "request");
@@ -107,11 +107,9 @@ static Tally *busy_lock(Script *script, guint64 address, const char *holder, gin
 
 static void holder_does(Tally *tally, HolderState state, guint64 futex, gint64 samples)
 {
-    recording_add_activity(tally, &(Activity){state,
-                                              state == HOLDER_ASLEEP ? SYS_fsync : -1,
-                                              {futex, futex ? SCRIPT_PID : 0},
-                                              samples,
-                                              samples});
+    capture_add_activity(tally, &(Activity){state, state == HOLDER_ASLEEP ? SYS_fsync : -1,
+                                            resource_futex(futex ? SCRIPT_PID : 0, futex), samples,
+                                            samples});
 }
 
 static const Lock *judged(Script *script, const char *cause)
@@ -213,7 +211,7 @@ static void test_table_counts_samples_or_else_hits(void **state)
     Tally *tally = script_word(script, 0x5000, MUTEX_CALL);
     for (int i = 0; i < 3; i++)
         script_wait(script, tally, 1, LOCK("get"), 0, 10);
-    recording_name_thread(script->recording, 1, "reader-0");
+    capture_name_thread(script->capture, 1, "reader-0");
     analysis_finish(script_run(script), script->symbols, 20);
     const SampleRow *rows = (const SampleRow *)script->report->samples->data;
     assert_false(script->report->samples_are_hits);
@@ -224,8 +222,8 @@ static void test_table_counts_samples_or_else_hits(void **state)
     g_autoptr(Stack) cut = script_stack("libc:pthread_mutex_lock < get");
     g_autoptr(Stack) other = script_stack(UNLOCK("put"));
     cut->cut = TRUE;
-    lock_add_hits(lock, 1, cut, 7);
-    lock_add_hits(lock, 2, other, 2);
+    watch_add_hits(lock->watched, 1, cut, 7);
+    watch_add_hits(lock->watched, 2, other, 2);
     analysis_finish(script->report, script->symbols, 20);
     rows = (const SampleRow *)script->report->samples->data;
     assert_true(script->report->samples_are_hits);
@@ -322,7 +320,7 @@ static gint64 record_at_random(Script *script, GRand *random)
     return total_ms * NS_PER_MS;
 }
 
-static void test_parts_add_up_for_any_recording(G_GNUC_UNUSED void **state)
+static void test_parts_add_up_for_any_capture(G_GNUC_UNUSED void **state)
 {
     for (guint seed = 0; seed < 200; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
@@ -355,7 +353,7 @@ int main(void)
         SCRIPTED_TEST(test_a_condvar_is_pointed_at_when_its_waiters_wake_each_other),
         SCRIPTED_TEST(test_table_counts_samples_or_else_hits),
         SCRIPTED_TEST(test_cut_stacks_merge_and_keep_their_call_site),
-        cmocka_unit_test(test_parts_add_up_for_any_recording),
+        cmocka_unit_test(test_parts_add_up_for_any_capture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

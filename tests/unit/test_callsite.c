@@ -1,4 +1,4 @@
-#include "model/callsite.h"
+#include "runtimes/callsite.h"
 #include "scripted.h"
 #include "unit.h"
 

@@ -1,7 +1,7 @@
 /* CPU limits and pressure, read from a made-up /proc and cgroup tree. */
 #include "unit.h"
 
-#include "vitals/cgroup.h"
+#include "os/cgroup.h"
 
 #include <ftw.h>
 #include <stdio.h>

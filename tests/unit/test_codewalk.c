@@ -20,7 +20,7 @@ typedef struct {
     Score to_return, from_entry;
 } Survey;
 
-static void score(Score *score, gboolean answered, const Rule *rule, const Rule *truth)
+static void score(Score *score, gboolean answered, const UnwindRule *rule, const UnwindRule *truth)
 {
     score->asked++;
     score->answered += answered;
@@ -31,16 +31,16 @@ static void score(Score *score, gboolean answered, const Rule *rule, const Rule 
 
 static void survey_function(Survey *survey, Range function)
 {
-    Rule truth, rule;
+    UnwindRule truth, rule;
     /* A cold part begins with its function's frame in place. */
-    gboolean is_entry = rule_from_cfi(survey->cfi, function.start, &truth) &&
+    gboolean is_entry = unwind_rule_from_cfi(survey->cfi, function.start, &truth) &&
                         truth.caller_sp.base == SNAPSHOT_RSP && truth.caller_sp.offset == 8;
     X86Instruction instruction, call;
     guint64 at = function.start;
     while (at < function.end && codewalk_decode(survey->file, at, &instruction)) {
         at += instruction.length;
         if (instruction.kind != X86_CALL || !is_entry || at >= function.end ||
-            !rule_from_cfi(survey->cfi, at - 1, &truth))
+            !unwind_rule_from_cfi(survey->cfi, at - 1, &truth))
             continue;
         assert_true(codewalk_call_before(survey->file, at, &call));
         score(&survey->to_return, codewalk_to_return(survey->file, at, TRUE, &rule), &rule, &truth);

@@ -15,7 +15,7 @@ static gboolean read_marked(G_GNUC_UNUSED StackReader *reader, guint64 address, 
     return TRUE;
 }
 
-static gboolean steps_agree(EhFrame *table, guint64 address, const Rule *rule)
+static gboolean steps_agree(EhFrame *table, guint64 address, const UnwindRule *rule)
 {
     StackReader stack = {read_marked};
     Registers expected = {0};
@@ -23,7 +23,7 @@ static gboolean steps_agree(EhFrame *table, guint64 address, const Rule *rule)
         registers_set(&expected, number, 0x70000000);
     registers_set(&expected, SNAPSHOT_RBP, 0x70100000);
     Registers found = expected;
-    Step step = rule_step(rule, &expected, &stack);
+    Step step = unwind_rule_step(rule, &expected, &stack);
     return ehframe_step(table, address, &found, &stack) == step &&
            found.values[SNAPSHOT_RSP] == expected.values[SNAPSHOT_RSP] &&
            found.values[SNAPSHOT_RIP] == expected.values[SNAPSHOT_RIP];
@@ -42,9 +42,10 @@ static void test_libc(G_GNUC_UNUSED void **state)
     X86Instruction instruction;
     for (guint64 at = text.sh_addr; at < text.sh_addr + text.sh_size;
          at += codewalk_decode(file, at, &instruction) ? instruction.length : 1) {
-        Rule rule;
-        /* A Rule cannot say that the return address is in a register, as in longjmp and vfork. */
-        if (!rule_from_cfi(cfi, at, &rule) ||
+        UnwindRule rule;
+        /* A UnwindRule cannot say that the return address is in a register, as in longjmp and
+         * vfork. */
+        if (!unwind_rule_from_cfi(cfi, at, &rule) ||
             !(rule.outermost || (rule.saved[SNAPSHOT_RIP].known &&
                                  rule.saved[SNAPSHOT_RIP].offset == rule.caller_sp.offset - 8)))
             continue;

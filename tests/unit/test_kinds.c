@@ -92,8 +92,8 @@ static void test_unknown_futex_ranks_by_behaviour(void **state)
 static void test_saved_ranking_has_no_evidence_and_no_figures(void **state)
 {
     Script *script = *state;
-    script->recording->has_wakes = FALSE;
-    script->recording->start_ns = script->recording->end_ns = UNKNOWN;
+    script->capture->has_wakes = FALSE;
+    script->capture->start_ns = script->capture->end_ns = UNKNOWN;
     script_word(script, WORD, (FutexCall){0})->counts = (Counts){.waits = 4, .wait_ns = 400};
     const Lock *lock = only_row(script, FALSE);
     assert_int_equal(lock->waits, 4);
@@ -107,7 +107,7 @@ static void test_saved_ranking_has_no_evidence_and_no_figures(void **state)
 static void test_polled_pool_on_a_raw_futex_is_idle(void **state)
 {
     Script *script = *state;
-    script->recording->has_wakes = FALSE;
+    script->capture->has_wakes = FALSE;
     script_open_wait(script, WORD, CALL(FUTEX_WAIT, 7), 1, "libc:syscall < f", 0);
     only_row(script, TRUE);
 }
@@ -198,7 +198,7 @@ static void test_memory_tells_the_layout_of_a_condvar_that_waits_for_0(void **st
         tally->nearby = g_malloc0(NEARBY_BYTES);
         memcpy(tally->nearby + NEARBY_BEFORE_BYTES - cases[i].word_bytes, cases[i].fields,
                sizeof cases[i].fields);
-        g_array_set_size(script->recording->open_waits, 0);
+        g_array_set_size(script->capture->open_waits, 0);
         script_open_wait(script, word, tally->call, 1, "libc:pthread_cond_wait < f", 0);
         assert_int_equal(only_row(script, TRUE)->address, 0x5000);
     }

@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "model/histogram.h"
-#include "report/systemview.h"
+#include "tools/system/view.h"
 #include "unit.h"
 
 #define ALL_EXTRAS (MACHINE_IPC | MACHINE_LOCKS | MACHINE_INET | MACHINE_UNIX)

@@ -1,5 +1,5 @@
+#include "collect/watch/mi.h"
 #include "unit.h"
-#include "watch/mi.h"
 
 static void reads_a_watchpoint_stop(G_GNUC_UNUSED void **state)
 {

@@ -1,8 +1,8 @@
 /* Seeded random reports: one that is saved and read back renders as it did, in every format. */
 #include "base/intern.h"
-#include "report/jsonreader.h"
-#include "report/jsonwriter.h"
-#include "report/profile.h"
+#include "render/json.h"
+#include "render/profile.h"
+#include "store/report_reader.h"
 #include "unit.h"
 
 #define RUNS 60
@@ -56,7 +56,7 @@ static void add_details(GRand *random, Lock *lock)
     add_site(random, lock->waiters);
     add_site(random, lock->holders);
     g_autoptr(Stack) stack = any_stack(random);
-    lock_add_hits(lock, pick(random, 4), stack, any_sum(random));
+    watch_add_hits(lock->watched, pick(random, 4), stack, any_sum(random));
     HolderTime time = {pick(random, 4), any_text(random), pick(random, 4), pick(random, 9) / 8.0};
     g_array_append_val(lock->holder_time, time);
     LongWait wait = {pick(random, 4), any_sum(random), any_sum(random), any_stack(random),

@@ -1,29 +1,29 @@
 #include "unit.h"
 
-#include "trace/savedtrace.h"
+#include "collect/import/saved_trace.h"
 
 #define US G_GINT64_CONSTANT(1000)
 #define MS (1000 * US)
 
 typedef struct {
     Symbols *symbols;
-    Recording *recording;
+    Capture *capture;
     GError *error;
 } Result;
 
 static void clear_result(Result *result)
 {
     symbols_free(result->symbols);
-    recording_free(result->recording);
+    capture_free(result->capture);
     g_clear_error(&result->error);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Result, clear_result)
 
 static Result read_text(const char *text, int pid)
 {
-    Result result = {symbols_new(NULL, NULL), recording_new(), NULL};
+    Result result = {symbols_new(NULL, NULL), capture_new(), NULL};
     FILE *input = fmemopen((void *)text, strlen(text), "r");
-    savedtrace_read(input, "paste", pid, result.symbols, result.recording, &result.error);
+    savedtrace_read(input, "paste", pid, result.symbols, result.capture, &result.error);
     fclose(input);
     return result;
 }
@@ -46,7 +46,7 @@ static Result read_file(const char *name, int pid)
 
 static Tally *tally_at(const Result *result, guint64 address)
 {
-    return recording_tally(result->recording, (FutexKey){address, result->recording->pid});
+    return capture_tally(result->capture, resource_futex(result->capture->pid, address));
 }
 
 static void assert_lock(const Result *result, guint64 address, gint64 waits, gint64 wait_ns)
@@ -57,8 +57,8 @@ static void assert_lock(const Result *result, guint64 address, gint64 waits, gin
 
 static gboolean notes(const Result *result, const char *part)
 {
-    for (guint i = 0; i < result->recording->notes->len; i++)
-        if (strstr(result->recording->notes->pdata[i], part))
+    for (guint i = 0; i < result->capture->notes->len; i++)
+        if (strstr(result->capture->notes->pdata[i], part))
             return TRUE;
     return FALSE;
 }
@@ -76,20 +76,20 @@ static Stack *stack_of(const Result *result, guint64 address, Side side, int tid
 static void processes_are_never_merged(G_GNUC_UNUSED void **state)
 {
     g_auto(Result) most = read_file("pasted-terminal-crlf.txt", 0);
-    assert_int_equal(most.recording->pid, 3300);
-    assert_string_equal(most.recording->command, "java");
+    assert_int_equal(most.capture->pid, 3300);
+    assert_string_equal(most.capture->command, "java");
     assert_lock(&most, 0x7f481c0b5800, 100, 30 * MS);
     assert_true(notes(&most, "pid 3355") && notes(&most, "-p PID"));
     assert_true(notes(&most, "skipped 7 probes") && notes(&most, "Skipped 2 lines"));
     g_auto(Result) chosen = read_file("pasted-terminal-crlf.txt", 3355);
     assert_lock(&chosen, 0x7f481c0b5800, 4, 200 * US);
-    assert_int_equal(g_hash_table_size(chosen.recording->tallies), 1);
+    assert_int_equal(g_hash_table_size(chosen.capture->tallies), 1);
 
     g_autofree char *text = load("pasted-terminal-crlf.txt");
     g_auto(Result) absent = read_text(text, 77);
     assert_non_null(strstr(absent.error->message, "nothing on pid 77, only on pid 3300 (java)"));
     g_auto(Result) renumbered = read_file("bracketed-name.txt", 77);
-    assert_int_equal(renumbered.recording->pid, 77);
+    assert_int_equal(renumbered.capture->pid, 77);
     assert_lock(&renumbered, 0xf41be0, 2000, 40000 * MS);
 }
 
@@ -110,8 +110,8 @@ static void perf_script_gives_stacks_and_blame(G_GNUC_UNUSED void **state)
 {
     const guint64 lock = 0x55d0c0001040;
     g_auto(Result) result = read_file("perf-script.txt", 0);
-    assert_int_equal(result.recording->pid, 8100);
-    assert_string_equal(g_hash_table_lookup(result.recording->threads, GINT_TO_POINTER(8101)),
+    assert_int_equal(result.capture->pid, 8100);
+    assert_string_equal(g_hash_table_lookup(result.capture->threads, GINT_TO_POINTER(8101)),
                         "Worker 2 [a]");
     assert_lock(&result, lock, 1, 5100 * US);
     assert_int_equal(tally_at(&result, lock)->counts.blamed_ns, 5 * MS);
@@ -133,7 +133,7 @@ static void a_loss_that_perf_reports_late_invents_no_wait(G_GNUC_UNUSED void **s
 {
     g_auto(Result) result = read_file("perf-script-lost.txt", 0);
     assert_lock(&result, 0x1000, 2, 3 * MS);
-    assert_int_equal(result.recording->quality.lost_events, 40);
+    assert_int_equal(result.capture->quality.lost_events, 40);
 }
 
 static void strace_on_a_terminal_through_midnight(G_GNUC_UNUSED void **state)
@@ -142,18 +142,18 @@ static void strace_on_a_terminal_through_midnight(G_GNUC_UNUSED void **state)
     assert_lock(&result, 0x1000, 1, 6 * MS);
     assert_lock(&result, 0x2000, 2, 1500 * US);
     assert_lock(&result, 0x3000, 1, 700 * US);
-    assert_int_equal(g_hash_table_size(result.recording->tallies), 3);
+    assert_int_equal(g_hash_table_size(result.capture->tallies), 3);
     assert_int_equal(tally_at(&result, 0x1000)->counts.blamed_ns, 5 * MS);
-    assert_memory_equal(&result.recording->quality, &(Quality){.events = 10}, sizeof(Quality));
+    assert_memory_equal(&result.capture->quality, &(Quality){.events = 10}, sizeof(Quality));
 }
 
 static void strace_keeps_a_forked_child_apart(G_GNUC_UNUSED void **state)
 {
     g_auto(Result) result = read_file("strace-fork.txt", 0);
-    assert_int_equal(result.recording->pid, 702);
+    assert_int_equal(result.capture->pid, 702);
     assert_lock(&result, 0x1000, 1, 5 * MS);
-    assert_int_equal(result.recording->start_ns, UNKNOWN);
-    assert_int_equal(result.recording->open_waits->len, 0);
+    assert_int_equal(result.capture->start_ns, UNKNOWN);
+    assert_int_equal(result.capture->open_waits->len, 0);
     assert_true(notes(&result, "add -ttt") && notes(&result, "had not ended"));
 }
 
@@ -185,10 +185,10 @@ static void a_file_cut_anywhere_claims_no_more_than_the_whole(G_GNUC_UNUSED void
         for (gsize length = strlen(text) - 1; length > 0; length--) {
             text[length] = '\0';
             g_auto(Result) cut = read_text(text, 0);
-            g_autoptr(GList) tallies = g_hash_table_get_values(cut.recording->tallies);
+            g_autoptr(GList) tallies = g_hash_table_get_values(cut.capture->tallies);
             for (const GList *next = tallies; next; next = next->next) {
                 const Tally *tally = next->data;
-                const Counts *all = &tally_at(&whole, tally->key.address)->counts;
+                const Counts *all = &tally_at(&whole, tally->key.id)->counts;
                 assert_true(tally->counts.wait_ns <= all->wait_ns && all->waits > 0);
             }
         }

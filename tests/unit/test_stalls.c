@@ -1,5 +1,5 @@
 #include "model/histogram.h"
-#include "report/stallsview.h"
+#include "tools/stalls/view.h"
 #include "unit.h"
 
 #include <linux/perf_event.h>

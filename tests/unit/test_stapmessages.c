@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "trace/stapmessages.h"
+#include "collect/stap/messages.h"
 #include "unit.h"
 
 static void failures_get_their_remedy(G_GNUC_UNUSED void **state)

@@ -1,4 +1,4 @@
-#include "trace/stapoutput.h"
+#include "collect/stap/output.h"
 #include "unit.h"
 
 #include <linux/futex.h>
@@ -10,22 +10,22 @@
     SAMPLE "stack 7 0" PIECE "stack 7 10" PIECE "thread 7 20 9" REGISTERS "janitor\n"
 
 typedef struct {
-    Recording *recording;
+    Capture *capture;
     StapOutput *output;
     Sample sample;
     Snapshot snapshot;
     guint64 last_word;
 } Fixture;
 
-static FutexKey plain_key(G_GNUC_UNUSED gpointer data, int pid, guint64 address)
+static Resource plain_key(G_GNUC_UNUSED gpointer data, int pid, guint64 address)
 {
-    return (FutexKey){.pid = pid, .address = address};
+    return resource_futex(pid, address);
 }
 
-static void keep_sample(gpointer data, FutexKey key, Sample *sample, const Snapshot *snapshot)
+static void keep_sample(gpointer data, Resource key, Sample *sample, const Snapshot *snapshot)
 {
     Fixture *fixture = data;
-    assert_int_equal(key.address, 0x1000);
+    assert_int_equal(key.id, 0x1000);
     assert_non_null(snapshot->stack); /* NULL would mean the live stack, which has moved on */
     fixture->sample = *sample;
     fixture->snapshot = *snapshot;
@@ -36,9 +36,9 @@ static void keep_sample(gpointer data, FutexKey key, Sample *sample, const Snaps
 static int set_up(void **state)
 {
     Fixture *fixture = *state = g_new0(Fixture, 1);
-    fixture->recording = recording_new();
+    fixture->capture = capture_new();
     fixture->output =
-        stapoutput_new(fixture->recording, &(StapHooks){plain_key, keep_sample, fixture});
+        stapoutput_new(fixture->capture, &(StapHooks){plain_key, keep_sample, fixture});
     return 0;
 }
 
@@ -46,7 +46,7 @@ static int tear_down(void **state)
 {
     Fixture *fixture = *state;
     stapoutput_free(fixture->output);
-    recording_free(fixture->recording);
+    capture_free(fixture->capture);
     g_free(fixture);
     return 0;
 }
@@ -64,9 +64,9 @@ static void tallies_add_up(void **state)
                 "tally 5 1000 0 3\ntally 5 1000 1 64\ntally 5 1000 2 20\ntally 5 1000 7 9\n"
                 "tally 5 1000 8 fffffffffffffffd\ntally 5 1000 13 5\ntally 5 1000 9 11300000002\n"
                 "tally 6 1000 0 1\n");
-    Recording *recording = ((Fixture *)*state)->recording;
-    const Tally *tally = recording_tally(recording, plain_key(NULL, 5, 0x1000));
-    assert_int_equal(g_hash_table_size(recording->tallies), 2);
+    Capture *capture = ((Fixture *)*state)->capture;
+    const Tally *tally = capture_tally(capture, plain_key(NULL, 5, 0x1000));
+    assert_int_equal(g_hash_table_size(capture->tallies), 2);
     assert_int_equal(tally->counts.waits, 5);
     assert_int_equal(tally->counts.wait_ns, 200);
     assert_int_equal(tally->counts.max_wait_ns, 0x50);
@@ -122,7 +122,7 @@ static void a_sample_with_any_line_lost_is_dropped(void **state)
 
 static void names_are_unescaped(void **state)
 {
-    GHashTable *threads = ((Fixture *)*state)->recording->threads;
+    GHashTable *threads = ((Fixture *)*state)->capture->threads;
     feed(state, SAMPLE "thread 7 0 1" REGISTERS "a b\\n\\\\\\303\\251\n");
     assert_string_equal(g_hash_table_lookup(threads, GINT_TO_POINTER(7)), "a b\n\\\303\251");
 }
@@ -147,7 +147,7 @@ static void bad_lines_are_counted_and_change_nothing(void **state)
                     "tally 5 1000 90 1\ntally 0 1000 0 1\ntally 5 1000 0 -1\n"
                     "sample 7 2 5 1000 1 2 3\nsample 7 0 5 1000 2 1 3\nready stap_1_2\n");
     assert_int_equal(output->bad_lines, 10);
-    assert_int_equal(g_hash_table_size(((Fixture *)*state)->recording->tallies), 0);
+    assert_int_equal(g_hash_table_size(((Fixture *)*state)->capture->tallies), 0);
     assert_string_equal(output->module, "stap_1_2");
 }
 

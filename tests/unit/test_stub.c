@@ -1,6 +1,6 @@
+#include "collect/watch/packet.h"
+#include "collect/watch/stub.h"
 #include "unit.h"
-#include "watch/packet.h"
-#include "watch/stub.h"
 
 #include <unistd.h>
 

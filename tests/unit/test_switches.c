@@ -1,8 +1,8 @@
 /* Scripted scheduler events through the state machine that the BPF program runs. */
 #include "unit.h"
 
-#include "report/soundness.h"
-#include "vitals/switches.h"
+#include "render/soundness.h"
+#include "tools/sched/switches.h"
 
 enum {
     IDLE,

@@ -2,9 +2,9 @@
 #include "unit.h"
 
 #include "base/intern.h"
+#include "os/task.h"
 #include "symbols/module.h"
 #include "symbols/symbols.h"
-#include "target/task.h"
 
 #include <fcntl.h>
 #include <glib/gstdio.h>

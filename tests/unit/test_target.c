@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "target/maps.h"
-#include "trace/lockowner.h"
+#include "collect/lock_owner.h"
+#include "os/maps.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -85,8 +85,8 @@ static int owner_at(const guint32 *word, guint op, guint32 value)
 {
     LockOwner owner;
     FutexCall call = futex_call_of(op, value, FALSE);
-    return lockowner_parse((const guint8 *)word - LOCKOWNER_BEFORE_BYTES, GPOINTER_TO_SIZE(word),
-                           &call, &owner)
+    return lock_owner_parse((const guint8 *)word - LOCK_OWNER_BEFORE_BYTES, GPOINTER_TO_SIZE(word),
+                            &call, &owner)
                ? (int)owner.field.value
                : 0;
 }

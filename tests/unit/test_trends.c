@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "report/toptable.h"
-#include "report/units.h"
+#include "render/top/table.h"
+#include "render/units.h"
 
 static Report *report_at(gint64 seconds)
 {

@@ -1,10 +1,10 @@
 /* Figures, safe text, tables and folded stacks. */
 #include "base/intern.h"
-#include "report/folded.h"
-#include "report/format.h"
-#include "report/soundness.h"
-#include "report/table.h"
-#include "report/units.h"
+#include "render/folded.h"
+#include "render/format.h"
+#include "render/soundness.h"
+#include "render/table.h"
+#include "render/units.h"
 #include "unit.h"
 
 static void figures_keep_three_digits(void **state G_GNUC_UNUSED)

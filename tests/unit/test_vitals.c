@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
-#include "vitals/diagnosis.h"
-#include "vitals/hotspots.h"
-#include "vitals/timesplit.h"
+#include "collect/timesplit.h"
+#include "tools/cpu/hotspots.h"
+#include "tools/sched/diagnosis.h"
 
 /* Over one second. */
 static SchedThread thread_with(int running_ms, int runnable_ms, int voluntary, int involuntary)

@@ -1,0 +1,14 @@
+/* Finds the probes of include/whylock/annotate.h in a target, and hands them to the BPF tracer. */
+#pragma once
+
+#include "collect/bpf/object.h"
+#include "model/capture.h"
+
+typedef struct Annotations Annotations;
+
+/* Borrows both. Probes that can't be attached become a note in the capture. */
+Annotations *annotations_new(const BpfObject *tracer, Capture *capture);
+void annotations_free(Annotations *annotations);
+
+/* Attaches to the files of that process that it has not looked at yet. */
+void annotations_search(Annotations *annotations, int pid);

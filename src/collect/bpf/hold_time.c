@@ -1,0 +1,61 @@
+#include "collect/bpf/hold_time.h"
+
+static gint64 overlap_ns(const struct futex_stretch *stretch, gint64 from_ns, gint64 to_ns)
+{
+    return MIN((gint64)stretch->end_ns, to_ns) - MAX((gint64)stretch->start_ns, from_ns);
+}
+
+/* A stretch says how long the thread was on a run queue, but not when. After a sleep that is at its
+ * end. Otherwise a hold that had waiters most likely contains at least one of the delays. */
+static gint64 runnable_within_ns(const struct futex_stretch *stretch, gint64 inside_ns)
+{
+    double whole_ns = stretch->end_ns - stretch->start_ns;
+    gint64 one_delay_ns = stretch->runnable_ns / MAX(stretch->arrivals, 1);
+    gint64 fair_part_ns = (gint64)(stretch->runnable_ns * (inside_ns / whole_ns));
+    return MIN(inside_ns, MAX(one_delay_ns, fair_part_ns));
+}
+
+static void add_part(Tally *tally, Activity activity, gint64 part_ns, double weight_per_ns)
+{
+    activity.weight_ns = (gint64)(part_ns * weight_per_ns);
+    activity.samples = 1;
+    if (activity.weight_ns > 0)
+        capture_add_activity(tally, &activity);
+}
+
+void holdtime_explain(Tally *tally, const Sample *hold,
+                      const struct futex_stretch stretches[FUTEX_STRETCHES])
+{
+    /* If even the oldest stretch lies within the hold, the part from there on stands for all. */
+    gint64 oldest_ns = G_MAXINT64, to_ns = hold->span.end_ns;
+    for (guint i = 0; i < FUTEX_STRETCHES; i++)
+        oldest_ns = MIN(oldest_ns, (gint64)stretches[i].start_ns);
+    gint64 from_ns = MAX(hold->span.start_ns, oldest_ns);
+    if (to_ns <= from_ns)
+        return;
+    double weight_per_ns = (double)hold->weight_ns / (to_ns - from_ns);
+
+    gint64 running_ns = to_ns - from_ns, runnable_ns = 0;
+    for (guint i = 0; i < FUTEX_STRETCHES; i++) {
+        const struct futex_stretch *stretch = &stretches[i];
+        gint64 inside_ns = overlap_ns(stretch, from_ns, to_ns);
+        if (inside_ns <= 0)
+            continue;
+        Activity sleep = {.state = stretch->futex.pid ? HOLDER_ON_FUTEX : HOLDER_ASLEEP,
+                          .syscall = stretch->syscall,
+                          .futex = resource_futex(stretch->futex.pid, stretch->futex.address)};
+        /* It was still waiting for this very lock, so another thread held it then. */
+        if (resource_equal(&sleep.futex, &tally->key)) {
+            running_ns -= inside_ns;
+            continue;
+        }
+        gint64 queued_ns = runnable_within_ns(stretch, inside_ns);
+        gint64 asleep_ns = MIN((gint64)stretch->asleep_ns, inside_ns - queued_ns);
+        add_part(tally, sleep, asleep_ns, weight_per_ns);
+        runnable_ns += queued_ns;
+        running_ns -= queued_ns + asleep_ns;
+    }
+    add_part(tally, (Activity){.state = HOLDER_RUNNABLE, .syscall = -1}, runnable_ns,
+             weight_per_ns);
+    add_part(tally, (Activity){.state = HOLDER_RUNNING, .syscall = -1}, running_ns, weight_per_ns);
+}

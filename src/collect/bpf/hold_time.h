@@ -1,0 +1,10 @@
+/* Works out what a holder did during a sampled hold, from the stretches that the BPF program kept
+ * of its thread. */
+#pragma once
+
+#include "collect/bpf/futex_abi.h"
+#include "model/capture.h"
+
+/* Splits the sample's weight among the tally's activities. */
+void holdtime_explain(Tally *tally, const Sample *hold,
+                      const struct futex_stretch stretches[FUTEX_STRETCHES]);

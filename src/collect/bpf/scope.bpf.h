@@ -1,0 +1,74 @@
+/* Tells a BPF program which tasks belong to the target, and what whylock calls them. An object that
+ * includes this is pointed at a target with bpfobject_aim(). */
+#pragma once
+
+#include "collect/bpf/kernel.bpf.h"
+#include "collect/bpf/scope_abi.h"
+
+struct scope scope SEC(".data.scope") = {.tgid = SCOPE_NOBODY};
+
+/* The descendants to look for, by whylock's pids, and those found, by the kernel's. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, SCOPE_MAX_PROCESSES);
+    __type(key, __u32);
+    __type(value, __u8);
+} scope_wanted SEC(".maps"), scope_members SEC(".maps");
+
+static __always_inline bool scope_has(struct task_struct *task)
+{
+    __u32 tgid = task->tgid;
+    return tgid == scope.tgid || (scope.children && bpf_map_lookup_elem(&scope_members, &tgid));
+}
+
+/* 0 for a task outside whylock's PID namespace. */
+static __always_inline int scope_tid(struct task_struct *task)
+{
+    __u64 level = scope.level;
+    if (level == 0)
+        return task->pid;
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    int tid = 0;
+    if (BPF_CORE_READ(pid, level) >= level)
+        bpf_probe_read_kernel(&tid, sizeof tid,
+                              (char *)pid + bpf_core_field_offset(pid->numbers) +
+                                  level * bpf_core_type_size(struct upid));
+    return tid;
+}
+
+static __always_inline int scope_pid(struct task_struct *task)
+{
+    return scope.level == 0 ? task->tgid : scope_tid(task->group_leader);
+}
+
+/* It runs in whylock's own thread, over the tasks of whylock's PID namespace. */
+SEC("iter/task")
+int scope_find(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task)
+        return 0;
+    scope.level = bpf_get_current_task_btf()->thread_pid->level;
+    __u32 pid = scope_pid(task), tgid = task->tgid;
+    __u8 yes = 1;
+    if (pid == scope.pid)
+        scope.tgid = tgid;
+    else if (bpf_map_lookup_elem(&scope_wanted, &pid))
+        bpf_map_update_elem(&scope_members, &tgid, &yes, BPF_ANY);
+    return 0;
+}
+
+/* Attached only with --children. A stranger that reuses a member's pid takes it off the list. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(scope_fork, struct task_struct *parent, struct task_struct *child)
+{
+    __u32 tgid = child->tgid;
+    __u8 yes = 1;
+    if (child->pid != child->tgid)
+        return 0;
+    if (scope_has(parent))
+        bpf_map_update_elem(&scope_members, &tgid, &yes, BPF_ANY);
+    else
+        bpf_map_delete_elem(&scope_members, &tgid);
+    return 0;
+}

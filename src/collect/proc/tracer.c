@@ -1,0 +1,260 @@
+/* The tracer that needs only the right to ptrace. It polls /proc for the threads that are waiting,
+ * and blames whoever the lock names as its owner. Every figure is an estimate. */
+#include "collect/tracer.h"
+#include "base/clock.h"
+#include "collect/lock_owner.h"
+#include "collect/owners.h"
+#include "collect/proc/wait_poll.h"
+
+#include <errno.h>
+#include <poll.h>
+
+#define SWEEP_GAP_NS (4 * NS_PER_MS)
+#define COST_DIVISOR 5 /* sweeps take about this part of one CPU at most */
+#define COARSE_GAP_NS (50 * NS_PER_MS)
+#define STOP_GAP_NS (20 * NS_PER_MS) /* the mean time between stops of running holders */
+#define MAX_DEBTS 4096
+
+/* One futex with its waiters in one sweep. */
+typedef struct {
+    const Sighting *first;
+    gint64 waiters;
+} Queue;
+
+/* Blame for running holders, which goes to the next one of that lock whose stack is taken. */
+typedef struct {
+    Resource key;
+    gint64 blame_ns;
+} Debt;
+
+typedef struct {
+    TraceSetup setup;
+    WaitPoll *poller;
+    StackTaker *taker;
+    Owners *owners;
+    GHashTable *debts;  /* set of Debt */
+    GArray *open_waits; /* OpenWait, as of the last sweep */
+    gint64 swept_ns, due_ns, sweeps, cost_ns;
+    guint running_holders, running_holders_before; /* in this sweep, and in the last with any */
+} Proc;
+
+static void name_thread(Proc *proc, ThreadId thread)
+{
+    TaskStat stat;
+    if (task_read_stat(thread.pid, thread.tid, &stat))
+        capture_name_thread(proc->setup.capture, thread.tid, stat.name);
+}
+
+static void count_wait(const Sighting *sighting, gpointer data)
+{
+    Proc *proc = data;
+    const OpenWait *wait = &sighting->wait;
+    Sample sample = {.side = SIDE_WAITERS,
+                     .span = {wait->tid, wait->stack, wait->start_ns, sighting->last_seen_ns},
+                     .weight_ns = sighting->last_seen_ns - wait->start_ns};
+    Tally *tally = wait->stack ? tracer_add_sample(&proc->setup, wait->key, &sample)
+                               : capture_tally(proc->setup.capture, wait->key);
+    tally->call = wait->call;
+    tally->counts.wait_ns += sample.weight_ns;
+    tally->counts.max_wait_ns =
+        MAX(tally->counts.max_wait_ns, sighting->last_seen_ns - sighting->first_seen_ns);
+}
+
+static gboolean take_stack(Proc *proc, ThreadId thread, const StackGuard *guard, ThreadStack *taken)
+{
+    if (!thread_stack_take(proc->taker, thread, STOP_UNNOTICED, guard, taken))
+        return FALSE;
+    if (taken->stop_failure == EPERM)
+        capture_note(proc->setup.capture,
+                     "Some stacks are missing or cut short: a thread could not be stopped, "
+                     "because ptrace is forbidden or another program is tracing it.");
+    name_thread(proc, thread);
+    return taken->stack != STACK_NONE;
+}
+
+static void take_waiters_stacks(Proc *proc, GPtrArray *waits)
+{
+    for (guint i = 0; i < waits->len; i++) {
+        Sighting *sighting = waits->pdata[i];
+        ThreadId thread = sighting->thread;
+        ThreadStack taken;
+        FutexCall futex;
+        guint64 word;
+        TaskSyscall call;
+        /* One that has been woken since is not worth a stop. */
+        if (sighting->wait.stack || !task_read_syscall(thread.pid, thread.tid, &call) ||
+            call.running || !take_stack(proc, thread, NULL, &taken))
+            continue;
+        sighting->disturbed = taken.stopped;
+        if (task_futex_wait(thread.pid, thread.tid, &taken.call, &word, &futex) &&
+            word == sighting->word)
+            sighting->wait.stack = taken.stack;
+    }
+}
+
+/* A running holder has to be stopped for its stack, so only some are, chosen at random. Returns
+ * the blame that this one stands for, or 0. */
+static gint64 draw_running_holder(Proc *proc, Resource key, gint64 blame_ns, gint64 gap_ns)
+{
+    Debt *debt = g_hash_table_lookup(proc->debts, &key);
+    if (!debt) {
+        if (g_hash_table_size(proc->debts) >= MAX_DEBTS)
+            g_hash_table_remove_all(proc->debts);
+        debt = g_new(Debt, 1);
+        *debt = (Debt){.key = key};
+        g_hash_table_add(proc->debts, debt);
+    }
+    debt->blame_ns += blame_ns;
+    proc->running_holders++;
+    if (g_random_double() * STOP_GAP_NS * MAX(proc->running_holders_before, 1) > (double)gap_ns)
+        return 0;
+    blame_ns = debt->blame_ns;
+    debt->blame_ns = 0;
+    return blame_ns;
+}
+
+static void blame_owner(Proc *proc, const Queue *queue, gint64 gap_ns)
+{
+    const Sighting *first = queue->first;
+    Resource key = first->wait.key;
+    LockOwner owner;
+    TaskSyscall call;
+    if (!lock_owner_read(proc->setup.target, first->thread.pid, first->word, &first->wait.call,
+                         &owner) ||
+        !owner.thread.tid || !task_read_syscall(owner.thread.pid, owner.thread.tid, &call))
+        return;
+    gint64 blame_ns = queue->waiters * gap_ns;
+    owners_observe(proc->owners, key, owner.thread, blame_ns);
+    if (call.running)
+        blame_ns = draw_running_holder(proc, key, blame_ns, gap_ns);
+
+    ThreadStack taken;
+    owner.field.tid = first->thread.tid;
+    if (!blame_ns || !take_stack(proc, owner.thread, &owner.field, &taken))
+        return;
+    /* Polling does not show when a hold began or ended, so the span is empty. */
+    Sample sample = {.side = SIDE_HOLDERS,
+                     .span = {owner.thread.tid, taken.stack, proc->swept_ns, proc->swept_ns},
+                     .weight_ns = blame_ns};
+    tracer_add_sample(&proc->setup, key, &sample)->counts.blamed_ns += blame_ns;
+}
+
+static void blame_owners(Proc *proc, GPtrArray *waits, gint64 gap_ns)
+{
+    g_autoptr(GHashTable) by_key = g_hash_table_new(resource_hash, resource_equal);
+    g_autofree Queue *queues = g_new(Queue, waits->len);
+    guint count = 0;
+    for (guint i = 0; i < waits->len; i++) {
+        Sighting *sighting = waits->pdata[i];
+        Queue *queue = g_hash_table_lookup(by_key, &sighting->wait.key);
+        if (!queue) {
+            queue = &queues[count++];
+            *queue = (Queue){.first = sighting};
+            g_hash_table_insert(by_key, &sighting->wait.key, queue);
+        }
+        queue->waiters++;
+    }
+    for (guint i = 0; i < count; i++)
+        blame_owner(proc, &queues[i], gap_ns);
+}
+
+static gint64 own_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * NS_PER_S + used.tv_nsec;
+}
+
+static void sweep(Proc *proc)
+{
+    gint64 now_ns = clock_now_ns(), gap_ns = now_ns - proc->swept_ns, cpu_ns = own_cpu_ns();
+    wait_poll_sweep(proc->poller, proc->swept_ns, now_ns);
+    g_array_set_size(proc->open_waits, 0);
+    proc->swept_ns = now_ns;
+    proc->sweeps++;
+    proc->running_holders = 0;
+    for (GPtrArray *waits; (waits = wait_poll_next(proc->poller));) {
+        take_waiters_stacks(proc, waits);
+        blame_owners(proc, waits, gap_ns);
+        for (guint i = 0; i < waits->len; i++)
+            g_array_append_val(proc->open_waits, ((Sighting *)waits->pdata[i])->wait);
+    }
+    proc->setup.capture->quality.events += proc->open_waits->len;
+    if (proc->running_holders)
+        proc->running_holders_before = proc->running_holders;
+
+    /* One costly sweep, such as the first to meet a library, is no reason to slow down. */
+    gint64 cost_ns = own_cpu_ns() - cpu_ns;
+    gint64 next_gap_ns = MAX(SWEEP_GAP_NS, MIN(cost_ns, proc->cost_ns) * COST_DIVISOR);
+    proc->cost_ns = cost_ns;
+    /* An uneven gap cannot fall into step with a periodic target. */
+    proc->due_ns = now_ns + (gint64)((double)next_gap_ns * g_random_double_range(0.5, 1.5));
+}
+
+static gpointer proc_start(const TraceSetup *setup, GError **error)
+{
+    if (!thread_stack_check(setup->target, error))
+        return NULL;
+    Proc *proc = g_new0(Proc, 1);
+    proc->setup = *setup;
+    proc->poller = wait_poll_new(setup->target, count_wait, proc);
+    proc->taker = thread_stack_new_taker(setup->symbols);
+    proc->owners = owners_new(setup->target, setup->capture);
+    proc->debts = g_hash_table_new_full(resource_hash, resource_equal, g_free, NULL);
+    proc->open_waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
+    setup->capture->totals_estimated = TRUE;
+    setup->capture->has_waits = FALSE;
+    setup->capture->start_ns = proc->swept_ns = proc->due_ns = clock_now_ns();
+    return proc;
+}
+
+static gboolean proc_poll(gpointer state, int timeout_ms, G_GNUC_UNUSED GError **error)
+{
+    Proc *proc = state;
+    gint64 sleep_ns = MIN(proc->due_ns - clock_now_ns(), timeout_ms * NS_PER_MS);
+    struct timespec pause = {sleep_ns / NS_PER_S, sleep_ns % NS_PER_S};
+    if (sleep_ns > 0)
+        ppoll(NULL, 0, &pause, NULL);
+    if (clock_now_ns() >= proc->due_ns)
+        sweep(proc);
+    return TRUE;
+}
+
+static gboolean proc_sync(gpointer state, gboolean last, G_GNUC_UNUSED GError **error)
+{
+    Proc *proc = state;
+    Capture *capture = proc->setup.capture;
+    sweep(proc);
+    capture->end_ns = proc->swept_ns;
+    g_array_set_size(capture->open_waits, 0);
+    g_array_append_vals(capture->open_waits, proc->open_waits->data, proc->open_waits->len);
+
+    gint64 mean_gap_ns = (capture->end_ns - capture->start_ns) / proc->sweeps;
+    if (last && mean_gap_ns > COARSE_GAP_NS)
+        capture_note(capture,
+                     "The threads were polled only every %ld ms, to keep the cost down, so the "
+                     "estimates are rough. A longer -d improves them.",
+                     mean_gap_ns / NS_PER_MS);
+    return TRUE;
+}
+
+static void proc_free(gpointer state)
+{
+    Proc *proc = state;
+    wait_poll_free(proc->poller);
+    thread_stack_free_taker(proc->taker);
+    owners_free(proc->owners);
+    g_hash_table_unref(proc->debts);
+    g_array_unref(proc->open_waits);
+    g_free(proc);
+}
+
+const TracerBackend tracer_proc = {
+    .name = "proc",
+    .automatic = TRUE,
+    .watches_holders = TRUE,
+    .start = proc_start,
+    .poll = proc_poll,
+    .sync = proc_sync,
+    .free = proc_free,
+};

@@ -1,0 +1,26 @@
+#include "collect/sleepers.h"
+
+#include "collect/thread_stack.h"
+
+GArray *sleepers_read(Target *target, Symbols *symbols)
+{
+    GArray *waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
+    g_autoptr(GArray) threads = target_threads(target);
+    g_autoptr(StackTaker) taker = symbols ? thread_stack_new_taker(symbols) : NULL;
+    for (guint i = 0; i < threads->len; i++) {
+        ThreadId thread = g_array_index(threads, ThreadId, i);
+        OpenWait wait = {.tid = thread.tid, .start_ns = UNKNOWN};
+        TaskSyscall call;
+        ThreadStack taken;
+        guint64 address;
+        if (!task_read_syscall(thread.pid, thread.tid, &call) ||
+            !task_futex_wait(thread.pid, thread.tid, &call, &address, &wait.call))
+            continue;
+        wait.key = target_futex_key(target, thread.pid, address);
+        if (taker && thread_stack_take(taker, thread, STOP_NEVER, NULL, &taken) &&
+            taken.call.sp == call.sp && taken.call.args[0] == call.args[0])
+            wait.stack = taken.stack;
+        g_array_append_val(waits, wait);
+    }
+    return waits;
+}

@@ -1,0 +1,132 @@
+#include "collect/tracer.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/intern.h"
+#include "base/interrupt.h"
+#include "collect/owners.h"
+#include "os/task.h"
+
+#define POLL_MS 50
+#define OWNERS_POLL_MS 5
+
+const TracerBackend *const tracer_backends[] = {&tracer_bpf, &tracer_perf, &tracer_stap,
+                                                &tracer_proc, NULL};
+
+struct Tracer {
+    const TracerBackend *backend;
+    gpointer state;
+    TraceSetup setup;
+    Owners *owners;
+};
+
+/* Of those that were passed over, only the first one's reason is worth the reader's time. */
+static gboolean start_first_working(Tracer *tracer, GError **error)
+{
+    g_autoptr(GError) first = NULL, last = NULL;
+    for (const TracerBackend *const *backend = tracer_backends; *backend; backend++) {
+        if (!(*backend)->automatic)
+            continue;
+        g_clear_error(&last);
+        tracer->backend = *backend;
+        tracer->state = tracer->backend->start(&tracer->setup, &last);
+        if (tracer->state && first)
+            capture_note(tracer->setup.capture, "Traced with %s, since %s is not available: %s.",
+                         tracer->backend->name, tracer_backends[0]->name, first->message);
+        if (tracer->state)
+            return TRUE;
+        if (g_error_matches(last, WHYLOCK_ERROR, ERROR_GONE))
+            break;
+        if (!first)
+            first = g_error_copy(last);
+    }
+    g_propagate_error(error, g_steal_pointer(&last));
+    return FALSE;
+}
+
+static gboolean start_named(Tracer *tracer, const char *name, GError **error)
+{
+    for (const TracerBackend *const *backend = tracer_backends; *backend; backend++)
+        if (g_str_equal(name, (*backend)->name)) {
+            tracer->backend = *backend;
+            tracer->state = tracer->backend->start(&tracer->setup, error);
+            return tracer->state != NULL;
+        }
+    error_set(error, ERROR_USAGE, "there is no tracer called '%s'", name);
+    return FALSE;
+}
+
+Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
+{
+    g_autoptr(Tracer) tracer = g_new0(Tracer, 1);
+    tracer->setup = *setup;
+    setup->capture->pid = target_pid(setup->target);
+    if (g_str_equal(name, "auto") ? !start_first_working(tracer, error)
+                                  : !start_named(tracer, name, error))
+        return NULL;
+    setup->capture->tracer = intern_text(tracer->backend->name);
+    if (!tracer->backend->watches_holders)
+        tracer->owners = owners_new(setup->target, setup->capture);
+    return g_steal_pointer(&tracer);
+}
+
+void tracer_free(Tracer *tracer)
+{
+    if (!tracer)
+        return;
+    g_clear_pointer(&tracer->owners, owners_free);
+    if (tracer->state)
+        tracer->backend->free(tracer->state);
+    g_free(tracer);
+}
+
+gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error)
+{
+    for (;;) {
+        gint64 left_ns = until_ns - clock_now_ns();
+        if (left_ns <= 0 || interrupt_pending() || target_exited(tracer->setup.target))
+            return TRUE;
+        int timeout_ms = MIN(left_ns / NS_PER_MS + 1, tracer->owners ? OWNERS_POLL_MS : POLL_MS);
+        if (!tracer->backend->poll(tracer->state, timeout_ms, error))
+            return FALSE;
+        if (tracer->owners)
+            owners_sample(tracer->owners);
+    }
+}
+
+static Tally *tally_with_memory(const TraceSetup *setup, Resource key)
+{
+    Tally *tally = capture_tally(setup->capture, key);
+    guint8 nearby[NEARBY_BYTES];
+    if (!tally->nearby &&
+        target_read(setup->target, key.pid, key.id - NEARBY_BEFORE_BYTES, nearby, sizeof nearby))
+        tally->nearby = g_memdup2(nearby, sizeof nearby);
+    return tally;
+}
+
+gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
+{
+    Capture *capture = tracer->setup.capture;
+    if (!tracer->backend->sync(tracer->state, last, error))
+        return FALSE;
+    capture->command = target_command(tracer->setup.target);
+    for (guint i = 0; i < capture->open_waits->len; i++)
+        tally_with_memory(&tracer->setup, g_array_index(capture->open_waits, OpenWait, i).key);
+    g_autoptr(GArray) threads = target_threads(tracer->setup.target);
+    for (guint i = 0; i < threads->len; i++) {
+        ThreadId thread = g_array_index(threads, ThreadId, i);
+        TaskStat stat;
+        if (!g_hash_table_contains(capture->threads, GINT_TO_POINTER(thread.tid)) &&
+            task_read_stat(thread.pid, thread.tid, &stat))
+            capture_name_thread(capture, thread.tid, stat.name);
+    }
+    return TRUE;
+}
+
+Tally *tracer_add_sample(const TraceSetup *setup, Resource key, const Sample *sample)
+{
+    Tally *tally = tally_with_memory(setup, key);
+    capture_add_sample(setup->capture, tally, sample);
+    setup->capture->quality.stacks++;
+    return tally;
+}

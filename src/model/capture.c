@@ -1,0 +1,261 @@
+#include "model/capture.h"
+
+#include "base/clock.h"
+#include "base/intern.h"
+
+#define MAX_ACTIVITIES 64
+
+static void free_tally(gpointer data)
+{
+    Tally *tally = data;
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        g_clear_pointer(&tally->shares[side], g_hash_table_unref);
+        g_clear_pointer(&tally->longest[side], g_array_unref);
+    }
+    g_clear_pointer(&tally->activities, g_array_unref);
+    g_free(tally->nearby);
+    g_free(tally->timeline_ns);
+    g_free(tally);
+}
+
+Capture *capture_new(void)
+{
+    Capture *capture = g_new0(Capture, 1);
+    capture->start_ns = capture->end_ns = capture->longest_pause_ns = UNKNOWN;
+    capture->has_waits = TRUE;
+    capture->tallies = g_hash_table_new_full(resource_hash, resource_equal, NULL, free_tally);
+    capture->open_waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
+    capture->threads = g_hash_table_new(NULL, NULL);
+    capture->notes = g_ptr_array_new();
+    capture->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free);
+    capture->slot_ns = 5 * NS_PER_MS;
+    return capture;
+}
+
+void capture_free(Capture *capture)
+{
+    if (!capture)
+        return;
+    g_hash_table_unref(capture->tallies);
+    g_array_unref(capture->open_waits);
+    g_hash_table_unref(capture->threads);
+    g_ptr_array_unref(capture->notes);
+    g_ptr_array_unref(capture->watches);
+    g_free(capture);
+}
+
+void capture_fold(Capture *capture, Resource key)
+{
+    Tally *tally = g_hash_table_lookup(capture->tallies, &key);
+    if (!tally)
+        return;
+    capture->other.futexes += tally->counts.waits > 0 || tally->counts.wait_ns > 0;
+    capture->other.waits += tally->counts.waits;
+    capture->other.wait_ns += tally->counts.wait_ns;
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        if (tally->shares[side])
+            capture->share_count -= g_hash_table_size(tally->shares[side]);
+    g_hash_table_remove(capture->tallies, &key);
+}
+
+static int compare_by_wait(gconstpointer left, gconstpointer right)
+{
+    const Tally *a = left, *b = right;
+    return (a->counts.wait_ns > b->counts.wait_ns) - (a->counts.wait_ns < b->counts.wait_ns);
+}
+
+static void fold_smallest(Capture *capture)
+{
+    g_autoptr(GList) tallies =
+        g_list_sort(g_hash_table_get_values(capture->tallies), compare_by_wait);
+    GList *next = tallies;
+    for (guint i = 0; i < CAPTURE_MAX_FUTEXES / 2; i++, next = next->next)
+        capture_fold(capture, ((Tally *)next->data)->key);
+}
+
+Tally *capture_tally(Capture *capture, Resource key)
+{
+    Tally *tally = g_hash_table_lookup(capture->tallies, &key);
+    if (tally)
+        return tally;
+    if (g_hash_table_size(capture->tallies) >= CAPTURE_MAX_FUTEXES)
+        fold_smallest(capture);
+    tally = g_new0(Tally, 1);
+    tally->key = key;
+    g_hash_table_insert(capture->tallies, &tally->key, tally);
+    return tally;
+}
+
+void capture_move_to(Capture *capture, int pid)
+{
+    g_autoptr(GList) tallies = g_hash_table_get_values(capture->tallies);
+    g_hash_table_steal_all(capture->tallies);
+    for (const GList *next = tallies; next; next = next->next) {
+        Tally *tally = next->data;
+        tally->key.pid = pid;
+        g_hash_table_replace(capture->tallies, &tally->key, tally);
+    }
+    for (guint i = 0; i < capture->open_waits->len; i++)
+        g_array_index(capture->open_waits, OpenWait, i).key.pid = pid;
+    capture->pid = pid;
+}
+
+void capture_add_wait(Tally *tally, gint64 wait_ns)
+{
+    tally->counts.waits++;
+    tally->counts.wait_ns += wait_ns;
+    tally->counts.max_wait_ns = MAX(tally->counts.max_wait_ns, wait_ns);
+    histogram_add(&tally->counts.histogram, wait_ns);
+}
+
+static guint hash_share(gconstpointer data)
+{
+    const Share *share = data;
+    return share->stack * 65599u + share->tid;
+}
+
+static gboolean shares_equal(gconstpointer left, gconstpointer right)
+{
+    const Share *a = left, *b = right;
+    return a->stack == b->stack && a->tid == b->tid;
+}
+
+static gboolean is_lighter(gpointer share, G_GNUC_UNUSED gpointer value, gpointer limit_ns)
+{
+    return ((Share *)share)->weight_ns < *(gint64 *)limit_ns;
+}
+
+/* Totals come from the counts, so this only blurs the split among the least of the stacks. */
+static void drop_lightest_shares(Capture *capture)
+{
+    for (gint64 limit_ns = NS_PER_US;
+         capture->share_count > CAPTURE_MAX_SHARES * 3 / 4 && limit_ns < G_MAXINT64 / 2;
+         limit_ns *= 2) {
+        GHashTableIter tallies;
+        Tally *tally;
+        g_hash_table_iter_init(&tallies, capture->tallies);
+        while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally))
+            for (Side side = 0; side < SIDE_COUNT; side++)
+                if (tally->shares[side])
+                    capture->share_count -=
+                        g_hash_table_foreach_remove(tally->shares[side], is_lighter, &limit_ns);
+    }
+    capture_note(capture,
+                 "More than %d distinct stacks were sampled; the lightest were "
+                 "dropped. The totals are not affected.",
+                 CAPTURE_MAX_SHARES);
+}
+
+static void add_share(Capture *capture, GHashTable **shares, const Sample *sample)
+{
+    if (capture->share_count >= CAPTURE_MAX_SHARES)
+        drop_lightest_shares(capture);
+    if (!*shares)
+        *shares = g_hash_table_new_full(hash_share, shares_equal, g_free, NULL);
+    Share wanted = {.tid = sample->span.tid, .stack = sample->span.stack};
+    Share *share = g_hash_table_lookup(*shares, &wanted);
+    if (!share) {
+        share = g_memdup2(&wanted, sizeof wanted);
+        g_hash_table_add(*shares, share);
+        capture->share_count++;
+    }
+    share->weight_ns += sample->weight_ns;
+    share->samples++;
+}
+
+static void keep_if_long(GArray **longest, const Span *span)
+{
+    if (!*longest)
+        *longest = g_array_new(FALSE, FALSE, sizeof(Span));
+    if ((*longest)->len < CAPTURE_SPANS) {
+        g_array_append_val(*longest, *span);
+        return;
+    }
+    Span *shortest = &g_array_index(*longest, Span, 0);
+    for (guint i = 1; i < CAPTURE_SPANS; i++) {
+        Span *kept = &g_array_index(*longest, Span, i);
+        if (kept->end_ns - kept->start_ns < shortest->end_ns - shortest->start_ns)
+            shortest = kept;
+    }
+    if (span->end_ns - span->start_ns > shortest->end_ns - shortest->start_ns)
+        *shortest = *span;
+}
+
+static void widen_slots(Capture *capture)
+{
+    GHashTableIter tallies;
+    Tally *tally;
+    g_hash_table_iter_init(&tallies, capture->tallies);
+    while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally)) {
+        gint64 *slots = tally->timeline_ns;
+        for (guint i = 0; slots && i < CAPTURE_SLOTS; i++)
+            slots[i] = i < CAPTURE_SLOTS / 2 ? slots[2 * i] + slots[2 * i + 1] : 0;
+    }
+    capture->slot_ns *= 2;
+}
+
+static void spread_over_time(Capture *capture, Tally *tally, const Sample *sample)
+{
+    gint64 from_ns = MAX(sample->span.start_ns - capture->start_ns, 0);
+    gint64 to_ns = MAX(sample->span.end_ns - capture->start_ns, from_ns + 1);
+    while ((to_ns - 1) / capture->slot_ns >= CAPTURE_SLOTS)
+        widen_slots(capture);
+    if (!tally->timeline_ns)
+        tally->timeline_ns = g_new0(gint64, CAPTURE_SLOTS);
+    gint64 slot_ns = capture->slot_ns;
+    for (gint64 slot = from_ns / slot_ns; slot <= (to_ns - 1) / slot_ns; slot++) {
+        gint64 base_ns = slot * slot_ns;
+        gint64 inside_ns = MIN(to_ns - base_ns, slot_ns) - MAX(from_ns - base_ns, 0);
+        tally->timeline_ns[slot] += (double)sample->weight_ns * inside_ns / (to_ns - from_ns);
+    }
+}
+
+void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample)
+{
+    add_share(capture, &tally->shares[sample->side], sample);
+    if (capture->start_ns == UNKNOWN)
+        return;
+    if (sample->span.end_ns > sample->span.start_ns)
+        keep_if_long(&tally->longest[sample->side], &sample->span);
+    if (sample->side == SIDE_WAITERS)
+        spread_over_time(capture, tally, sample);
+}
+
+void capture_add_activity(Tally *tally, const Activity *activity)
+{
+    if (!tally->activities)
+        tally->activities = g_array_new(FALSE, FALSE, sizeof(Activity));
+    Activity added = *activity;
+    /* Past the limit, waits on further futexes add up under the null key. */
+    if (tally->activities->len >= MAX_ACTIVITIES)
+        added.futex = (Resource){0};
+    for (guint i = 0; i < tally->activities->len; i++) {
+        Activity *known = &g_array_index(tally->activities, Activity, i);
+        if (known->state == added.state && known->syscall == added.syscall &&
+            (resource_equal(&known->futex, &activity->futex) ||
+             resource_equal(&known->futex, &added.futex))) {
+            known->weight_ns += added.weight_ns;
+            known->samples += added.samples;
+            return;
+        }
+    }
+    g_array_append_val(tally->activities, added);
+}
+
+void capture_name_thread(Capture *capture, int tid, const char *name)
+{
+    const char *known = g_hash_table_lookup(capture->threads, GINT_TO_POINTER(tid));
+    if (g_strcmp0(known, name) != 0)
+        g_hash_table_insert(capture->threads, GINT_TO_POINTER(tid), (gpointer)intern_text(name));
+}
+
+void capture_note(Capture *capture, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    const char *note = intern_text(text);
+    if (!g_ptr_array_find(capture->notes, note, NULL))
+        g_ptr_array_add(capture->notes, (gpointer)note);
+}

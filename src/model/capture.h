@@ -1,0 +1,145 @@
+/* What every tracer produces and the analysis takes: tallies, which count every wait, and weighted
+ * samples, which carry stacks. Its size follows the distinct futexes and stacks, not the time. */
+#pragma once
+
+#include "model/futex.h"
+#include "model/histogram.h"
+#include "model/quality.h"
+#include "model/snapshot.h"
+#include "model/watch.h"
+
+#define CAPTURE_MAX_FUTEXES 150000 /* past this, the smallest are folded into `other` */
+#define CAPTURE_MAX_SHARES 200000  /* past this, the lightest shares are dropped */
+#define CAPTURE_SPANS 32           /* kept per futex and side */
+#define CAPTURE_SLOTS 64           /* of a timeline */
+
+typedef enum {
+    SIDE_WAITERS,
+    SIDE_HOLDERS,
+    SIDE_COUNT,
+} Side;
+
+/* Sums over the waits that have ended. Those still going on are in Capture.open_waits. */
+typedef struct {
+    gint64 waits, wait_ns, max_wait_ns; /* timeouts included, EAGAIN not */
+    gint64 timeouts;
+    gint64 retries;          /* EAGAIN: the thread never slept */
+    gint64 wakes;            /* wake calls */
+    gint64 wakes_after_wait; /* by a thread whose last wait was here, as with a lock */
+    gint64 blamed_ns;        /* waiting charged to releases */
+    gint64 handoff_ns;       /* waiting between a wake and the woken thread's running */
+    Histogram histogram;
+} Counts;
+
+/* One wait, or one hold from its first waiter to its release. */
+typedef struct {
+    int tid;
+    StackId stack;
+    gint64 start_ns, end_ns;
+} Span;
+
+/* A stack sample. The weights of a side estimate wait_ns, or blamed_ns, without bias. */
+typedef struct {
+    Side side;
+    Span span;
+    gint64 weight_ns;
+} Sample;
+
+/* The samples of one thread and stack, summed. */
+typedef struct {
+    int tid;
+    StackId stack;
+    gint64 weight_ns, samples;
+} Share;
+
+typedef enum {
+    HOLDER_RUNNING,
+    HOLDER_RUNNABLE, /* preempted or throttled */
+    HOLDER_ASLEEP,
+    HOLDER_ON_FUTEX,
+} HolderState;
+
+/* What holders were doing while others waited. Only the ratios of the weights mean anything. */
+typedef struct {
+    HolderState state;
+    int syscall;    /* HOLDER_ASLEEP: its number, or -1 outside any, as in a page fault */
+    Resource futex; /* HOLDER_ON_FUTEX */
+    gint64 weight_ns, samples;
+} Activity;
+
+#define NEARBY_BEFORE_BYTES 48
+#define NEARBY_BYTES 96
+
+/* One futex word, or one annotated lock. The pointers are NULL until there is something in them. */
+typedef struct {
+    Resource key;
+    Counts counts;
+    FutexCall call;     /* of a recent wait */
+    gboolean annotated; /* reported by the probes of include/whylock */
+    const char *name;   /* given by those probes */
+    guint8 *nearby;     /* NEARBY_BYTES of memory, from NEARBY_BEFORE_BYTES before the word */
+    GHashTable *shares[SIDE_COUNT]; /* set of Share */
+    GArray *longest[SIDE_COUNT];    /* Span, unordered */
+    GArray *activities;             /* Activity */
+    gint64 *timeline_ns;            /* CAPTURE_SLOTS sums of the waiters' weights */
+} Tally;
+
+/* A wait that had not ended at Capture.end_ns. */
+typedef struct {
+    Resource key;
+    FutexCall call;
+    int tid;
+    StackId stack;
+    gint64 start_ns; /* not before Capture.start_ns */
+} OpenWait;
+
+typedef struct {
+    int pid;
+    const char *command;
+    const char *tracer;      /* "bpf", "perf", "stap", "proc", or "file" */
+    gint64 start_ns, end_ns; /* UNKNOWN for a saved ranking */
+
+    gboolean totals_estimated; /* from polling, or from another tool's rough averages */
+    gboolean shares_estimated; /* stacks were not sampled in proportion to their weight */
+    gboolean has_waits;        /* Counts.waits is known; TRUE at first */
+    gboolean has_wakes;        /* wakes, retries and hand-offs were seen; FALSE at first */
+
+    GHashTable *tallies; /* Resource -> Tally */
+    GArray *open_waits;  /* OpenWait; a tracer replaces them whenever it syncs */
+    GHashTable *threads; /* tid -> interned name */
+    GPtrArray *notes;    /* interned sentences for the reader */
+    Quality quality;
+    struct {
+        gint64 futexes, waits, wait_ns;
+    } other; /* what was folded away */
+
+    const char *watcher; /* "gdb" or "perf"; NULL if nothing was watched */
+    gint64 longest_pause_ns;
+    GPtrArray *watches; /* WatchedLock, in the order of the ranking */
+
+    gint64 slot_ns; /* the width of a timeline's slot; it doubles as the trace grows */
+    gsize share_count;
+} Capture;
+
+Capture *capture_new(void);
+void capture_free(Capture *capture);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Capture, capture_free)
+
+/* Finds or makes a tally. Making one may fold others away, so keep no Tally across this call. */
+Tally *capture_tally(Capture *capture, Resource key);
+
+/* Adds a tally's counts to `other` and forgets it. */
+void capture_fold(Capture *capture, Resource key);
+
+/* Takes a capture of one process, by whatever id, to be that of `pid`. */
+void capture_move_to(Capture *capture, int pid);
+
+/* Counts one wait that has ended. */
+void capture_add_wait(Tally *tally, gint64 wait_ns);
+
+void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample);
+void capture_add_activity(Tally *tally, const Activity *activity);
+void capture_name_thread(Capture *capture, int tid, const char *name);
+
+/* Adds a sentence, unless it is there already. */
+void capture_note(Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -1,0 +1,305 @@
+#include "os/perf_ring.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <asm/perf_regs.h>
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* More than any record here takes without its stack, with the lost record that may precede it. */
+#define RECORD_BYTES 384
+
+/* In the order of perf's numbering, which is their order in a sample. */
+static const struct {
+    guint8 perf, dwarf;
+} registers[SNAPSHOT_REGISTERS] = {
+    {PERF_REG_X86_AX, SNAPSHOT_RAX},  {PERF_REG_X86_BX, SNAPSHOT_RBX},
+    {PERF_REG_X86_CX, SNAPSHOT_RCX},  {PERF_REG_X86_DX, SNAPSHOT_RDX},
+    {PERF_REG_X86_SI, SNAPSHOT_RSI},  {PERF_REG_X86_DI, SNAPSHOT_RDI},
+    {PERF_REG_X86_BP, SNAPSHOT_RBP},  {PERF_REG_X86_SP, SNAPSHOT_RSP},
+    {PERF_REG_X86_IP, SNAPSHOT_RIP},  {PERF_REG_X86_R8, SNAPSHOT_R8},
+    {PERF_REG_X86_R9, SNAPSHOT_R9},   {PERF_REG_X86_R10, SNAPSHOT_R10},
+    {PERF_REG_X86_R11, SNAPSHOT_R11}, {PERF_REG_X86_R12, SNAPSHOT_R12},
+    {PERF_REG_X86_R13, SNAPSHOT_R13}, {PERF_REG_X86_R14, SNAPSHOT_R14},
+    {PERF_REG_X86_R15, SNAPSHOT_R15},
+};
+
+struct PerfRing {
+    int fd;
+    struct perf_event_mmap_page *page;
+    gsize page_bytes, data_bytes, record_bytes;
+    guint64 sample_type;
+    guint8 *joined; /* a record that wraps round the end */
+    gint64 last_ns; /* nothing older has been lost unreported */
+    gint64 lost;
+    gboolean gap_uncounted;
+};
+
+struct perf_event_attr perfring_attr(guint32 type, guint64 config)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = type,
+        .config = config,
+        .sample_period = 1,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CPU,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+void perfring_want_stack(struct perf_event_attr *attr, guint32 stack_bytes)
+{
+    attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr->sample_stack_user = stack_bytes;
+    for (guint i = 0; i < G_N_ELEMENTS(registers); i++)
+        attr->sample_regs_user |= G_GUINT64_CONSTANT(1) << registers[i].perf;
+}
+
+static void explain(int number, const struct perf_event_attr *attr, const char *what,
+                    GError **error)
+{
+    if (number == EACCES || number == EPERM) {
+        g_autofree char *level = NULL;
+        g_file_get_contents("/proc/sys/kernel/perf_event_paranoid", &level, NULL, NULL);
+        error_set(error, ERROR_DENIED,
+                  "cannot open %s: not permitted (kernel.perf_event_paranoid is %s); %s, or see "
+                  "'whylock doctor'",
+                  what, level ? g_strchomp(level) : "unknown",
+                  geteuid() == 0 ? "in a container, add CAP_PERFMON and allow perf_event_open"
+                                 : "run with sudo");
+    } else if (number == EMFILE) {
+        error_set(error, ERROR_FAILED, "cannot open %s: out of file descriptors; raise 'ulimit -n'",
+                  what);
+    } else if (number == ENOSPC && attr->type == PERF_TYPE_BREAKPOINT) {
+        error_set(error, ERROR_FAILED,
+                  "cannot open %s: the debug registers are taken; detach other debuggers", what);
+    } else if (number == ENOENT || number == ENODEV || number == ENOSYS || number == EOPNOTSUPP ||
+               number == EINVAL || number == E2BIG) {
+        error_set(error, ERROR_UNSUPPORTED,
+                  "cannot open %s: this kernel or CPU does not offer it (%s); see 'whylock doctor'",
+                  what, g_strerror(number));
+    } else {
+        error_set(error, error_code_of_errno(number), "cannot open %s: %s", what,
+                  g_strerror(number));
+    }
+}
+
+int perfring_open_event(const struct perf_event_attr *attr, int tid, int cpu, const char *what,
+                        GError **error)
+{
+    struct perf_event_attr copy = *attr; /* the kernel may write to it */
+    int fd = syscall(SYS_perf_event_open, &copy, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0) {
+        int number = errno;
+        explain(number, attr, what, error);
+        errno = number;
+    }
+    return fd;
+}
+
+GArray *perfring_cpus(void)
+{
+    GArray *cpus = g_array_new(FALSE, FALSE, sizeof(int));
+    g_autofree char *online = NULL;
+    if (!g_file_get_contents("/sys/devices/system/cpu/online", &online, NULL, NULL))
+        online = g_strdup_printf("0-%ld", sysconf(_SC_NPROCESSORS_ONLN) - 1);
+    for (char *next = online; g_ascii_isdigit(*next); next += *next == ',') {
+        int first = strtol(next, &next, 10);
+        int last = *next == '-' ? strtol(next + 1, &next, 10) : first;
+        for (int cpu = first; cpu <= last; cpu++)
+            g_array_append_val(cpus, cpu);
+    }
+    return cpus;
+}
+
+/* The ring belongs to an event of our own that never fires, so it outlives the target's threads. */
+static gboolean map_ring(PerfRing *ring, const struct perf_event_attr *attr, int cpu,
+                         GError **error)
+{
+    struct perf_event_attr owner = perfring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+    owner.use_clockid = attr->use_clockid;
+    owner.clockid = attr->clockid;
+    owner.watermark = 1;
+    owner.wakeup_watermark = ring->data_bytes / 4;
+    ring->fd = perfring_open_event(&owner, 0, cpu, "a perf buffer", error);
+    if (ring->fd < 0)
+        return FALSE;
+    void *page = mmap(NULL, ring->page_bytes + ring->data_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      ring->fd, 0);
+    if (page != MAP_FAILED)
+        ring->page = page;
+    return TRUE;
+}
+
+PerfRing *perfring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error)
+{
+    PerfRing *ring = g_new0(PerfRing, 1);
+    ring->sample_type = attr->sample_type;
+    ring->page_bytes = sysconf(_SC_PAGESIZE);
+    ring->record_bytes = RECORD_BYTES + attr->sample_stack_user;
+    ring->last_ns = clock_now_ns();
+    gsize least_bytes = MAX(ring->page_bytes, (gsize)1 << g_bit_storage(ring->record_bytes));
+    ring->data_bytes = MAX(least_bytes, (gsize)1 << (g_bit_storage(bytes) - 1));
+    while (map_ring(ring, attr, cpu, error)) {
+        if (ring->page)
+            return ring;
+        int number = errno;
+        close(ring->fd);
+        if (ring->data_bytes == least_bytes || (number != EPERM && number != ENOMEM)) {
+            error_set(error, error_code_of_errno(number),
+                      "cannot map a perf buffer: %s; run with sudo, or raise 'ulimit -l'",
+                      g_strerror(number));
+            break;
+        }
+        ring->data_bytes /= 2;
+    }
+    g_free(ring);
+    return NULL;
+}
+
+void perfring_free(PerfRing *ring)
+{
+    if (!ring)
+        return;
+    munmap(ring->page, ring->page_bytes + ring->data_bytes);
+    close(ring->fd);
+    g_free(ring->joined);
+    g_free(ring);
+}
+
+gboolean perfring_attach(PerfRing *ring, int event_fd, GError **error)
+{
+    if (ioctl(event_fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
+        return error_set(error, error_code_of_errno(errno),
+                         "cannot connect a perf event to its buffer: %s", g_strerror(errno));
+    return TRUE;
+}
+
+int perfring_fd(const PerfRing *ring)
+{
+    return ring->fd;
+}
+
+gint64 perfring_lost(const PerfRing *ring)
+{
+    return ring->lost + ring->gap_uncounted;
+}
+
+static void decode_snapshot(const guint64 *word, guint64 type, PerfSample *sample)
+{
+    guint64 abi = *word++;
+    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
+        return;
+    Snapshot *snapshot = &sample->snapshot;
+    snapshot->pid = sample->pid;
+    snapshot->known = SNAPSHOT_ALL_KNOWN;
+    for (guint i = 0; i < G_N_ELEMENTS(registers); i++)
+        snapshot->registers[registers[i].dwarf] = *word++;
+    /* Never NULL, which would have the unwinder read a stack that has since moved on. */
+    snapshot->stack = (const guint8 *)word;
+    guint64 room_bytes = type & PERF_SAMPLE_STACK_USER ? *word++ : 0;
+    if (room_bytes) {
+        snapshot->stack = (const guint8 *)word;
+        snapshot->stack_bytes = MIN(word[room_bytes / sizeof *word], room_bytes);
+    }
+    sample->has_snapshot = abi == PERF_SAMPLE_REGS_ABI_64;
+}
+
+/* The order of the fields is that of perf_event_open(2). */
+static void decode_sample(const guint64 *word, guint64 type, PerfSample *sample)
+{
+    if (type & PERF_SAMPLE_IP)
+        sample->ip = *word++;
+    if (type & PERF_SAMPLE_TID) {
+        sample->pid = (int)*word;
+        sample->tid = (int)(*word++ >> 32);
+    }
+    if (type & PERF_SAMPLE_TIME)
+        sample->time_ns = *word++;
+    if (type & PERF_SAMPLE_ADDR)
+        sample->address = *word++;
+    if (type & PERF_SAMPLE_ID)
+        sample->id = *word++;
+    if (type & PERF_SAMPLE_CPU)
+        sample->cpu = (int)*word++;
+    if (type & PERF_SAMPLE_CALLCHAIN)
+        word += 1 + *word;
+    if (type & PERF_SAMPLE_RAW) {
+        sample->raw_bytes = (guint32)*word;
+        sample->raw = (const guint8 *)word + sizeof(guint32);
+        word += (sizeof(guint32) + sample->raw_bytes) / sizeof *word;
+    }
+    if (type & PERF_SAMPLE_REGS_USER)
+        decode_snapshot(word, type, sample);
+}
+
+static void dispatch(PerfRing *ring, const struct perf_event_header *header,
+                     const PerfHandlers *handlers, gpointer data)
+{
+    const guint64 *word = (const guint64 *)(header + 1);
+    gboolean starts = header->type == PERF_RECORD_FORK;
+    if (header->type == PERF_RECORD_SAMPLE) {
+        PerfSample sample = {0};
+        decode_sample(word, ring->sample_type, &sample);
+        ring->last_ns = sample.time_ns;
+        if (handlers->sample)
+            handlers->sample(&sample, data);
+    } else if (header->type == PERF_RECORD_LOST) {
+        ring->lost += word[1];
+        ring->gap_uncounted = FALSE;
+    } else if (handlers->task && (starts || header->type == PERF_RECORD_EXIT)) {
+        handlers->task(&(PerfTask){.change = starts ? PERF_TASK_STARTED : PERF_TASK_EXITED,
+                                   .pid = (int)word[0],
+                                   .parent_pid = (int)(word[0] >> 32),
+                                   .tid = (int)word[1],
+                                   .time_ns = word[2]},
+                       data);
+    } else if (handlers->task && header->type == PERF_RECORD_COMM) {
+        handlers->task(&(PerfTask){.change = PERF_TASK_NAMED,
+                                   .pid = (int)word[0],
+                                   .tid = (int)(word[0] >> 32),
+                                   .time_ns = ring->last_ns,
+                                   .name = (const char *)&word[1]},
+                       data);
+    }
+}
+
+static const struct perf_event_header *record_at(PerfRing *ring, guint64 position)
+{
+    const guint8 *base = (const guint8 *)ring->page + ring->page_bytes;
+    gsize offset = position & (ring->data_bytes - 1), before_end = ring->data_bytes - offset;
+    const struct perf_event_header *header = (const void *)(base + offset);
+    if (header->size <= before_end)
+        return header;
+    ring->joined = g_realloc(ring->joined, header->size);
+    memcpy(ring->joined, header, before_end);
+    memcpy(ring->joined + before_end, base, header->size - before_end);
+    return (const void *)ring->joined;
+}
+
+void perfring_drain(PerfRing *ring, const PerfHandlers *handlers, gpointer data)
+{
+    guint64 tail = ring->page->data_tail;
+    guint64 head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+    for (guint64 position = tail; position < head;) {
+        const struct perf_event_header *header = record_at(ring, position);
+        position += header->size;
+        dispatch(ring, header, handlers, data);
+    }
+    __atomic_store_n(&ring->page->data_tail, head, __ATOMIC_SEQ_CST);
+
+    /* Until that store the kernel went by the old tail, so the ring may have filled meanwhile. */
+    head = __atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST);
+    if (head - tail + ring->record_bytes > ring->data_bytes) {
+        ring->gap_uncounted = TRUE;
+        if (handlers->gap)
+            handlers->gap(ring->last_ns, clock_now_ns(), data);
+    }
+}

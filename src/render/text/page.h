@@ -1,0 +1,39 @@
+/* Lays out the text report: colour, sentences that wrap, and stacks that break between frames.
+ * All text that passes through here is made safe for a terminal. */
+#pragma once
+
+#include "render/format.h"
+#include "render/table.h"
+
+typedef enum {
+    STYLE_PLAIN,
+    STYLE_STRONG,
+    STYLE_FAINT,
+    STYLE_ADVICE,
+    STYLE_ALARM,
+} Style;
+
+typedef struct {
+    GString *out;
+    const RenderOptions *options;
+    guint width_columns; /* the terminal's, or a usual one */
+    guint column;
+} Page;
+
+Page page_start(const RenderOptions *options, GString *out);
+
+void page_put(Page *page, Style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void page_end_line(Page *page);
+
+/* Ends the line with a sentence, which on a terminal wraps back to the present column. */
+void page_say(Page *page, Style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Ends the line with `f a.c:1 < g a.c:2`, as far as max_lines allow. Takes a view_outline, and
+ * returns whether it showed all of it. */
+gboolean page_chain(Page *page, const Stack *outline, guint max_frames, guint max_lines);
+
+/* Ends the line with `#0 f a.c:1  #1 g a.c:2`, or with a frame on each line if that is too long. */
+void page_backtrace(Page *page, const Stack *stack, guint max_frames);
+
+/* An empty line, and then the table. */
+void page_table(Page *page, const Table *table);

@@ -1,0 +1,200 @@
+#include "render/view.h"
+
+#include "base/intern.h"
+#include "render/units.h"
+#include "runtimes/callsite.h"
+
+#define QUIET_THREADS 0.001 /* waiting at a time, on average */
+#define GROUP_MIN_SHARE 0.05
+#define GROUP_MIN_GAIN 1.5 /* over its largest member */
+
+static const char *address_text(guint64 address)
+{
+    return intern_printf("0x%" G_GINT64_MODIFIER "x", address);
+}
+
+const char *view_lock_name(const Lock *lock)
+{
+    if (lock->name && *lock->name)
+        return lock->name;
+    return lock->address ? address_text(lock->address) : intern_text("unnamed lock");
+}
+
+const char *view_name_at(const Report *report, guint64 address)
+{
+    const Lock *lock = report_lock_at(report, address);
+    if (lock && lock->name && lock->name_guessed)
+        return intern_printf("%s (%s)", lock->name, address_text(address));
+    return lock ? view_lock_name(lock) : address_text(address);
+}
+
+const char *view_thread(const Report *report, int tid)
+{
+    const char *name = report_thread_name(report, tid);
+    return name ? intern_printf("%d %s", tid, name) : intern_printf("%d", tid);
+}
+
+const char *view_activity(const Report *report, const HolderTime *time)
+{
+    switch (time->state) {
+    case HOLDER_RUNNING:
+        return intern_text("running");
+    case HOLDER_RUNNABLE:
+        return intern_text("waiting for a CPU");
+    case HOLDER_ASLEEP:
+        return intern_printf("asleep %s%s", time->syscall ? "in " : "outside a syscall",
+                             time->syscall ? time->syscall : "");
+    default:
+        break;
+    }
+    if (!time->futex)
+        return intern_text("waiting for another lock");
+    gboolean idle = g_ptr_array_find(report->idle, report_lock_at(report, time->futex), NULL);
+    return intern_printf(idle ? "asleep on a futex: %s" : "waiting for %s",
+                         view_name_at(report, time->futex));
+}
+
+guint view_first_frame(const Stack *stack)
+{
+    int index = callsite_index(stack);
+    return MAX(index, 0);
+}
+
+guint view_end_frame(const Stack *stack)
+{
+    int entry = callsite_entry_index(stack);
+    return entry < (int)view_first_frame(stack) ? stack->depth_frames : (guint)entry + 1;
+}
+
+guint view_depth_frames(const RenderOptions *options)
+{
+    return options->depth_frames ? options->depth_frames : G_MAXINT;
+}
+
+const GPtrArray *view_sites(const Lock *lock, Side side)
+{
+    return side == SIDE_HOLDERS ? lock->holders : lock->waiters;
+}
+
+gint64 view_whole_ns(const Lock *lock, Side side)
+{
+    const GPtrArray *sites = view_sites(lock, side);
+    gint64 sum_ns = 0;
+    for (guint i = 0; i < sites->len; i++)
+        sum_ns += MAX(((const Site *)sites->pdata[i])->weight_ns, 0);
+    return MAX(sum_ns, lock->wait_ns);
+}
+
+/* The application's frame in the heaviest waiter's stack, or NULL. */
+static const Frame *call_site(const Lock *lock)
+{
+    for (guint i = 0; i < lock->waiters->len; i++) {
+        const Stack *stack = ((const Site *)lock->waiters->pdata[i])->stack;
+        if (stack->depth_frames)
+            return &stack->frames[view_first_frame(stack)];
+    }
+    return NULL;
+}
+
+Stack *view_outline(const Stack *stack)
+{
+    Stack *outline = stack_new();
+    guint first = view_first_frame(stack), end = view_end_frame(stack);
+    for (guint i = first; i < end; i++) {
+        guint named = i;
+        while (i > first && named < end && !stack->frames[named].function)
+            named++;
+        if (named < end && named > i + 1) {
+            stack_append(outline, &(Frame){.function = intern_text(VIEW_GAP)});
+            i = named;
+        }
+        stack_append(outline, &stack->frames[i]);
+    }
+    outline->cut = view_is_cut(stack);
+    return outline;
+}
+
+gboolean view_is_cut(const Stack *stack)
+{
+    return stack->cut && view_end_frame(stack) == stack->depth_frames;
+}
+
+gboolean view_group_has(const Lock *group, const Lock *lock)
+{
+    if (lock->kind != group->kind || lock->wait_ns > group->wait_ns)
+        return FALSE;
+    const Frame *own = call_site(lock), *site = call_site(group);
+    return group->kind == KIND_MALLOC ||
+           (own && site && stack_frame_label(own) == stack_frame_label(site));
+}
+
+gboolean view_group_matters(const Report *report, const Lock *group)
+{
+    if (group->wait_ns < GROUP_MIN_SHARE * report_wait_ns(report))
+        return FALSE;
+    for (guint i = 0; i < report->locks->len; i++) {
+        const Lock *lock = report->locks->pdata[i];
+        if (view_group_has(group, lock))
+            return group->wait_ns >= GROUP_MIN_GAIN * lock->wait_ns;
+    }
+    return TRUE;
+}
+
+gboolean view_is_quiet(const Report *report)
+{
+    gint64 wait_ns = report_wait_ns(report);
+    return !report->hangs->len && report->quality.lost_events <= 0 &&
+           (!wait_ns || wait_ns < QUIET_THREADS * report->duration_ns);
+}
+
+const char *view_heading(const Report *report)
+{
+    g_autoptr(GString) text = g_string_new(report->command ? report->command : "unknown program");
+    if (report->pid > 0) {
+        g_string_append_printf(text, " (pid %d", report->pid);
+        if (report->thread_count > 0)
+            g_string_append_printf(text, ", %s thread%s", units_count(report->thread_count).text,
+                                   units_plural(report->thread_count));
+        g_string_append_c(text, ')');
+    }
+    g_string_append(text, ": ");
+    if (report->duration_ns >= 0)
+        g_string_append_printf(text, "%s ", units_time(report->duration_ns).text);
+    if (g_strcmp0(report->tracer, "file") == 0)
+        g_string_append(text, "read from a file");
+    else
+        g_string_append_printf(text, "traced with %s", report->tracer ? report->tracer : "?");
+    if (report->watcher)
+        g_string_append_printf(text, ", watched with %s", report->watcher);
+    if (report->longest_pause_ns > 0)
+        g_string_append_printf(text, ", longest pause %s",
+                               units_time(report->longest_pause_ns).text);
+    if (report->exit_status >= 0)
+        g_string_append_printf(text, ", exit status %" G_GINT64_FORMAT, report->exit_status);
+    else if (report->exited)
+        g_string_append(text, ", until it exited");
+    return intern_text(text->str);
+}
+
+const char *view_total(const Report *report)
+{
+    gint64 wait_ns = report_wait_ns(report);
+    if (!wait_ns && !report->locks->len)
+        return intern_printf("%s: no thread was seen to sleep on a lock.",
+                             view_is_quiet(report) ? "No lock contention" : "Nothing to rank");
+
+    g_autoptr(GString) text =
+        g_string_new(view_is_quiet(report) ? "No lock contention to speak of: threads" : "Threads");
+    g_string_append_printf(text, " waited %s%s for locks", report->totals_estimated ? "about " : "",
+                           units_time(wait_ns).text);
+    if (!view_is_quiet(report) && report->duration_ns > 0) {
+        double threads = (double)wait_ns / report->duration_ns;
+        g_string_append_printf(text, " (%.*f at a time)", 1 + (threads < 1) + (threads < 0.01),
+                               threads);
+    }
+    if (report->time.running_ns >= 0 && report->time.runnable_ns >= 0)
+        g_string_append_printf(text, ", ran for %s and queued %s for a CPU",
+                               units_time(report->time.running_ns).text,
+                               units_time(report->time.runnable_ns).text);
+    return intern_printf("%s.", text->str);
+}

@@ -1,0 +1,49 @@
+/* What every format agrees on when it presents the model: names, where stacks start and end, what a
+ * share is a share of, and what deserves the reader's attention. Strings are interned. */
+#pragma once
+
+#include "render/format.h"
+
+/* Never NULL: the name, or else the address. */
+const char *view_lock_name(const Lock *lock);
+
+/* The name of the lock at an address, or the address. */
+const char *view_name_at(const Report *report, guint64 address);
+
+/* "4122 reader-0", or "4122". */
+const char *view_thread(const Report *report, int tid);
+
+/* "asleep in nanosleep", "waiting for a CPU"... */
+const char *view_activity(const Report *report, const HolderTime *time);
+
+/* The application's innermost frame, or 0; and one past the thread's entry function. */
+guint view_first_frame(const Stack *stack);
+guint view_end_frame(const Stack *stack);
+
+/* Outer frames that were lost matter only if the thread's entry function was among them. */
+gboolean view_is_cut(const Stack *stack);
+
+guint view_depth_frames(const RenderOptions *options);
+
+const GPtrArray *view_sites(const Lock *lock, Side side);
+
+/* What the sites of a side are shares of. */
+gint64 view_whole_ns(const Lock *lock, Side side);
+
+/* The frames from the application's to the entry function, as a new stack. In a stripped program
+ * the first name may be far out, so a run of frames without one that leads to it is one gap. */
+#define VIEW_GAP ".."
+Stack *view_outline(const Stack *stack);
+
+/* Whether a lock is first taken where a group is, and so is most likely one of its members. */
+gboolean view_group_has(const Lock *group, const Lock *lock);
+
+/* Whether a group says something that the row of its largest member does not. */
+gboolean view_group_matters(const Report *report, const Lock *group);
+
+/* Whether all the waiting for locks is too little to matter. */
+gboolean view_is_quiet(const Report *report);
+
+/* Sentences on what was traced and how, and on how much waiting there was. */
+const char *view_heading(const Report *report);
+const char *view_total(const Report *report);

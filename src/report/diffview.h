@@ -1,8 +1,0 @@
-/* A comparison of two reports, as text and as JSON. */
-#pragma once
-
-#include "report/comparison.h"
-#include "report/format.h"
-
-void diffview_text(const Comparison *comparison, const RenderOptions *options, GString *out);
-void diffview_json(const Comparison *comparison, GString *out);

@@ -1,6 +1,0 @@
-/* A gzipped pprof profile, with the sample types of Go's mutex and block profiles. */
-#pragma once
-
-#include "report/format.h"
-
-void pprof_render(const Report *report, const RenderOptions *options, GString *out);

@@ -1,0 +1,40 @@
+/* What the frames above a futex call say about the futex: one table of the lock implementations
+ * that whylock knows. */
+#pragma once
+
+#include "model/report.h"
+
+/* What a futex word stands for. */
+typedef enum {
+    SCOPE_WORD,    /* a lock that begins LockRule.offset_bytes before it */
+    SCOPE_THREAD,  /* the waiting thread, whatever it waits for: rows are made by call site */
+    SCOPE_PROCESS, /* a part of something that a process has one of */
+} Scope;
+
+typedef struct {
+    const char *functions; /* globs, separated by '|', without leading underscores */
+    const char *runtime;
+    LockKind kind;
+    Scope scope;
+    const char *name; /* in plain words; NULL to look the address up */
+    int offset_bytes;
+    gboolean idle; /* for KIND_UNKNOWN; other kinds decide by themselves */
+} LockRule;
+
+/* Remembers which rule each function name matches. */
+typedef struct RuleCache RuleCache;
+
+RuleCache *rules_new(void);
+void rules_free(RuleCache *runtimes);
+
+/* The first rule of the table that matches a frame below the call site, or NULL. */
+const LockRule *rules_match(RuleCache *runtimes, const Stack *stack, int callsite);
+
+/* The runtime that a process has if it maps this file, such as "jvm" or "musl"; or NULL. */
+const char *rules_of_module(const char *path);
+
+/* What a futex trace can and cannot show of a runtime, or NULL if it shows all. */
+const char *rules_caveat(const char *runtime);
+
+/* The GIL's rule, for a stripped interpreter, in which it is found by its address. */
+const LockRule *rules_gil(void);

@@ -1,0 +1,191 @@
+#include "store/json_fields.h"
+
+#define AT(record, member, kind) .offset = offsetof(record, member), .type = FIELD_##kind
+
+static const char *const holder_states[] = {
+    [HOLDER_RUNNING] = "running",
+    [HOLDER_RUNNABLE] = "runnable",
+    [HOLDER_ASLEEP] = "asleep",
+    [HOLDER_ON_FUTEX] = "lock",
+    NULL,
+};
+
+static const char *const hang_kinds[] = {
+    [HANG_CYCLE] = "cycle",
+    [HANG_SELF] = "self",
+    [HANG_DEAD_OWNER] = "dead_owner",
+    [HANG_LONG_HOLD] = "long_hold",
+    NULL,
+};
+
+const Field jsonfields_target[] = {
+    {"pid", AT(Report, pid, ID)},
+    {"command", AT(Report, command, TEXT)},
+    {"thread_count", AT(Report, thread_count, FIGURE)},
+    {"exit_status", AT(Report, exit_status, FIGURE)},
+    {"exited", AT(Report, exited, FLAG)},
+    {0},
+};
+
+const Field jsonfields_report[] = {
+    {"tracer", AT(Report, tracer, TEXT)},
+    {"started_unix_ns", AT(Report, started_unix_ns, MOMENT)},
+    {"duration_ns", AT(Report, duration_ns, FIGURE)},
+    {"slot_ns", AT(Report, slot_ns, FIGURE)},
+    {"totals_estimated", AT(Report, totals_estimated, FLAG)},
+    {"shares_estimated", AT(Report, shares_estimated, FLAG)},
+    {"watcher", AT(Report, watcher, TEXT)},
+    {"longest_pause_ns", AT(Report, longest_pause_ns, FIGURE)},
+    {"idle_threads", AT(Report, idle_threads, FIGURE)},
+    {"samples_are_hits", AT(Report, samples_are_hits, FLAG)},
+    {0},
+};
+
+const Field jsonfields_other[] = {
+    {"locks", AT(Report, other.locks, FIGURE)},
+    {"waits", AT(Report, other.waits, FIGURE)},
+    {"wait_ns", AT(Report, other.wait_ns, SUM)},
+    {0},
+};
+
+const Field jsonfields_time[] = {
+    {"running_ns", AT(Report, time.running_ns, FIGURE)},
+    {"runnable_ns", AT(Report, time.runnable_ns, FIGURE)},
+    {"asleep_ns", AT(Report, time.asleep_ns, FIGURE)},
+    {0},
+};
+
+const Field jsonfields_quality[] = {
+    {"events", AT(Report, quality.events, FIGURE)},
+    {"lost_events", AT(Report, quality.lost_events, FIGURE)},
+    {"stacks", AT(Report, quality.stacks, FIGURE)},
+    {"lost_stacks", AT(Report, quality.lost_stacks, FIGURE)},
+    {"unordered_timestamps", AT(Report, quality.unordered_timestamps, FIGURE)},
+    {"state_bugs", AT(Report, quality.state_bugs, FIGURE)},
+    {"switches", AT(Report, quality.switches, FIGURE)},
+    {"switch_bugs", AT(Report, quality.switch_bugs, FIGURE)},
+    {0},
+};
+
+const Field jsonfields_lock[] = {
+    {"address", AT(Lock, address, ADDRESS)},
+    {"name", AT(Lock, name, TEXT)},
+    {"kind", AT(Lock, kind, KIND)},
+    {"name_guessed", AT(Lock, name_guessed, FLAG)},
+    {"word", AT(Lock, word, ADDRESS)},
+    {"pid", AT(Lock, pid, ID)},
+    {"type", AT(Lock, type, TEXT)},
+    {"declared", AT(Lock, declared, TEXT)},
+    {"runtime", AT(Lock, runtime, TEXT)},
+    {"members", AT(Lock, members, FIGURE)},
+    {"waits", AT(Lock, waits, FIGURE)},
+    {"wait_ns", AT(Lock, wait_ns, SUM)},
+    {"max_wait_ns", AT(Lock, max_wait_ns, FIGURE)},
+    {"p50_ns", AT(Lock, p50_ns, FIGURE)},
+    {"p99_ns", AT(Lock, p99_ns, FIGURE)},
+    {"timeouts", AT(Lock, timeouts, FIGURE)},
+    {"retries", AT(Lock, retries, FIGURE)},
+    {"releases", AT(Lock, releases, FIGURE)},
+    {"handoff_ns", AT(Lock, handoff_ns, FIGURE)},
+    {"unattributed_ns", AT(Lock, unattributed_ns, FIGURE)},
+    {"cause", AT(Lock, cause, TEXT)},
+    {"verdict", AT(Lock, verdict, TEXT)},
+    {"watch_note", AT(Lock, watch_note, TEXT)},
+    {0},
+};
+
+const Field jsonfields_watched[] = {
+    {"tid", AT(Watched, tid, ID)},
+    {"hits", AT(Watched, hits, SUM)},
+    {"stack", AT(Watched, stack, STACK), .cut_key = "cut"},
+    {0},
+};
+
+const Field jsonfields_holder_time[] = {
+    {"state", AT(HolderTime, state, NAMED), .names = holder_states},
+    {"syscall", AT(HolderTime, syscall, TEXT)},
+    {"lock", AT(HolderTime, futex, ADDRESS)},
+    {"share", AT(HolderTime, share, SHARE)},
+    {0},
+};
+
+const Field jsonfields_long_wait[] = {
+    {"tid", AT(LongWait, tid, ID)},
+    {"start_ns", AT(LongWait, start_ns, FIGURE)},
+    {"wait_ns", AT(LongWait, wait_ns, SUM)},
+    {"stack", AT(LongWait, stack, STACK), .cut_key = "cut"},
+    {"holder_tid", AT(LongWait, holder_tid, ID)},
+    {"hold_start_ns", AT(LongWait, hold_start_ns, FIGURE)},
+    {"hold_ns", AT(LongWait, hold_ns, FIGURE)},
+    {"holder_stack", AT(LongWait, holder_stack, STACK), .cut_key = "holder_cut"},
+    {0},
+};
+
+const Field jsonfields_sample[] = {
+    {"entry", AT(SampleRow, entry, TEXT)},
+    {"tid", AT(SampleRow, tid, ID)},
+    {"thread", AT(SampleRow, thread, TEXT)},
+    {"function", AT(SampleRow, function, TEXT)},
+    {"count", AT(SampleRow, count, SUM)},
+    {"wait_ns", AT(SampleRow, wait_ns, FIGURE)},
+    {0},
+};
+
+const Field jsonfields_hang[] = {
+    {"kind", AT(Hang, kind, NAMED), .names = hang_kinds},
+    {"summary", AT(Hang, summary, TEXT)},
+    {0},
+};
+
+const Field jsonfields_hang_thread[] = {
+    {"tid", AT(HangThread, tid, ID)},
+    {"waits_for", AT(HangThread, waits_for, ADDRESS)},
+    {"holds", AT(HangThread, holds, ADDRESS)},
+    {"stack", AT(HangThread, stack, STACK), .cut_key = "cut"},
+    {0},
+};
+
+const Field jsonfields_frame[] = {
+    {"function", AT(Frame, function, TEXT)},
+    {"file", AT(Frame, file, TEXT)},
+    {"line", AT(Frame, line, ID)},
+    {"module", AT(Frame, module, TEXT)},
+    {"offset", AT(Frame, offset, ADDRESS)},
+    {"inlined", AT(Frame, inlined, FLAG)},
+    {"tail_call", AT(Frame, tail_call, FLAG)},
+    {"args", AT(Frame, args, TEXT)},
+    {"source", AT(Frame, source, TEXT)},
+    {0},
+};
+
+static const Field waiter[] = {
+    {"wait_ns", AT(Site, weight_ns, SUM)},
+    {"borrowed", AT(Site, borrowed, FLAG)},
+    {"stack", AT(Site, stack, STACK), .cut_key = "cut"},
+    {0},
+};
+
+static const Field waiter_thread[] = {
+    {"tid", AT(ThreadShare, tid, ID)},
+    {"wait_ns", AT(ThreadShare, weight_ns, SUM)},
+    {"samples", AT(ThreadShare, samples, FIGURE)},
+    {0},
+};
+
+static const Field holder[] = {
+    {"blamed_ns", AT(Site, weight_ns, SUM)},
+    {"borrowed", AT(Site, borrowed, FLAG)},
+    {"stack", AT(Site, stack, STACK), .cut_key = "cut"},
+    {0},
+};
+
+static const Field holder_thread[] = {
+    {"tid", AT(ThreadShare, tid, ID)},
+    {"blamed_ns", AT(ThreadShare, weight_ns, SUM)},
+    {"samples", AT(ThreadShare, samples, FIGURE)},
+    {0},
+};
+
+const Field *const jsonfields_site[SIDE_COUNT] = {waiter, holder};
+const Field *const jsonfields_thread[SIDE_COUNT] = {waiter_thread, holder_thread};
+const char *const jsonfields_sides[SIDE_COUNT] = {"waiters", "holders"};

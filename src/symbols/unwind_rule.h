@@ -1,0 +1,27 @@
+/* How to find a frame's caller where libunwind has no table for it. */
+#pragma once
+
+#include "symbols/registers.h"
+
+#include <elfutils/libdw.h>
+
+/* A register of the frame, plus an offset. */
+typedef struct {
+    gboolean known;
+    int base;
+    gint64 offset;
+} Term;
+
+typedef struct {
+    Term caller_sp;                 /* the return address lies just below it */
+    Term saved[SNAPSHOT_REGISTERS]; /* where each was pushed; unknown if it is unchanged */
+    Term frame_pointer;             /* what rbp holds, where the prologue tells */
+    gboolean outermost;
+    gboolean from_table; /* rather than inferred from the code */
+} UnwindRule;
+
+/* From .debug_frame, which Go and -fno-asynchronous-unwind-tables write in place of .eh_frame. */
+gboolean unwind_rule_from_cfi(Dwarf_CFI *cfi, guint64 address, UnwindRule *rule);
+
+/* The registers change only with STEP_DONE. */
+Step unwind_rule_step(const UnwindRule *rule, Registers *registers, StackReader *stack);

@@ -1,0 +1,10 @@
+/* The text and JSON of `whylock sched`. */
+#pragma once
+
+#include "tools/sched/scheduling.h"
+
+#include <jansson.h>
+
+void schedview_text(const Window *window, const Scheduling *scheduling, guint most_threads,
+                    GString *out);
+json_t *schedview_json(const Window *window, const Scheduling *scheduling);
