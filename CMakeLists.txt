@@ -32,7 +32,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
   glib-2.0 gio-2.0 libbpf libdw libelf libunwind-generic libtraceevent jansson
-  libprotobuf-c zlib ncursesw)
+  capstone libprotobuf-c zlib ncursesw)
 find_library(IBERTY iberty REQUIRED)
 find_library(PFM pfm REQUIRED)
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/intern.h"
 
-#define MAX_ACTIVITIES 64
+#define MAX_ACTIVITIES 512
 
 static void free_tally(gpointer data)
 {
@@ -28,6 +28,7 @@ Capture *capture_new(void)
     capture->threads = g_hash_table_new(NULL, NULL);
     capture->notes = g_ptr_array_new();
     capture->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free);
+    capture->stretches = stretches_new();
     capture->slot_ns = 5 * NS_PER_MS;
     return capture;
 }
@@ -41,6 +42,7 @@ void capture_free(Capture *capture)
     g_hash_table_unref(capture->threads);
     g_ptr_array_unref(capture->notes);
     g_ptr_array_unref(capture->watches);
+    g_hash_table_unref(capture->stretches);
     g_free(capture);
 }
 
@@ -221,19 +223,25 @@ void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample)
         spread_over_time(capture, tally, sample);
 }
 
+static gboolean is_same_place(const Activity *a, const Activity *b)
+{
+    return a->stack == b->stack && resource_equal(&a->futex, &b->futex);
+}
+
 void capture_add_activity(Tally *tally, const Activity *activity)
 {
     if (!tally->activities)
         tally->activities = g_array_new(FALSE, FALSE, sizeof(Activity));
     Activity added = *activity;
-    /* Past the limit, waits on further futexes add up under the null key. */
-    if (tally->activities->len >= MAX_ACTIVITIES)
+    /* Past the limit, further stacks and futexes add up under null ones. */
+    if (tally->activities->len >= MAX_ACTIVITIES) {
         added.futex = (Resource){0};
+        added.stack = STACK_NONE;
+    }
     for (guint i = 0; i < tally->activities->len; i++) {
         Activity *known = &g_array_index(tally->activities, Activity, i);
         if (known->state == added.state && known->syscall == added.syscall &&
-            (resource_equal(&known->futex, &activity->futex) ||
-             resource_equal(&known->futex, &added.futex))) {
+            (is_same_place(known, activity) || is_same_place(known, &added))) {
             known->weight_ns += added.weight_ns;
             known->samples += added.samples;
             return;

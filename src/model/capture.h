@@ -4,8 +4,10 @@
 
 #include "model/futex.h"
 #include "model/histogram.h"
+#include "model/kind.h"
 #include "model/quality.h"
 #include "model/snapshot.h"
+#include "model/stretch.h"
 #include "model/watch.h"
 
 #define CAPTURE_MAX_FUTEXES 150000 /* past this, the smallest are folded into `other` */
@@ -28,6 +30,7 @@ typedef struct {
     gint64 wakes_after_wait; /* by a thread whose last wait was here, as with a lock */
     gint64 blamed_ns;        /* waiting charged to releases */
     gint64 handoff_ns;       /* waiting between a wake and the woken thread's running */
+    gint64 spin_ns;          /* the part of wait_ns on a CPU, estimated from samples */
     Histogram histogram;
 } Counts;
 
@@ -63,21 +66,24 @@ typedef enum {
 typedef struct {
     HolderState state;
     int syscall;    /* HOLDER_ASLEEP: its number, or -1 outside any, as in a page fault */
-    Resource futex; /* HOLDER_ON_FUTEX */
+    Resource futex; /* HOLDER_ON_FUTEX: what the holder waited for, of any class */
+    StackId stack;  /* where the holder was, or STACK_NONE */
     gint64 weight_ns, samples;
 } Activity;
 
 #define NEARBY_BEFORE_BYTES 48
 #define NEARBY_BYTES 96
 
-/* One futex word, or one annotated lock. The pointers are NULL until there is something in them. */
+/* The waits for one Resource. The pointers are NULL until there is something in them. */
 typedef struct {
     Resource key;
     Counts counts;
-    FutexCall call;     /* of a recent wait */
-    gboolean annotated; /* reported by the probes of include/whylock */
-    const char *name;   /* given by those probes */
-    guint8 *nearby;     /* NEARBY_BYTES of memory, from NEARBY_BEFORE_BYTES before the word */
+    FutexCall call;      /* of a recent wait */
+    gboolean annotated;  /* reported by the probes of include/whylock */
+    const char *name;    /* where the collector knows it: a probe's name, a file's path */
+    LockKind kind;       /* where the collector knows it; otherwise the analysis decides */
+    const char *runtime; /* likewise */
+    guint8 *nearby;      /* NEARBY_BYTES of memory, from NEARBY_BEFORE_BYTES before the word */
     GHashTable *shares[SIDE_COUNT]; /* set of Share */
     GArray *longest[SIDE_COUNT];    /* Span, unordered */
     GArray *activities;             /* Activity */
@@ -112,6 +118,9 @@ typedef struct {
     struct {
         gint64 futexes, waits, wait_ns;
     } other; /* what was folded away */
+
+    GHashTable *stretches; /* set of Stretch */
+    double allowed_cpus;   /* by affinity and quota; 0 where unknown */
 
     const char *watcher; /* "gdb" or "perf"; NULL if nothing was watched */
     gint64 longest_pause_ns;

@@ -1,12 +1,5 @@
 #include "model/lock.h"
 
-static const char *const kind_names[KIND_COUNT] = {
-    [KIND_UNKNOWN] = "unknown", [KIND_MUTEX] = "mutex",         [KIND_RWLOCK] = "rwlock",
-    [KIND_MALLOC] = "malloc",   [KIND_LIBC] = "libc",           [KIND_ANNOTATED] = "annotated",
-    [KIND_CONDVAR] = "condvar", [KIND_SEMAPHORE] = "semaphore", [KIND_JOIN] = "join",
-    [KIND_BARRIER] = "barrier",
-};
-
 static void free_site(gpointer data)
 {
     Site *site = data;
@@ -59,17 +52,4 @@ Site *lock_add_site(GPtrArray *sites, Stack *stack)
     site->threads = g_array_new(FALSE, TRUE, sizeof(ThreadShare));
     g_ptr_array_add(sites, site);
     return site;
-}
-
-const char *lock_kind_name(LockKind kind)
-{
-    return kind_names[kind];
-}
-
-LockKind lock_kind_named(const char *name)
-{
-    for (LockKind kind = 0; kind < KIND_COUNT; kind++)
-        if (g_strcmp0(name, kind_names[kind]) == 0)
-            return kind;
-    return KIND_UNKNOWN;
 }

@@ -5,20 +5,6 @@
 #include "model/capture.h"
 #include "model/stack.h"
 
-typedef enum {
-    KIND_UNKNOWN,
-    KIND_MUTEX,
-    KIND_RWLOCK,
-    KIND_MALLOC,
-    KIND_LIBC,
-    KIND_ANNOTATED,
-    KIND_CONDVAR,
-    KIND_SEMAPHORE,
-    KIND_JOIN,
-    KIND_BARRIER,
-    KIND_COUNT,
-} LockKind;
-
 typedef struct {
     int tid;
     gint64 weight_ns, samples;
@@ -63,6 +49,7 @@ typedef struct {
     gint64 members;        /* the locks that a group sums; otherwise 1 */
 
     gint64 waits, wait_ns, max_wait_ns, p50_ns, p99_ns;
+    gint64 spin_ns; /* the part of wait_ns that was spent on a CPU */
     gint64 timeouts, retries, releases;
     /* With the holders' weights, these two add up to wait_ns. */
     gint64 handoff_ns, unattributed_ns;
@@ -86,6 +73,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lock, lock_free)
 
 /* Appends an empty site to waiters or holders, with its own reference to the stack. */
 Site *lock_add_site(GPtrArray *sites, Stack *stack);
-
-const char *lock_kind_name(LockKind kind);
-LockKind lock_kind_named(const char *name); /* KIND_UNKNOWN if it is none */

@@ -1,0 +1,35 @@
+#include "model/stretch.h"
+
+static guint hash_stretch(gconstpointer data)
+{
+    const Stretch *stretch = data;
+    return (stretch->stack * 65599u + stretch->tid) * STRETCH_STATES + stretch->state;
+}
+
+static gboolean stretches_equal(gconstpointer left, gconstpointer right)
+{
+    const Stretch *a = left, *b = right;
+    return a->tid == b->tid && a->state == b->state && a->syscall == b->syscall &&
+           a->stack == b->stack;
+}
+
+GHashTable *stretches_new(void)
+{
+    return g_hash_table_new_full(hash_stretch, stretches_equal, g_free, NULL);
+}
+
+void stretches_add(GHashTable *stretches, const Stretch *stretch)
+{
+    Stretch added = *stretch, *known = g_hash_table_lookup(stretches, &added);
+    if (!known && g_hash_table_size(stretches) >= STRETCHES_MAX) {
+        added.tid = 0;
+        added.stack = STACK_NONE;
+        known = g_hash_table_lookup(stretches, &added);
+    }
+    if (known) {
+        known->weight_ns += added.weight_ns;
+        known->samples += added.samples;
+    } else {
+        g_hash_table_add(stretches, g_memdup2(&added, sizeof added));
+    }
+}

@@ -1,0 +1,27 @@
+/* Where threads spent the time that they did not wait for a Resource, by thread and stack. */
+#pragma once
+
+#include "model/snapshot.h"
+
+#define STRETCHES_MAX 100000 /* past this, new stacks add up under STACK_NONE and thread 0 */
+
+typedef enum {
+    STRETCH_RUNNING,
+    STRETCH_QUEUED, /* ready, but without a CPU */
+    STRETCH_IO,     /* asleep for a disk, a reply or room to write */
+    STRETCH_IDLE,   /* asleep until there is work, or on a timer */
+    STRETCH_STATES,
+} StretchState;
+
+/* The samples of one thread, state and stack. Their weights estimate the time without bias. */
+typedef struct {
+    int tid;
+    StretchState state;
+    int syscall; /* -1 outside any */
+    StackId stack;
+    gint64 weight_ns, samples;
+} Stretch;
+
+/* An empty set of Stretch. */
+GHashTable *stretches_new(void);
+void stretches_add(GHashTable *stretches, const Stretch *stretch);
