@@ -108,8 +108,8 @@ static Tally *busy_lock(Script *script, guint64 address, const char *holder, gin
 static void holder_does(Tally *tally, HolderState state, guint64 futex, gint64 samples)
 {
     capture_add_activity(tally, &(Activity){state, state == HOLDER_ASLEEP ? SYS_fsync : -1,
-                                            resource_futex(futex ? SCRIPT_PID : 0, futex), samples,
-                                            samples});
+                                            resource_futex(futex ? SCRIPT_PID : 0, futex),
+                                            STACK_NONE, samples, samples});
 }
 
 static const Lock *judged(Script *script, const char *cause)
