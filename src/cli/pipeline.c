@@ -121,12 +121,12 @@ static gboolean read_file(const char *path, int pid, Symbols *symbols, Capture *
                           GError **error)
 {
     if (g_str_equal(path, "-"))
-        return savedtrace_read(stdin, "stdin", pid, symbols, capture, error);
+        return saved_trace_read(stdin, "stdin", pid, symbols, capture, error);
     FILE *input = fopen(path, "re");
     if (!input)
         return error_set(error, error_code_of_errno(errno), "cannot read %s: %s", path,
                          g_strerror(errno));
-    gboolean read = savedtrace_read(input, path, pid, symbols, capture, error);
+    gboolean read = saved_trace_read(input, path, pid, symbols, capture, error);
     fclose(input);
     return read;
 }

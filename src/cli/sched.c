@@ -24,9 +24,9 @@ static int show_once(Reading *reading, int most_threads, GError **error)
     reading_finish(reading);
     g_autoptr(GString) out = g_string_new(NULL);
     if (reading->format == READING_JSON)
-        jsonvalue_write(schedview_json(reading->window, scheduling), out);
+        jsonvalue_write(sched_view_json(reading->window, scheduling), out);
     else
-        schedview_text(reading->window, scheduling, most_threads, out);
+        sched_view_text(reading->window, scheduling, most_threads, out);
     return reading_write(reading, out, error);
 }
 
@@ -53,11 +53,11 @@ static void render_frame(const Reading *reading, const Scheduling *scheduling, i
                          GString *frame)
 {
     if (reading->format == READING_TEXT) {
-        schedview_text(reading->window, scheduling, most_threads, frame);
+        sched_view_text(reading->window, scheduling, most_threads, frame);
         fit_screen(frame);
         return;
     }
-    json_auto_t *document = schedview_json(reading->window, scheduling);
+    json_auto_t *document = sched_view_json(reading->window, scheduling);
     g_autofree char *line = json_dumps(document, JSON_COMPACT | JSON_ENSURE_ASCII);
     g_string_append_printf(frame, "%s\n", line);
 }

@@ -85,7 +85,7 @@ static gboolean parse(int argc, char **argv, Arguments *arguments, Series *serie
 
 static GArray *choose_cpus(const char *text, GError **error)
 {
-    g_autoptr(GArray) cpus = perfring_cpus();
+    g_autoptr(GArray) cpus = perf_ring_cpus();
     int wanted;
     if (!text)
         return g_steal_pointer(&cpus);
@@ -107,19 +107,19 @@ static char *describe_scope(Target *target, const char *cpu)
 
 static void append_header(G_GNUC_UNUSED gpointer stalls, GString *out)
 {
-    stallsview_header(out);
+    stalls_view_header(out);
 }
 
 static void append_row(gpointer stalls, G_GNUC_UNUSED gint64 duration_ns, GString *out)
 {
     StallRow row = stalls_next(stalls);
-    stallsview_row(&row, out);
+    stalls_view_row(&row, out);
 }
 
 static json_t *make_json_row(gpointer stalls, gint64 duration_ns)
 {
     StallRow row = stalls_next(stalls);
-    return stallsview_json_row(&row, duration_ns);
+    return stalls_view_json_row(&row, duration_ns);
 }
 
 int command_stalls(int argc, char **argv, GError **error)
@@ -135,7 +135,7 @@ int command_stalls(int argc, char **argv, GError **error)
     if (!parse(argc, argv, &arguments, &series, error) ||
         !series_choose_format(arguments.format, &json, error) ||
         !(cpus = choose_cpus(arguments.cpu, error)) ||
-        !stallevents_choose(arguments.events, &events, error))
+        !stall_events_choose(arguments.events, &events, error))
         return STATUS_FAILED;
 
     g_autoptr(Target) target = NULL;
@@ -148,12 +148,12 @@ int command_stalls(int argc, char **argv, GError **error)
 
     g_autofree char *scope = describe_scope(target, arguments.cpu);
     g_autoptr(GString) preface = g_string_new(NULL);
-    stallsview_preface(&events, scope, stalls_user_only(stalls), preface);
+    stalls_view_preface(&events, scope, stalls_user_only(stalls), preface);
     series.preface = preface->str;
     series.target = target;
     series.data = stalls;
     if (json)
-        series.document = stallsview_json_preface(&events, scope, stalls_user_only(stalls));
+        series.document = stalls_view_json_preface(&events, scope, stalls_user_only(stalls));
     if (!series_run(&series, error))
         return STATUS_FAILED;
     int status = target && target_exited(target) ? target_finish(target) : 0;

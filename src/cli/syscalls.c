@@ -28,8 +28,8 @@ static gboolean list_call(const Call *call, gpointer data)
     }
     g_string_truncate(listing->line, 0);
     if (listing->calls == 1)
-        callsview_line_heading(listing->line);
-    callsview_line(call, listing->line);
+        calls_view_line_heading(listing->line);
+    calls_view_line(call, listing->line);
     return fputs(listing->line->str, stdout) != EOF;
 }
 
@@ -48,11 +48,11 @@ static void render(const Reading *reading, const CallTable *table, const Listing
                    MAX_KEPT_CALLS);
 
     if (reading->format == READING_JSON) {
-        json_t *document = callsview_json(reading->window, table);
+        json_t *document = calls_view_json(reading->window, table);
         if (kept) {
             json_t *calls = json_array();
             for (guint i = 0; i < kept->len; i++)
-                json_array_append_new(calls, callsview_call_json(&g_array_index(kept, Call, i)));
+                json_array_append_new(calls, calls_view_call_json(&g_array_index(kept, Call, i)));
             json_object_set_new(document, "calls", calls);
             json_object_set_new(document, "unlisted_calls", json_integer(unlisted));
         }
@@ -60,12 +60,12 @@ static void render(const Reading *reading, const CallTable *table, const Listing
         return;
     }
     if (kept && kept->len > 0)
-        callsview_line_heading(out);
+        calls_view_line_heading(out);
     for (guint i = 0; kept && i < kept->len; i++)
-        callsview_line(&g_array_index(kept, Call, i), out);
+        calls_view_line(&g_array_index(kept, Call, i), out);
     if (listing->calls > 0)
         g_string_append_c(out, '\n');
-    callsview_text(reading->window, table, out);
+    calls_view_text(reading->window, table, out);
 }
 
 int command_syscalls(int argc, char **argv, GError **error)

@@ -21,7 +21,7 @@ static void take_reading(Watch *watch, gint64 duration_ns)
 
 static void append_header(gpointer data, GString *out)
 {
-    systemview_header(((Watch *)data)->extras, out);
+    system_view_header(((Watch *)data)->extras, out);
 }
 
 static void append_row(gpointer data, gint64 duration_ns, GString *out)
@@ -29,7 +29,7 @@ static void append_row(gpointer data, gint64 duration_ns, GString *out)
     Watch *watch = data;
     g_autoptr(GDateTime) time = g_date_time_new_now_local();
     take_reading(watch, duration_ns);
-    systemview_row(watch->extras, time, watch->values, out);
+    system_view_row(watch->extras, time, watch->values, out);
 }
 
 static json_t *make_json_row(gpointer data, gint64 duration_ns)
@@ -37,7 +37,7 @@ static json_t *make_json_row(gpointer data, gint64 duration_ns)
     Watch *watch = data;
     g_autoptr(GDateTime) time = g_date_time_new_now_local();
     take_reading(watch, duration_ns);
-    return systemview_json_row(watch->extras, time, duration_ns, watch->values);
+    return system_view_json_row(watch->extras, time, duration_ns, watch->values);
 }
 
 static gboolean parse_operands(char **operands, Series *series, GError **error)
@@ -78,7 +78,7 @@ int command_system(int argc, char **argv, GError **error)
     Watch watch;
     Series series = {.interval_ns = NS_PER_S,
                      .data = &watch,
-                     .preface = systemview_preface,
+                     .preface = system_view_preface,
                      .header = append_header,
                      .row = append_row,
                      .json_row = make_json_row};

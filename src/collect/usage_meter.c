@@ -4,19 +4,10 @@
 #include "base/intern.h"
 #include "os/task.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #define MIN_POLL_NS (100 * NS_PER_MS)
 #define POLL_COST_FACTOR 50
-
-/* Fields of a stat file, numbered as in proc(5). */
-enum {
-    STAT_STATE = 3,
-    STAT_MINOR_FAULTS = 10,
-    STAT_MAJOR_FAULTS = 12,
-    STAT_START_TIME = 22,
-};
 
 typedef struct {
     gint64 at_ns, running_ns, runnable_ns, voluntary, involuntary, migrations;
@@ -42,40 +33,22 @@ struct UsageMeter {
     gint64 read_ns, next_poll_ns;
 };
 
-static char *read_task_file(ThreadId id, const char *file)
+/* From the last such line, since a thread's name comes first and may imitate one. */
+static gint64 read_migrations(ThreadId id)
 {
-    char path[64], *text = NULL;
-    g_snprintf(path, sizeof path, "/proc/%d/task/%d/%s", id.pid, id.tid, file);
-    g_file_get_contents(path, &text, NULL, NULL);
-    return text;
-}
-
-/* From the last "key : value" line, since a thread's name comes first and may imitate one. */
-static gint64 keyed_value(const char *text, const char *key)
-{
-    const char *line = text ? g_strrstr(text, key) : NULL;
+    g_autofree char *text = task_read_file(id.pid, id.tid, "sched");
+    const char *line = text ? g_strrstr(text, "\nse.nr_migrations") : NULL;
     const char *colon = line ? strchr(line, ':') : NULL;
     return colon ? g_ascii_strtoll(colon + 1, NULL, 10) : UNKNOWN;
 }
 
-static gint64 stat_field(const char *text, int field)
-{
-    const char *at = text ? strrchr(text, ')') : NULL;
-    for (int i = STAT_STATE; at && i <= field; i++)
-        at = strchr(at + 1, ' ');
-    return at ? g_ascii_strtoll(at + 1, NULL, 10) : UNKNOWN;
-}
-
-/* The kernel gives it in clock ticks since boot, suspended time included. */
 static gint64 birth_ns(ThreadId id)
 {
-    g_autofree char *text = read_task_file(id, "stat");
-    gint64 ticks = stat_field(text, STAT_START_TIME);
+    TaskStat stat = {0};
+    task_read_stat(id.pid, id.tid, &stat);
     struct timespec boot;
     clock_gettime(CLOCK_BOOTTIME, &boot);
-    gint64 age_ns =
-        boot.tv_sec * NS_PER_S + boot.tv_nsec - ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
-    return clock_now_ns() - age_ns;
+    return clock_now_ns() - (boot.tv_sec * NS_PER_S + boot.tv_nsec - stat.born_ns);
 }
 
 static gboolean read_counters(const UsageMeter *meter, ThreadId id, Counters *counters)
@@ -93,11 +66,9 @@ static gboolean read_counters(const UsageMeter *meter, ThreadId id, Counters *co
     }
     if (meter->depth < USAGE_ALL)
         return TRUE;
-    g_autofree char *sched = read_task_file(id, "sched");
-    g_autofree char *status = read_task_file(id, "status");
-    counters->migrations = keyed_value(sched, "\nse.nr_migrations");
-    counters->voluntary = keyed_value(status, "\nvoluntary_ctxt_switches");
-    counters->involuntary = keyed_value(status, "\nnonvoluntary_ctxt_switches");
+    counters->migrations = read_migrations(id);
+    counters->voluntary = task_read_status(id.pid, id.tid, "voluntary_ctxt_switches");
+    counters->involuntary = task_read_status(id.pid, id.tid, "nonvoluntary_ctxt_switches");
     return counters->voluntary != UNKNOWN;
 }
 
@@ -125,16 +96,14 @@ static void read_thread(UsageMeter *meter, ThreadId id)
 
 static void read_process(UsageMeter *meter, int pid)
 {
-    char path[32];
-    g_autofree char *text = NULL;
+    TaskStat stat;
     clockid_t clock;
     struct timespec used;
-    g_snprintf(path, sizeof path, "/proc/%d/stat", pid);
     if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0 ||
-        !g_file_get_contents(path, &text, NULL, NULL))
+        !task_read_process_stat(pid, &stat))
         return;
-    ProcessUsage now = {used.tv_sec * NS_PER_S + used.tv_nsec, stat_field(text, STAT_MINOR_FAULTS),
-                        stat_field(text, STAT_MAJOR_FAULTS)};
+    ProcessUsage now = {used.tv_sec * NS_PER_S + used.tv_nsec, stat.minor_faults,
+                        stat.major_faults};
     ProcessEntry *entry = g_hash_table_lookup(meter->processes, GINT_TO_POINTER(pid));
     if (!entry) {
         entry = g_new0(ProcessEntry, 1);

@@ -39,7 +39,7 @@ struct PerfRing {
     gboolean gap_uncounted;
 };
 
-struct perf_event_attr perfring_attr(guint32 type, guint64 config)
+struct perf_event_attr perf_ring_attr(guint32 type, guint64 config)
 {
     return (struct perf_event_attr){
         .size = sizeof(struct perf_event_attr),
@@ -54,7 +54,7 @@ struct perf_event_attr perfring_attr(guint32 type, guint64 config)
     };
 }
 
-void perfring_want_stack(struct perf_event_attr *attr, guint32 stack_bytes)
+void perf_ring_want_stack(struct perf_event_attr *attr, guint32 stack_bytes)
 {
     attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr->sample_stack_user = stack_bytes;
@@ -91,8 +91,8 @@ static void explain(int number, const struct perf_event_attr *attr, const char *
     }
 }
 
-int perfring_open_event(const struct perf_event_attr *attr, int tid, int cpu, const char *what,
-                        GError **error)
+int perf_ring_open_event(const struct perf_event_attr *attr, int tid, int cpu, const char *what,
+                         GError **error)
 {
     struct perf_event_attr copy = *attr; /* the kernel may write to it */
     int fd = syscall(SYS_perf_event_open, &copy, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -104,7 +104,7 @@ int perfring_open_event(const struct perf_event_attr *attr, int tid, int cpu, co
     return fd;
 }
 
-GArray *perfring_cpus(void)
+GArray *perf_ring_cpus(void)
 {
     GArray *cpus = g_array_new(FALSE, FALSE, sizeof(int));
     g_autofree char *online = NULL;
@@ -123,12 +123,12 @@ GArray *perfring_cpus(void)
 static gboolean map_ring(PerfRing *ring, const struct perf_event_attr *attr, int cpu,
                          GError **error)
 {
-    struct perf_event_attr owner = perfring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+    struct perf_event_attr owner = perf_ring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
     owner.use_clockid = attr->use_clockid;
     owner.clockid = attr->clockid;
     owner.watermark = 1;
     owner.wakeup_watermark = ring->data_bytes / 4;
-    ring->fd = perfring_open_event(&owner, 0, cpu, "a perf buffer", error);
+    ring->fd = perf_ring_open_event(&owner, 0, cpu, "a perf buffer", error);
     if (ring->fd < 0)
         return FALSE;
     void *page = mmap(NULL, ring->page_bytes + ring->data_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -138,7 +138,7 @@ static gboolean map_ring(PerfRing *ring, const struct perf_event_attr *attr, int
     return TRUE;
 }
 
-PerfRing *perfring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error)
+PerfRing *perf_ring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error)
 {
     PerfRing *ring = g_new0(PerfRing, 1);
     ring->sample_type = attr->sample_type;
@@ -164,7 +164,7 @@ PerfRing *perfring_new(const struct perf_event_attr *attr, int cpu, gsize bytes,
     return NULL;
 }
 
-void perfring_free(PerfRing *ring)
+void perf_ring_free(PerfRing *ring)
 {
     if (!ring)
         return;
@@ -174,7 +174,7 @@ void perfring_free(PerfRing *ring)
     g_free(ring);
 }
 
-gboolean perfring_attach(PerfRing *ring, int event_fd, GError **error)
+gboolean perf_ring_attach(PerfRing *ring, int event_fd, GError **error)
 {
     if (ioctl(event_fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
         return error_set(error, error_code_of_errno(errno),
@@ -182,12 +182,12 @@ gboolean perfring_attach(PerfRing *ring, int event_fd, GError **error)
     return TRUE;
 }
 
-int perfring_fd(const PerfRing *ring)
+int perf_ring_fd(const PerfRing *ring)
 {
     return ring->fd;
 }
 
-gint64 perfring_lost(const PerfRing *ring)
+gint64 perf_ring_lost(const PerfRing *ring)
 {
     return ring->lost + ring->gap_uncounted;
 }
@@ -284,7 +284,7 @@ static const struct perf_event_header *record_at(PerfRing *ring, guint64 positio
     return (const void *)ring->joined;
 }
 
-void perfring_drain(PerfRing *ring, const PerfHandlers *handlers, gpointer data)
+void perf_ring_drain(PerfRing *ring, const PerfHandlers *handlers, gpointer data)
 {
     guint64 tail = ring->page->data_tail;
     guint64 head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);

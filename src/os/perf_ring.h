@@ -1,5 +1,5 @@
 /* perf_event_open, and the ring that one CPU's events write to. To follow a whole target, use
- * perfset.h, which builds on this. */
+ * event_set.h, which builds on this. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -8,25 +8,25 @@
 
 /* An event that samples pid, tid, time (CLOCK_MONOTONIC), id and CPU at each occurrence, in user
  * space only. The caller may add PERF_SAMPLE_IP, _ADDR, _CALLCHAIN and _RAW. */
-struct perf_event_attr perfring_attr(guint32 type, guint64 config);
+struct perf_event_attr perf_ring_attr(guint32 type, guint64 config);
 
 /* Adds the user registers, and that much of the stack: a multiple of 8, under 64 KiB. */
-void perfring_want_stack(struct perf_event_attr *attr, guint32 stack_bytes);
+void perf_ring_want_stack(struct perf_event_attr *attr, guint32 stack_bytes);
 
 /* A descriptor, or -1 with errno kept. A tid of -1 means every task on the CPU, and a CPU of -1
  * every CPU. `what` completes "cannot open ...". ERROR_GONE means that the thread has exited. */
-int perfring_open_event(const struct perf_event_attr *attr, int tid, int cpu, const char *what,
-                        GError **error);
+int perf_ring_open_event(const struct perf_event_attr *attr, int tid, int cpu, const char *what,
+                         GError **error);
 
 /* The online CPUs (int). The caller frees the array. */
-GArray *perfring_cpus(void);
+GArray *perf_ring_cpus(void);
 
 /* Pointers lead into the ring, and last until the handler returns. */
 typedef struct {
     int pid, tid, cpu; /* as whylock's PID namespace numbers them */
     gint64 time_ns;
     guint64 id;  /* the kernel's, of the event that was opened: inherited copies share it */
-    guint event; /* in a PerfSet, the index of the event */
+    guint event; /* in an EventSet, the index of the event */
     guint64 ip, address;
     const guint8 *raw;
     guint32 raw_bytes;
@@ -60,17 +60,17 @@ typedef struct PerfRing PerfRing;
 
 /* For events on that CPU with the sample layout of `attr`. The size is rounded down to a power of
  * two that holds a record, and further if that much memory may not be locked. */
-PerfRing *perfring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error);
-void perfring_free(PerfRing *ring);
+PerfRing *perf_ring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error);
+void perf_ring_free(PerfRing *ring);
 
 /* Sends an event's records to the ring. The descriptor stays the caller's. */
-gboolean perfring_attach(PerfRing *ring, int event_fd, GError **error);
+gboolean perf_ring_attach(PerfRing *ring, int event_fd, GError **error);
 
 /* Readable once a quarter of the ring has filled. */
-int perfring_fd(const PerfRing *ring);
+int perf_ring_fd(const PerfRing *ring);
 
 /* Hands over the records that are ready, oldest first. */
-void perfring_drain(PerfRing *ring, const PerfHandlers *handlers, gpointer data);
+void perf_ring_drain(PerfRing *ring, const PerfHandlers *handlers, gpointer data);
 
 /* Records lost so far. A gap that the kernel has not yet counted counts as one. */
-gint64 perfring_lost(const PerfRing *ring);
+gint64 perf_ring_lost(const PerfRing *ring);

@@ -17,6 +17,7 @@ enum {
     STAT_MAJOR_FAULTS = 12,
     STAT_USER_TICKS = 14,
     STAT_SYSTEM_TICKS = 15,
+    STAT_START_TICKS = 22,
     STAT_CPU = 39,
 };
 
@@ -68,6 +69,7 @@ static gboolean parse_stat(const char *text, TaskStat *stat)
     stat->major_faults = fields[STAT_MAJOR_FAULTS];
     stat->user_ns = fields[STAT_USER_TICKS] * tick_ns;
     stat->system_ns = fields[STAT_SYSTEM_TICKS] * tick_ns;
+    stat->born_ns = fields[STAT_START_TICKS] * tick_ns;
     return TRUE;
 }
 
@@ -75,6 +77,12 @@ gboolean task_read_stat(int pid, int tid, TaskStat *stat)
 {
     char text[1024];
     return read_text(pid, tid, "stat", text, sizeof text) && parse_stat(text, stat);
+}
+
+gboolean task_read_process_stat(int pid, TaskStat *stat)
+{
+    g_autofree char *text = task_read_file(pid, pid, "../../stat");
+    return text && parse_stat(text, stat);
 }
 
 gboolean task_read_schedstat(int pid, int tid, TaskSchedstat *schedstat)
@@ -85,13 +93,20 @@ gboolean task_read_schedstat(int pid, int tid, TaskSchedstat *schedstat)
                   &schedstat->timeslices) == 3;
 }
 
-/* What follows "FIELD:" on its line, or NULL. */
-static char *read_status_line(int pid, int tid, const char *field)
+char *task_read_file(int pid, int tid, const char *name)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/status", pid, tid);
+    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/%s", pid, tid, name);
+    char *text = NULL;
+    g_file_get_contents(path, &text, NULL, NULL);
+    return text;
+}
+
+/* The thread's name comes first, but the kernel escapes its newlines. */
+char *task_status_text(int pid, int tid, const char *field)
+{
     g_autofree char *label = g_strdup_printf("\n%s:", field);
-    g_autofree char *text = NULL;
-    const char *found = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, label) : NULL;
+    g_autofree char *text = task_read_file(pid, tid, "status");
+    const char *found = text ? strstr(text, label) : NULL;
     if (!found)
         return NULL;
     found += strlen(label);
@@ -100,13 +115,19 @@ static char *read_status_line(int pid, int tid, const char *field)
 
 gint64 task_read_status(int pid, int tid, const char *field)
 {
-    g_autofree char *line = read_status_line(pid, tid, field);
+    g_autofree char *line = task_status_text(pid, tid, field);
     return line ? g_ascii_strtoll(line, NULL, 10) : -1;
+}
+
+guint64 task_status_mask(int pid, int tid, const char *field)
+{
+    g_autofree char *line = task_status_text(pid, tid, field);
+    return line ? g_ascii_strtoull(line, NULL, 16) : 0;
 }
 
 int task_inner_tid(int pid, int tid)
 {
-    g_autofree char *line = read_status_line(pid, tid, "NSpid");
+    g_autofree char *line = task_status_text(pid, tid, "NSpid");
     const char *last = line ? strrchr(line, '\t') : NULL;
     if (last)
         return (int)g_ascii_strtoll(last, NULL, 10);

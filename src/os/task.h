@@ -9,9 +9,11 @@ typedef struct {
     char state;    /* R, S, D, T, t, Z... */
     int parent_pid, cpu;
     gint64 minor_faults, major_faults, user_ns, system_ns;
+    gint64 born_ns; /* by CLOCK_BOOTTIME, to a clock tick */
 } TaskStat;
 
 gboolean task_read_stat(int pid, int tid, TaskStat *stat);
+gboolean task_read_process_stat(int pid, TaskStat *stat); /* with the sums of all its threads */
 
 typedef struct {
     gint64 running_ns, runnable_ns, timeslices;
@@ -19,8 +21,14 @@ typedef struct {
 
 gboolean task_read_schedstat(int pid, int tid, TaskSchedstat *schedstat);
 
-/* A numeric field of the status file, such as "TracerPid". -1 if it can't be read. */
+/* A field of the status file: a number such as "TracerPid" (-1 if it can't be read), a mask such as
+ * "SigBlk" (0), or the rest of its line (NULL; the caller frees it). */
 gint64 task_read_status(int pid, int tid, const char *field);
+guint64 task_status_mask(int pid, int tid, const char *field);
+char *task_status_text(int pid, int tid, const char *field);
+
+/* All of /proc/PID/task/TID/NAME, or NULL. The caller frees it. */
+char *task_read_file(int pid, int tid, const char *name);
 
 typedef struct {
     gboolean running; /* or runnable; nothing else is then set */

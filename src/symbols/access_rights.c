@@ -1,5 +1,6 @@
 #include "symbols/access_rights.h"
 
+#include "os/task.h"
 #include "symbols/debugfile.h"
 
 #include <linux/capability.h>
@@ -27,15 +28,11 @@ typedef struct {
     int fd;
 } Request;
 
-static const char *field_of(const char *status, const char *label)
+/* The guint32 of a field of the process's status. */
+static GArray *numbers_of(int pid, const char *field)
 {
-    const char *found = strstr(status, label);
-    return found ? found + strlen(label) : "";
-}
-
-/* The guint32 on the rest of the line. */
-static GArray *numbers_of(const char *text)
-{
+    g_autofree char *line = task_status_text(pid, pid, field);
+    const char *text = line ? line : "";
     GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint32));
     for (char *end; g_ascii_isdigit(*(text += strspn(text, " \t"))); text = end) {
         guint32 number = g_ascii_strtoull(text, &end, 10);
@@ -54,23 +51,18 @@ static gboolean shares_user_namespace(int pid)
 
 AccessRights *access_rights_new(int pid, int root_fd)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
-    g_autofree char *status = NULL;
-    if (root_fd < 0 || !g_file_get_contents(path, &status, NULL, NULL))
-        return NULL;
-    g_autoptr(GArray) uids = numbers_of(field_of(status, "\nUid:"));
-    g_autoptr(GArray) gids = numbers_of(field_of(status, "\nGid:"));
-    if (uids->len <= FILE_SYSTEM_ID || gids->len <= FILE_SYSTEM_ID)
+    g_autoptr(GArray) uids = numbers_of(pid, "Uid");
+    g_autoptr(GArray) gids = numbers_of(pid, "Gid");
+    if (root_fd < 0 || uids->len <= FILE_SYSTEM_ID || gids->len <= FILE_SYSTEM_ID)
         return NULL;
     AccessRights *rights = g_new0(AccessRights, 1);
     rights->root_fd = root_fd;
     rights->uid = g_array_index(uids, guint32, FILE_SYSTEM_ID);
     rights->gid = g_array_index(gids, guint32, FILE_SYSTEM_ID);
-    rights->groups = numbers_of(field_of(status, "\nGroups:"));
+    rights->groups = numbers_of(pid, "Groups");
     /* Anyone can have every capability in a user namespace of their own. */
     if (shares_user_namespace(pid))
-        rights->capabilities =
-            g_ascii_strtoull(field_of(status, "\nCapEff:"), NULL, 16) & READING_CAPABILITIES;
+        rights->capabilities = task_status_mask(pid, pid, "CapEff") & READING_CAPABILITIES;
     return rights;
 }
 

@@ -1,4 +1,4 @@
-#include "savedform.h"
+#include "saved_form.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

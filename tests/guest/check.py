@@ -85,8 +85,8 @@ def futexes(name):
     return {int(entry["address"], 16): entry for entry in found["locks"] + found["idle"]}
 
 
-def test_rollcall_counts_are_exact():
-    known, found = truth("rollcall.truth"), futexes("rollcall")
+def test_exact_calls_counts_are_exact():
+    known, found = truth("exact_calls.truth"), futexes("exact_calls")
     timed = found[int(known["timed"], 16)]
     assert timed["waits"] == timed["timeouts"] == known["timeouts"]
     assert timed["retries"] == known["retries"]
@@ -96,13 +96,13 @@ def test_rollcall_counts_are_exact():
     assert [found[first + 4 * i]["waits"] for i in range(known["words"])] == [1] * known["words"]
 
 
-def test_rollcall_waits_from_before_the_trace_are_charged_to_their_holder():
-    gate = futexes("rollcall")[int(truth("rollcall.truth")["gate"], 16)]
+def test_exact_calls_waits_from_before_the_trace_are_charged_to_their_holder():
+    gate = futexes("exact_calls")[int(truth("exact_calls.truth")["gate"], 16)]
     assert gate["waits"] == 2
-    assert gate["max_wait_ns"] <= report("rollcall")["duration_ns"]
+    assert gate["max_wait_ns"] <= report("exact_calls")["duration_ns"]
     assert share(gate["holders"], "blamed_ns", "keep_gate") > 0.9
     assert share(gate["waiters"], "wait_ns", "pass_gate") == 1
-    assert "odd\\\n\"name" in [thread["name"] for thread in report("rollcall")["threads"]]
+    assert "odd\\\n\"name" in [thread["name"] for thread in report("exact_calls")["threads"]]
 
 
 def test_children_are_followed():

@@ -61,7 +61,7 @@ static void a_row_shows_rates_but_none_across_a_change_of_devices(G_GNUC_UNUSED 
     machine_compare(&before, &after, 2 * NS_PER_S, values);
     g_autoptr(GDateTime) noon = g_date_time_new_utc(2020, 1, 1, 12, 0, 0);
     g_autoptr(GString) text = g_string_new(NULL);
-    systemview_row(0, noon, values, text);
+    system_view_row(0, noon, values, text);
     assert_string_equal(text->str,
                         "12:00:00| 75   0  25   0   0| 400k  100k 10.0k  450k|12.5M     -|"
                         "    -     -|    -     -|   3    2    0| 100k 1500k\n");
@@ -71,13 +71,13 @@ static void no_figure_outgrows_its_column(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autoptr(GString) text = g_string_new(NULL);
-    systemview_header(ALL_EXTRAS, text);
+    system_view_header(ALL_EXTRAS, text);
     gsize line_bytes = text->len / 2;
     for (gint64 figure = 1; figure < 1000000000000000; figure += figure / 100 + 1) {
         double values[MACHINE_FIGURES];
         for (MachineFigure i = 0; i < MACHINE_FIGURES; i++)
             values[i] = i <= MACHINE_CPU_STEAL ? 100 : figure;
-        systemview_row(ALL_EXTRAS, now, values, g_string_truncate(text, 0));
+        system_view_row(ALL_EXTRAS, now, values, g_string_truncate(text, 0));
         assert_int_equal(text->len, line_bytes);
     }
 }

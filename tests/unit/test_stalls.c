@@ -14,7 +14,7 @@ static gboolean has_encodings(const char *model, const guint64 *codes)
 {
     StallEvents chosen;
     g_setenv("LIBPFM_FORCE_PMU", model, TRUE);
-    gboolean right = stallevents_choose(NULL, &chosen, NULL) && g_strcmp0(chosen.cpu, model) == 0;
+    gboolean right = stall_events_choose(NULL, &chosen, NULL) && g_strcmp0(chosen.cpu, model) == 0;
     for (StallColumn column = 0; right && column < STALL_COLUMNS; column++) {
         const StallEvent *event = &chosen.events[column];
         right = (event->config & ENCODING_BITS) == codes[column] &&
@@ -72,7 +72,7 @@ static void counts_are_scaled_and_unknowns_stay_unknown(G_GNUC_UNUSED void **sta
     };
     StallRow row = stalls_row(&events, before, after);
     g_autoptr(GString) text = g_string_new(NULL);
-    stallsview_row(&row, text);
+    stalls_view_row(&row, text);
     assert_string_equal(
         text->str, "  100.0    40.0       -     2.5     0.0       -       -       -    42.5 ~\n");
 

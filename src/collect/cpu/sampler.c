@@ -31,7 +31,7 @@ typedef struct {
 struct CpuSampler {
     Target *target;
     Symbols *symbols;
-    PerfSet *events;
+    EventSet *events;
     Sampling sampling;
     GHashTable *bins;  /* set of Bin */
     GHashTable *names; /* tid -> interned name */
@@ -53,16 +53,18 @@ static gboolean bin_equal(gconstpointer left, gconstpointer right)
 static gboolean open_event(CpuSampler *sampler, gboolean cycles, gboolean kernel, GError **error)
 {
     int rate_hz = sampler->sampling.rate_hz;
-    PerfEvent event = {.attr = cycles ? perfring_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES)
-                                      : perfring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK)};
+    PerfEvent event = {.attr = cycles
+                                   ? perf_ring_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES)
+                                   : perf_ring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK)};
     /* A fixed period, so that all samples weigh the same. */
     event.attr.sample_period = (cycles ? TYPICAL_CYCLES_PER_S : NS_PER_S) / rate_hz;
     event.attr.sample_type |= PERF_SAMPLE_IP;
     event.attr.exclude_kernel = !kernel;
     event.attr.disabled = event.attr.comm = 1;
-    perfring_want_stack(&event.attr, STACK_BYTES);
+    perf_ring_want_stack(&event.attr, STACK_BYTES);
     gsize ring_bytes = CLAMP((gsize)rate_hz * STACK_BYTES, MIN_RING_BYTES, MAX_RING_BYTES);
-    sampler->events = perfset_open(sampler->target, &event, 1, ring_bytes, "a CPU sampler", error);
+    sampler->events =
+        event_set_open(sampler->target, &event, 1, ring_bytes, "a CPU sampler", error);
     sampler->sampling = (Sampling){cycles ? "cycles" : "cpu-clock", rate_hz, kernel};
     return sampler->events != NULL;
 }
@@ -90,7 +92,7 @@ void cpusampler_free(CpuSampler *sampler)
 {
     if (!sampler)
         return;
-    g_clear_pointer(&sampler->events, perfset_free);
+    g_clear_pointer(&sampler->events, event_set_free);
     g_hash_table_unref(sampler->bins);
     g_hash_table_unref(sampler->names);
     g_free(sampler);
@@ -98,7 +100,7 @@ void cpusampler_free(CpuSampler *sampler)
 
 Sampling cpusampler_start(CpuSampler *sampler)
 {
-    perfset_enable(sampler->events, TRUE);
+    event_set_enable(sampler->events, TRUE);
     return sampler->sampling;
 }
 
@@ -148,15 +150,15 @@ static void take_sample(const PerfSample *sample, gpointer data)
 void cpusampler_poll(CpuSampler *sampler)
 {
     const PerfHandlers handlers = {.sample = take_sample, .task = take_task};
-    perfset_drain(sampler->events, &handlers, sampler);
+    event_set_drain(sampler->events, &handlers, sampler);
 }
 
 void cpusampler_stop(CpuSampler *sampler, Quality *quality)
 {
-    perfset_enable(sampler->events, FALSE);
+    event_set_enable(sampler->events, FALSE);
     cpusampler_poll(sampler);
     quality->stacks += sampler->samples;
-    quality->lost_stacks += perfset_lost(sampler->events);
+    quality->lost_stacks += event_set_lost(sampler->events);
 }
 
 static Stack *under_kernel(const Stack *user, const char *function)

@@ -147,8 +147,8 @@ static gboolean read_all(Reader *reader, Lines *lines, GError **error)
     return TRUE;
 }
 
-gboolean savedtrace_read(FILE *input, const char *name, int pid, Symbols *symbols, Capture *capture,
-                         GError **error)
+gboolean saved_trace_read(FILE *input, const char *name, int pid, Symbols *symbols,
+                          Capture *capture, GError **error)
 {
     g_autoptr(Lines) lines = lines_new(input, name);
     g_autoptr(Import) import = import_new(pid, symbols, capture);

@@ -9,5 +9,5 @@
 /* Streams the input into the capture. Of several processes it takes `pid`, or with 0 the one that
  * waited most. `name` is for messages. Capture.pid may end up a thread's id, or 0, where the file
  * gives no more. Capture.threads holds the recorded names. */
-gboolean savedtrace_read(FILE *input, const char *name, int pid, Symbols *symbols, Capture *capture,
-                         GError **error);
+gboolean saved_trace_read(FILE *input, const char *name, int pid, Symbols *symbols,
+                          Capture *capture, GError **error);

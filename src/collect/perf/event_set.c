@@ -22,7 +22,7 @@ typedef struct {
     gint64 time_ns;
 } Source;
 
-struct PerfSet {
+struct EventSet {
     Target *target;
     GArray *cpus;          /* int */
     GPtrArray *rings;      /* PerfRing, one for each of `cpus` */
@@ -51,7 +51,7 @@ static gint64 free_descriptors(void)
     return MIN(count - SPARE_DESCRIPTORS, MAX_DESCRIPTORS);
 }
 
-static int open_descriptor(PerfSet *set, const Request *request, guint event, int tid, int cpu,
+static int open_descriptor(EventSet *set, const Request *request, guint event, int tid, int cpu,
                            GError **error)
 {
     struct perf_event_attr attr = request->events[event].attr;
@@ -59,16 +59,16 @@ static int open_descriptor(PerfSet *set, const Request *request, guint event, in
     attr.task |= tid == -1 && target_follows_children(set->target);
     if (attr.inherit && !set->inherits_to_children) {
         attr.inherit_thread = 1;
-        int fd = perfring_open_event(&attr, tid, cpu, request->what, NULL);
+        int fd = perf_ring_open_event(&attr, tid, cpu, request->what, NULL);
         if (fd >= 0)
             return fd;
         set->inherits_to_children = errno == EINVAL; /* before Linux 5.13 */
         attr.inherit_thread = 0;
     }
-    return perfring_open_event(&attr, tid, cpu, request->what, error);
+    return perf_ring_open_event(&attr, tid, cpu, request->what, error);
 }
 
-static gboolean open_on(PerfSet *set, const Request *request, int tid, GError **error)
+static gboolean open_on(EventSet *set, const Request *request, int tid, GError **error)
 {
     for (guint event = 0; event < request->count; event++) {
         for (guint i = 0; i < set->cpus->len; i++) {
@@ -84,14 +84,14 @@ static gboolean open_on(PerfSet *set, const Request *request, int tid, GError **
                 return error_set(error, error_code_of_errno(errno), "cannot set up %s: %s",
                                  request->what, g_strerror(errno));
             g_hash_table_insert(set->events, GSIZE_TO_POINTER(id), GUINT_TO_POINTER(event));
-            if (!perfring_attach(set->rings->pdata[i], fd, error))
+            if (!perf_ring_attach(set->rings->pdata[i], fd, error))
                 return FALSE;
         }
     }
     return TRUE;
 }
 
-static gboolean open_on_thread(PerfSet *set, const Request *request, ThreadId thread,
+static gboolean open_on_thread(EventSet *set, const Request *request, ThreadId thread,
                                GError **error)
 {
     g_autoptr(GError) failure = NULL;
@@ -106,14 +106,14 @@ static gboolean open_on_thread(PerfSet *set, const Request *request, ThreadId th
     return FALSE;
 }
 
-static void close_descriptors(PerfSet *set)
+static void close_descriptors(EventSet *set)
 {
     for (guint i = 0; i < set->descriptors->len; i++)
         close(g_array_index(set->descriptors, int, i));
     g_array_set_size(set->descriptors, 0);
 }
 
-static gboolean open_on_cpus(PerfSet *set, const Request *request, guint threads, GError **error)
+static gboolean open_on_cpus(EventSet *set, const Request *request, guint threads, GError **error)
 {
     close_descriptors(set);
     g_clear_pointer(&set->sources, g_hash_table_unref);
@@ -129,7 +129,7 @@ static gboolean open_on_cpus(PerfSet *set, const Request *request, guint threads
 
 /* A thread that starts meanwhile inherits the events only if its parent had them already. There is
  * no asking, so it gets its own, and is_copy() sorts it out. */
-static gboolean open_everywhere(PerfSet *set, const Request *request, GError **error)
+static gboolean open_everywhere(EventSet *set, const Request *request, GError **error)
 {
     gint64 affordable = free_descriptors(), per_thread = request->count * set->cpus->len;
     g_autoptr(GHashTable) opened = g_hash_table_new(NULL, NULL);
@@ -156,20 +156,20 @@ static gboolean open_everywhere(PerfSet *set, const Request *request, GError **e
     return TRUE;
 }
 
-PerfSet *perfset_open(Target *target, const PerfEvent *events, guint count, gsize ring_bytes,
-                      const char *what, GError **error)
+EventSet *event_set_open(Target *target, const PerfEvent *events, guint count, gsize ring_bytes,
+                         const char *what, GError **error)
 {
-    g_autoptr(PerfSet) set = g_new0(PerfSet, 1);
+    g_autoptr(EventSet) set = g_new0(EventSet, 1);
     set->target = target;
-    set->cpus = perfring_cpus();
-    set->rings = g_ptr_array_new_with_free_func((GDestroyNotify)perfring_free);
+    set->cpus = perf_ring_cpus();
+    set->rings = g_ptr_array_new_with_free_func((GDestroyNotify)perf_ring_free);
     set->descriptors = g_array_new(FALSE, FALSE, sizeof(int));
     set->events = g_hash_table_new(NULL, NULL);
     set->relatives = g_hash_table_new(NULL, NULL);
     set->inherits_to_children = target_follows_children(target);
     for (guint i = 0; i < set->cpus->len; i++) {
         PerfRing *ring =
-            perfring_new(&events[0].attr, g_array_index(set->cpus, int, i), ring_bytes, error);
+            perf_ring_new(&events[0].attr, g_array_index(set->cpus, int, i), ring_bytes, error);
         if (!ring)
             return NULL;
         g_ptr_array_add(set->rings, ring);
@@ -179,7 +179,7 @@ PerfSet *perfset_open(Target *target, const PerfEvent *events, guint count, gsiz
     return g_steal_pointer(&set);
 }
 
-void perfset_free(PerfSet *set)
+void event_set_free(EventSet *set)
 {
     if (!set)
         return;
@@ -193,31 +193,31 @@ void perfset_free(PerfSet *set)
     g_free(set);
 }
 
-void perfset_enable(PerfSet *set, gboolean enabled)
+void event_set_enable(EventSet *set, gboolean enabled)
 {
     for (guint i = 0; i < set->descriptors->len; i++)
         ioctl(g_array_index(set->descriptors, int, i),
               enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void perfset_wait(PerfSet *set, int timeout_ms)
+void event_set_wait(EventSet *set, int timeout_ms)
 {
     guint count = set->rings->len;
     g_autofree struct pollfd *fds = g_new0(struct pollfd, count + 1);
     for (guint i = 0; i < count; i++)
-        fds[i] = (struct pollfd){.fd = perfring_fd(set->rings->pdata[i]), .events = POLLIN};
+        fds[i] = (struct pollfd){.fd = perf_ring_fd(set->rings->pdata[i]), .events = POLLIN};
     fds[count] = (struct pollfd){.fd = target_pidfd(set->target), .events = POLLIN};
     poll(fds, count + 1, timeout_ms);
 }
 
-static void remember_relative(PerfSet *set, int pid, gboolean related)
+static void remember_relative(EventSet *set, int pid, gboolean related)
 {
     if (g_hash_table_size(set->relatives) >= MAX_REMEMBERED)
         g_hash_table_remove_all(set->relatives);
     g_hash_table_insert(set->relatives, GINT_TO_POINTER(pid), GINT_TO_POINTER(related));
 }
 
-static gboolean belongs(PerfSet *set, int pid)
+static gboolean belongs(EventSet *set, int pid)
 {
     if (pid == target_pid(set->target))
         return TRUE;
@@ -234,7 +234,7 @@ static gboolean belongs(PerfSet *set, int pid)
 }
 
 /* The first copy to speak is heard until it falls silent, as it does if the tid is reused. */
-static gboolean is_copy(PerfSet *set, const PerfSample *sample)
+static gboolean is_copy(EventSet *set, const PerfSample *sample)
 {
     guint64 key = (guint64)sample->event << 56 | (guint64)sample->cpu << 40 | sample->tid;
     Source *source = g_hash_table_lookup(set->sources, &key);
@@ -254,7 +254,7 @@ static gboolean is_copy(PerfSet *set, const PerfSample *sample)
 
 static void pass_sample(const PerfSample *from_ring, gpointer data)
 {
-    PerfSet *set = data;
+    EventSet *set = data;
     if (!set->handlers->sample || !belongs(set, from_ring->pid))
         return;
     PerfSample sample = *from_ring;
@@ -265,7 +265,7 @@ static void pass_sample(const PerfSample *from_ring, gpointer data)
 
 static void pass_task(const PerfTask *task, gpointer data)
 {
-    PerfSet *set = data;
+    EventSet *set = data;
     if (set->whole_cpus && task->change == PERF_TASK_STARTED && task->pid == task->tid)
         remember_relative(set, task->pid, belongs(set, task->parent_pid));
     if (set->handlers->task && belongs(set, task->pid))
@@ -274,29 +274,29 @@ static void pass_task(const PerfTask *task, gpointer data)
 
 static void pass_gap(gint64 from_ns, gint64 to_ns, gpointer data)
 {
-    PerfSet *set = data;
+    EventSet *set = data;
     if (set->handlers->gap)
         set->handlers->gap(from_ns, to_ns, set->data);
 }
 
-void perfset_drain(PerfSet *set, const PerfHandlers *handlers, gpointer data)
+void event_set_drain(EventSet *set, const PerfHandlers *handlers, gpointer data)
 {
     static const PerfHandlers filters = {pass_sample, pass_task, pass_gap};
     set->handlers = handlers;
     set->data = data;
     for (guint i = 0; i < set->rings->len; i++)
-        perfring_drain(set->rings->pdata[i], &filters, set);
+        perf_ring_drain(set->rings->pdata[i], &filters, set);
 }
 
-gint64 perfset_lost(const PerfSet *set)
+gint64 event_set_lost(const EventSet *set)
 {
     gint64 lost = 0;
     for (guint i = 0; i < set->rings->len; i++)
-        lost += perfring_lost(set->rings->pdata[i]);
+        lost += perf_ring_lost(set->rings->pdata[i]);
     return lost;
 }
 
-gboolean perfset_on_whole_cpus(const PerfSet *set)
+gboolean event_set_on_whole_cpus(const EventSet *set)
 {
     return set->whole_cpus;
 }

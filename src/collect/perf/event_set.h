@@ -9,28 +9,28 @@
 #include "target/target.h"
 
 typedef struct {
-    /* From perfring_attr. The events of a set must sample the same fields. One that is `disabled`
-     * waits for perfset_enable; any other runs as soon as it is open. */
+    /* From perf_ring_attr. The events of a set must sample the same fields. One that is `disabled`
+     * waits for event_set_enable; any other runs as soon as it is open. */
     struct perf_event_attr attr;
     const char *filter; /* for a tracepoint, or NULL */
 } PerfEvent;
 
-typedef struct PerfSet PerfSet;
+typedef struct EventSet EventSet;
 
 /* Borrows the target. `what` completes "cannot open ...". `ring_bytes` is for each CPU. */
-PerfSet *perfset_open(Target *target, const PerfEvent *events, guint count, gsize ring_bytes,
-                      const char *what, GError **error);
-void perfset_free(PerfSet *set);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfSet, perfset_free)
+EventSet *event_set_open(Target *target, const PerfEvent *events, guint count, gsize ring_bytes,
+                         const char *what, GError **error);
+void event_set_free(EventSet *set);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(EventSet, event_set_free)
 
 /* For each thread the events change in the order given. It costs a syscall per descriptor. */
-void perfset_enable(PerfSet *set, gboolean enabled);
+void event_set_enable(EventSet *set, gboolean enabled);
 
 /* Sleeps until a ring is a quarter full, the target exits, a signal comes or the time is up. */
-void perfset_wait(PerfSet *set, int timeout_ms);
+void event_set_wait(EventSet *set, int timeout_ms);
 
 /* One CPU after another, so records are in time order only within each. */
-void perfset_drain(PerfSet *set, const PerfHandlers *handlers, gpointer data);
+void event_set_drain(EventSet *set, const PerfHandlers *handlers, gpointer data);
 
-gint64 perfset_lost(const PerfSet *set);
-gboolean perfset_on_whole_cpus(const PerfSet *set);
+gint64 event_set_lost(const EventSet *set);
+gboolean event_set_on_whole_cpus(const EventSet *set);

@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     TraceSetup setup;
     Tracepoint call_point, return_point;
-    PerfSet *calls, *wholes;
+    EventSet *calls, *wholes;
     PerfStacks *stacks;
     EventCounter *counter;
     GArray *queue; /* Entry, not yet in order */
@@ -154,8 +154,8 @@ static void take_whole_stack(const PerfSample *sample, gpointer data)
 static void drain(PerfTracer *tracer)
 {
     if (perfstacks_affordable(tracer->stacks))
-        perfset_drain(tracer->wholes, &(PerfHandlers){.sample = take_whole_stack}, tracer);
-    perfset_drain(tracer->calls, &(PerfHandlers){take_call, take_task, take_gap}, tracer);
+        event_set_drain(tracer->wholes, &(PerfHandlers){.sample = take_whole_stack}, tracer);
+    event_set_drain(tracer->calls, &(PerfHandlers){take_call, take_task, take_gap}, tracer);
 }
 
 static int compare_by_time(gconstpointer left, gconstpointer right)
@@ -208,8 +208,8 @@ static void clear_entry(gpointer entry)
 static void perf_free(gpointer state)
 {
     PerfTracer *tracer = state;
-    perfset_free(tracer->calls);
-    perfset_free(tracer->wholes);
+    event_set_free(tracer->calls);
+    event_set_free(tracer->wholes);
     event_counter_free(tracer->counter);
     perfstacks_free(tracer->stacks);
     g_array_unref(tracer->queue);
@@ -218,7 +218,7 @@ static void perf_free(gpointer state)
 
 static PerfEvent event_at(const Tracepoint *point, const char *filter)
 {
-    PerfEvent event = {perfring_attr(PERF_TYPE_TRACEPOINT, point->id), filter};
+    PerfEvent event = {perf_ring_attr(PERF_TYPE_TRACEPOINT, point->id), filter};
     event.attr.exclude_kernel = 0; /* where the tracepoint fires */
     event.attr.disabled = 1;
     return event;
@@ -241,21 +241,21 @@ static gboolean open_events(PerfTracer *tracer, GError **error)
                          [EVENT_CALL] = event_at(&tracer->call_point, with_restarts)};
     for (guint i = 0; i < G_N_ELEMENTS(calls); i++) {
         calls[i].attr.sample_type |= PERF_SAMPLE_RAW;
-        perfring_want_stack(&calls[i].attr, i == EVENT_CALL ? PERFSTACKS_STUB_BYTES : 0);
+        perf_ring_want_stack(&calls[i].attr, i == EVENT_CALL ? PERFSTACKS_STUB_BYTES : 0);
     }
     calls[EVENT_CALL].attr.task = calls[EVENT_CALL].attr.comm = 1;
     PerfEvent whole = event_at(&tracer->call_point, futexes);
-    perfring_want_stack(&whole.attr, PERFSTACKS_WHOLE_BYTES);
+    perf_ring_want_stack(&whole.attr, PERFSTACKS_WHOLE_BYTES);
 
-    g_autoptr(GArray) cpus = perfring_cpus();
+    g_autoptr(GArray) cpus = perf_ring_cpus();
     gsize ring_bytes = tracer->setup.buffer_bytes;
     if (ring_bytes == 0)
         ring_bytes = CLAMP(ALL_CALL_RINGS_BYTES / cpus->len, MIB, 32 * MIB);
     const char *what = "the syscall tracepoints";
     Target *target = tracer->setup.target;
-    tracer->calls = perfset_open(target, calls, G_N_ELEMENTS(calls), ring_bytes, what, error);
+    tracer->calls = event_set_open(target, calls, G_N_ELEMENTS(calls), ring_bytes, what, error);
     if (tracer->calls)
-        tracer->wholes = perfset_open(target, &whole, 1, STACK_RING_BYTES, what, error);
+        tracer->wholes = event_set_open(target, &whole, 1, STACK_RING_BYTES, what, error);
     return tracer->wholes != NULL;
 }
 
@@ -270,8 +270,8 @@ static void begin(PerfTracer *tracer)
         OpenWait *wait = &g_array_index(early, OpenWait, i);
         g_hash_table_insert(by_tid, GINT_TO_POINTER(wait->tid), wait);
     }
-    perfset_enable(tracer->wholes, TRUE);
-    perfset_enable(tracer->calls, TRUE);
+    event_set_enable(tracer->wholes, TRUE);
+    event_set_enable(tracer->calls, TRUE);
     g_autoptr(GArray) sleepers = sleepers_read(setup->target, NULL);
     setup->capture->start_ns = clock_now_ns();
     for (guint i = 0; i < sleepers->len; i++) {
@@ -297,7 +297,7 @@ static gpointer perf_start(const TraceSetup *setup, GError **error)
         perf_free(tracer);
         return NULL;
     }
-    if (perfset_on_whole_cpus(tracer->calls) || perfset_on_whole_cpus(tracer->wholes))
+    if (event_set_on_whole_cpus(tracer->calls) || event_set_on_whole_cpus(tracer->wholes))
         capture_note(setup->capture,
                      "There were too many threads to trace one by one, so whole CPUs were traced: "
                      "other processes' futex calls were slowed too.");
@@ -311,7 +311,7 @@ static gpointer perf_start(const TraceSetup *setup, GError **error)
 static gboolean perf_poll(gpointer state, int timeout_ms, G_GNUC_UNUSED GError **error)
 {
     PerfTracer *tracer = state;
-    perfset_wait(tracer->calls, timeout_ms);
+    event_set_wait(tracer->calls, timeout_ms);
     gint64 until_ns = clock_now_ns() - STRAGGLER_NS;
     drain(tracer);
     if (until_ns - tracer->flushed_ns >= FLUSH_EVERY_NS)
@@ -329,8 +329,8 @@ static gboolean perf_sync(gpointer state, gboolean last, G_GNUC_UNUSED GError **
     gint64 now_ns = clock_now_ns(), end_ns = last ? now_ns : now_ns - STRAGGLER_NS;
     drain(tracer);
     if (last) {
-        perfset_enable(tracer->calls, FALSE);
-        perfset_enable(tracer->wholes, FALSE);
+        event_set_enable(tracer->calls, FALSE);
+        event_set_enable(tracer->wholes, FALSE);
     }
     flush(tracer, MAX(end_ns, capture->start_ns));
     event_counter_sync(tracer->counter, tracer->flushed_ns, sleepers);
@@ -339,7 +339,7 @@ static gboolean perf_sync(gpointer state, gboolean last, G_GNUC_UNUSED GError **
         if (wait->stack == STACK_NONE)
             wait->stack = perfstacks_unwind_stub(tracer->stacks, wait->tid);
     }
-    capture->quality.lost_events = perfset_lost(tracer->calls);
+    capture->quality.lost_events = event_set_lost(tracer->calls);
     return TRUE;
 }
 

@@ -29,14 +29,14 @@ struct Breakpoint {
 
 Breakpoint *breakpoint_open(int tid, guint64 address, GError **error)
 {
-    struct perf_event_attr attr = perfring_attr(PERF_TYPE_BREAKPOINT, 0);
+    struct perf_event_attr attr = perf_ring_attr(PERF_TYPE_BREAKPOINT, 0);
     attr.sample_type = 0;
-    perfring_want_stack(&attr, STACK_BYTES);
+    perf_ring_want_stack(&attr, STACK_BYTES);
     attr.bp_type = HW_BREAKPOINT_RW;
     attr.bp_addr = address;
     attr.bp_len = HW_BREAKPOINT_LEN_4;
     attr.disabled = 1;
-    int fd = perfring_open_event(&attr, tid, -1, "a hardware breakpoint", error);
+    int fd = perf_ring_open_event(&attr, tid, -1, "a hardware breakpoint", error);
     if (fd < 0)
         return NULL;
     void *page = mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -124,8 +124,8 @@ gboolean debugregs_reserve(int pid, int *count, gint64 *pause_ns, GError **error
 {
     /* A debug register is a perf event inside the kernel, and a machine's first such event takes
      * milliseconds to set up. Better that we wait for it than a stopped thread. */
-    struct perf_event_attr attr = perfring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-    int first_event = perfring_open_event(&attr, 0, -1, "a perf event", NULL);
+    struct perf_event_attr attr = perf_ring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+    int first_event = perf_ring_open_event(&attr, 0, -1, "a perf event", NULL);
     Visit visit = {.pid = pid, .count = *count, .error = error};
     gboolean visited = visit_all(&visit);
     if (first_event >= 0)

@@ -16,12 +16,7 @@ gboolean threads_any_in_state(int pid, char state)
 
 guint64 threads_signals(int pid, int tid, const char *set)
 {
-    g_autofree char *field = g_strdup_printf("\n%s:", set);
-    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/status", pid, tid);
-    g_autofree char *status = NULL;
-    const char *line =
-        g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, field) : NULL;
-    return line ? g_ascii_strtoull(line + strlen(field), NULL, 16) : 0;
+    return task_status_mask(pid, tid, set);
 }
 
 static gboolean has_sigtrap(int pid, int tid, const char *set)

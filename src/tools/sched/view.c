@@ -160,8 +160,8 @@ static void show_preemptors(const GArray *preemptors, GString *out)
     table_render(table, out);
 }
 
-void schedview_text(const Window *window, const Scheduling *scheduling, guint most_threads,
-                    GString *out)
+void sched_view_text(const Window *window, const Scheduling *scheduling, guint most_threads,
+                     GString *out)
 {
     windowview_heading(
         window, scheduling->preemptors ? "read from /proc and scheduler events" : "read from /proc",
@@ -176,7 +176,7 @@ void schedview_text(const Window *window, const Scheduling *scheduling, guint mo
         show_preemptors(scheduling->preemptors, out);
     if (scheduling->calls) {
         g_string_append_c(out, '\n');
-        callsview_rows(scheduling->calls, SYSCALLS_SHOWN, out);
+        calls_view_rows(scheduling->calls, SYSCALLS_SHOWN, out);
     }
     windowview_footing(window, &scheduling->quality, out);
 }
@@ -273,7 +273,7 @@ static json_t *cgroup_json(const Scheduling *scheduling)
     return object;
 }
 
-json_t *schedview_json(const Window *window, const Scheduling *scheduling)
+json_t *sched_view_json(const Window *window, const Scheduling *scheduling)
 {
     json_t *document = windowview_json(window, &scheduling->quality), *threads = json_array();
     for (guint i = 0; i < scheduling->threads->len; i++)
@@ -287,6 +287,6 @@ json_t *schedview_json(const Window *window, const Scheduling *scheduling)
     json_object_set_new(document, "cgroup", cgroup_json(scheduling));
     json_object_set_new(document, "machine", machine_json(scheduling));
     json_object_set_new(document, "syscalls",
-                        scheduling->calls ? callsview_rows_json(scheduling->calls) : json_null());
+                        scheduling->calls ? calls_view_rows_json(scheduling->calls) : json_null());
     return document;
 }

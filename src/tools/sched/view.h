@@ -5,6 +5,6 @@
 
 #include <jansson.h>
 
-void schedview_text(const Window *window, const Scheduling *scheduling, guint most_threads,
-                    GString *out);
-json_t *schedview_json(const Window *window, const Scheduling *scheduling);
+void sched_view_text(const Window *window, const Scheduling *scheduling, guint most_threads,
+                     GString *out);
+json_t *sched_view_json(const Window *window, const Scheduling *scheduling);

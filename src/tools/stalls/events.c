@@ -15,8 +15,8 @@
     ("DISPATCH_RESOURCE_STALL_CYCLES_2:INT_SCHEDULER_0_TOKEN_STALL:INT_SCHEDULER_1_TOKEN_STALL:"   \
      "INT_SCHEDULER_2_TOKEN_STALL:INT_SCHEDULER_3_TOKEN_STALL")
 
-const char *const stallevents_columns[] = {"ALL",   "LOAD",  "PIPE",  "STORE", "ROB",
-                                           "FLOAT", "MXCSR", "OTHER", NULL};
+const char *const stall_events_columns[] = {"ALL",   "LOAD",  "PIPE",  "STORE", "ROB",
+                                            "FLOAT", "MXCSR", "OTHER", NULL};
 
 typedef struct {
     const char *models; /* a pattern for libpfm4's names */
@@ -86,19 +86,19 @@ static gboolean apply_choice(const char *choice, StallEvents *chosen, GError **e
 {
     g_auto(GStrv) parts = g_strsplit(choice, "=", 2);
     for (StallColumn column = 0; parts[0] && parts[1] && column < STALL_COLUMNS; column++) {
-        if (g_ascii_strcasecmp(parts[0], stallevents_columns[column]) != 0)
+        if (g_ascii_strcasecmp(parts[0], stall_events_columns[column]) != 0)
             continue;
         pfm_err_t result = encode(parts[1], 1, &chosen->events[column]);
         return result == PFM_SUCCESS ||
                error_set(error, ERROR_USAGE, "-e: libpfm4 can't use '%s' on this CPU: %s", parts[1],
                          pfm_strerror(result));
     }
-    g_autofree char *columns = g_strjoinv(", ", (char **)stallevents_columns);
+    g_autofree char *columns = g_strjoinv(", ", (char **)stall_events_columns);
     return error_set(error, ERROR_USAGE, "-e takes COLUMN=EVENT, with one of %s, not '%s'", columns,
                      choice);
 }
 
-gboolean stallevents_choose(char **choices, StallEvents *chosen, GError **error)
+gboolean stall_events_choose(char **choices, StallEvents *chosen, GError **error)
 {
     *chosen = (StallEvents){0};
     pfm_err_t result = pfm_initialize();

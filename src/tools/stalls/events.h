@@ -17,7 +17,7 @@ typedef enum {
 } StallColumn;
 
 /* "ALL", "LOAD" and so on, then NULL. */
-extern const char *const stallevents_columns[STALL_COLUMNS + 1];
+extern const char *const stall_events_columns[STALL_COLUMNS + 1];
 
 typedef struct {
     const char *name; /* interned; NULL where the CPU has no event for the column */
@@ -32,4 +32,4 @@ typedef struct {
 } StallEvents;
 
 /* `choices` are the user's COLUMN=EVENT, which replace the model's; it may be NULL. */
-gboolean stallevents_choose(char **choices, StallEvents *chosen, GError **error);
+gboolean stall_events_choose(char **choices, StallEvents *chosen, GError **error);

@@ -65,13 +65,13 @@ static int open_counter(Stalls *stalls, const StallEvent *event, Place place, gb
     const char *what = place.cpu < 0 ? "the target's counters" : "a whole CPU's counters";
     if (!stalls->user_only && place.cpu < 0) {
         g_autoptr(GError) failure = NULL;
-        int fd = perfring_open_event(&attr, place.tid, place.cpu, what, &failure);
+        int fd = perf_ring_open_event(&attr, place.tid, place.cpu, what, &failure);
         if (fd >= 0)
             return fd;
         stalls->user_only = failure->code == ERROR_DENIED;
         attr.exclude_kernel = attr.exclude_hv = stalls->user_only;
     }
-    return perfring_open_event(&attr, place.tid, place.cpu, what, error);
+    return perf_ring_open_event(&attr, place.tid, place.cpu, what, error);
 }
 
 /* Leaves the column without descriptors if the kernel does not offer its event. */

@@ -5,8 +5,8 @@
 
 #define CELL_COLUMNS 7
 
-void stallsview_preface(const StallEvents *events, const char *scope, gboolean user_only,
-                        GString *out)
+void stalls_view_preface(const StallEvents *events, const char *scope, gboolean user_only,
+                         GString *out)
 {
     g_string_append(out, "Millions of stalled cycles in each interval, for ");
     units_append_safe(out, scope);
@@ -15,7 +15,7 @@ void stallsview_preface(const StallEvents *events, const char *scope, gboolean u
         const StallEvent *event = &events->events[column];
         if (!event->name)
             continue;
-        g_string_append_printf(out, "  %-6s", stallevents_columns[column]);
+        g_string_append_printf(out, "  %-6s", stall_events_columns[column]);
         units_append_safe(out, event->name);
         if (event->per_cycle > 1)
             g_string_append_printf(out, " / %u", event->per_cycle);
@@ -30,10 +30,10 @@ void stallsview_preface(const StallEvents *events, const char *scope, gboolean u
     g_string_append_c(out, '\n');
 }
 
-void stallsview_header(GString *out)
+void stalls_view_header(GString *out)
 {
     for (StallColumn column = 0; column < STALL_COLUMNS; column++)
-        g_string_append_printf(out, "%*s ", CELL_COLUMNS, stallevents_columns[column]);
+        g_string_append_printf(out, "%*s ", CELL_COLUMNS, stall_events_columns[column]);
     g_string_append_printf(out, "%*s\n", CELL_COLUMNS, "SUM");
 }
 
@@ -46,7 +46,7 @@ static void append_millions(GString *out, gint64 cycles)
         g_string_append_printf(out, "%*.*f", CELL_COLUMNS, millions < 10000 ? 1 : 0, millions);
 }
 
-void stallsview_row(const StallRow *row, GString *out)
+void stalls_view_row(const StallRow *row, GString *out)
 {
     for (StallColumn column = 0; column < STALL_COLUMNS; column++) {
         append_millions(out, row->cycles[column]);
@@ -58,11 +58,11 @@ void stallsview_row(const StallRow *row, GString *out)
 
 static void set_column(json_t *object, StallColumn column, json_t *value)
 {
-    g_autofree char *key = g_ascii_strdown(stallevents_columns[column], -1);
+    g_autofree char *key = g_ascii_strdown(stall_events_columns[column], -1);
     json_object_set_new(object, key, value);
 }
 
-json_t *stallsview_json_preface(const StallEvents *events, const char *scope, gboolean user_only)
+json_t *stalls_view_json_preface(const StallEvents *events, const char *scope, gboolean user_only)
 {
     json_t *names = json_object();
     for (StallColumn column = 0; column < STALL_COLUMNS; column++)
@@ -72,7 +72,7 @@ json_t *stallsview_json_preface(const StallEvents *events, const char *scope, gb
                      names);
 }
 
-json_t *stallsview_json_row(const StallRow *row, gint64 duration_ns)
+json_t *stalls_view_json_row(const StallRow *row, gint64 duration_ns)
 {
     json_t *cycles = json_object();
     for (StallColumn column = 0; column < STALL_COLUMNS; column++)

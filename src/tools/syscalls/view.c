@@ -64,7 +64,7 @@ static void add_row(Table *text, const CallRow *row, const char *name, gint64 to
     table_cell(text, "%s", name);
 }
 
-void callsview_rows(const CallTable *table, guint most_rows, GString *out)
+void calls_view_rows(const CallTable *table, guint most_rows, GString *out)
 {
     if (table->rows->len == 0) {
         g_string_append(out, table->sampled ? "No thread was seen asleep in a syscall.\n"
@@ -131,10 +131,10 @@ static void show_open(const CallTable *table, GString *out)
     table_render(text, out);
 }
 
-void callsview_text(const Window *window, const CallTable *table, GString *out)
+void calls_view_text(const Window *window, const CallTable *table, GString *out)
 {
     windowview_heading(window, table->sampled ? "sampled in /proc" : "traced with bpf", out);
-    callsview_rows(table, G_MAXUINT, out);
+    calls_view_rows(table, G_MAXUINT, out);
     if (!table->sampled && table->rows->len > 0)
         show_slowest(table, out);
     if (table->open->len > 0)
@@ -146,13 +146,13 @@ void callsview_text(const Window *window, const CallTable *table, GString *out)
     windowview_footing(window, &table->quality, out);
 }
 
-void callsview_line_heading(GString *out)
+void calls_view_line_heading(GString *out)
 {
     g_string_append_printf(out, "%11s  %7s  %-*s  %-20s  %9s  %s\n", "TIME", "TID", THREAD_COLUMNS,
                            "THREAD", "SYSCALL", "DURATION", "RESULT");
 }
 
-void callsview_line(const Call *call, GString *out)
+void calls_view_line(const Call *call, GString *out)
 {
     g_autofree char *thread = units_safe(call->thread);
     Figure duration;
@@ -163,7 +163,7 @@ void callsview_line(const Call *call, GString *out)
                            "", name_of(call->number), duration.text, result_of(call).text);
 }
 
-json_t *callsview_call_json(const Call *call)
+json_t *calls_view_call_json(const Call *call)
 {
     return json_pack("{ss si so sI sI sb sI ss?}", "syscall", name_of(call->number), "tid",
                      call->tid, "thread", jsonvalue_text(call->thread), "start_ns",
@@ -172,7 +172,7 @@ json_t *callsview_call_json(const Call *call)
                      "error", error_of(call->result));
 }
 
-json_t *callsview_rows_json(const CallTable *table)
+json_t *calls_view_rows_json(const CallTable *table)
 {
     json_t *rows = json_array();
     for (guint i = 0; i < table->rows->len; i++) {
@@ -190,7 +190,7 @@ static json_t *slowest_json(const CallTable *table)
     g_autoptr(GArray) slowest = slowest_calls(table);
     json_t *calls = json_array();
     for (guint i = 0; i < slowest->len; i++)
-        json_array_append_new(calls, callsview_call_json(&g_array_index(slowest, Call, i)));
+        json_array_append_new(calls, calls_view_call_json(&g_array_index(slowest, Call, i)));
     return calls;
 }
 
@@ -206,11 +206,11 @@ static json_t *open_json(const CallTable *table)
     return rows;
 }
 
-json_t *callsview_json(const Window *window, const CallTable *table)
+json_t *calls_view_json(const Window *window, const CallTable *table)
 {
     json_t *document = windowview_json(window, &table->quality);
     json_object_set_new(document, "source", json_string(table->sampled ? "proc" : "bpf"));
-    json_object_set_new(document, "syscalls", callsview_rows_json(table));
+    json_object_set_new(document, "syscalls", calls_view_rows_json(table));
     json_object_set_new(document, "slowest", table->sampled ? json_null() : slowest_json(table));
     json_object_set_new(document, "unfinished", table->sampled ? json_null() : open_json(table));
     return document;

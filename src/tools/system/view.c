@@ -7,7 +7,7 @@
 #define MAX_COLUMNS 5
 #define TIME_COLUMNS 8
 
-const char systemview_preface[] =
+const char system_view_preface[] =
     "cpu is in percent of all CPUs; net, disk, new, int and csw are per second.\n"
     "High csw with idle CPUs points to locks; run above the number of CPUs, to a lack of "
     "cores.\n\n";
@@ -87,7 +87,7 @@ static const Group *next_group(const Group *group, MachineExtras extras)
     return NULL;
 }
 
-void systemview_header(MachineExtras extras, GString *out)
+void system_view_header(MachineExtras extras, GString *out)
 {
     g_autoptr(GString) second = g_string_new(NULL);
     g_string_append_printf(out, "%*s", TIME_COLUMNS, "");
@@ -125,7 +125,7 @@ static void append_cell(GString *out, const Group *group, double value)
     g_string_append_printf(out, "%*.*f%c", width - 1, decimals, value, *prefix);
 }
 
-void systemview_row(MachineExtras extras, GDateTime *time, const double *values, GString *out)
+void system_view_row(MachineExtras extras, GDateTime *time, const double *values, GString *out)
 {
     g_autofree char *clock = g_date_time_format(time, "%H:%M:%S");
     g_string_append(out, clock);
@@ -144,8 +144,8 @@ static json_t *json_value(MachineFigure figure, double value)
     return json_real(round(value * 100) / 100);
 }
 
-json_t *systemview_json_row(MachineExtras extras, GDateTime *time, gint64 duration_ns,
-                            const double *values)
+json_t *system_view_json_row(MachineExtras extras, GDateTime *time, gint64 duration_ns,
+                             const double *values)
 {
     g_autofree char *stamp = g_date_time_format_iso8601(time);
     json_t *row =

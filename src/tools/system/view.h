@@ -5,9 +5,9 @@
 
 #include <jansson.h>
 
-extern const char systemview_preface[];
+extern const char system_view_preface[];
 
-void systemview_header(MachineExtras extras, GString *out);
-void systemview_row(MachineExtras extras, GDateTime *time, const double *values, GString *out);
-json_t *systemview_json_row(MachineExtras extras, GDateTime *time, gint64 duration_ns,
-                            const double *values);
+void system_view_header(MachineExtras extras, GString *out);
+void system_view_row(MachineExtras extras, GDateTime *time, const double *values, GString *out);
+json_t *system_view_json_row(MachineExtras extras, GDateTime *time, gint64 duration_ns,
+                             const double *values);

@@ -1,4 +1,4 @@
-/* Fuzzes savedtrace_read with one form chosen: the input follows a record of that form. */
+/* Fuzzes saved_trace_read with one form chosen: the input follows a record of that form. */
 #pragma once
 
 #include "collect/import/saved_trace.h"
@@ -13,7 +13,7 @@ static inline int fuzz_saved_form(const char *record, const uint8_t *data, size_
     g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
     g_autoptr(Capture) capture = capture_new();
     g_autoptr(GError) error = NULL;
-    gboolean read = savedtrace_read(input, "input", 0, symbols, capture, &error);
+    gboolean read = saved_trace_read(input, "input", 0, symbols, capture, &error);
     fclose(input);
     g_assert_true(read == (error == NULL));
 

@@ -23,7 +23,7 @@ static Result read_text(const char *text, int pid)
 {
     Result result = {symbols_new(NULL, NULL), capture_new(), NULL};
     FILE *input = fmemopen((void *)text, strlen(text), "r");
-    savedtrace_read(input, "paste", pid, result.symbols, result.capture, &result.error);
+    saved_trace_read(input, "paste", pid, result.symbols, result.capture, &result.error);
     fclose(input);
     return result;
 }
