@@ -1,4 +1,4 @@
-"""The capabilities that docs/containers.md asks for are enough, in a container's namespaces."""
+"""The capabilities that docs/install.md asks for are enough, in a container's namespaces."""
 import json
 import subprocess
 

@@ -18,7 +18,7 @@ static const struct {
      "kernel-devel-RELEASE (Fedora, RHEL)"},
     {"task_work_cancel", ERROR_UNSUPPORTED,
      "this SystemTap is too old for Linux RELEASE, which renamed task_work_cancel; install a newer "
-     "one, or patch a copy of its runtime as docs/systemtap.md shows"},
+     "one, or patch a copy of its runtime as docs/troubleshooting.md shows"},
     {"(gcc|cc|make)[-0-9]*: (command )?not found|(gcc|make)[-0-9]*: No such file",
      ERROR_UNSUPPORTED, "it needs make and the gcc that built the kernel; install them"},
     {"Required key not available|Key was rejected", ERROR_DENIED,
