@@ -15,6 +15,11 @@ static void copy_facts(const Analysis *state, Report *report)
     const Capture *capture = state->capture;
     report->pid = capture->pid;
     report->command = capture->command;
+    report->thread_count = capture->thread_count;
+    report->exit_status = capture->exit_status;
+    report->exited = capture->exited;
+    report->started_unix_ns = capture->started_unix_ns;
+    g_array_append_vals(report->binaries, capture->binaries->data, capture->binaries->len);
     report->tracer = capture->tracer;
     report->duration_ns = state->duration_ns;
     report->slot_ns = state->slot_ns;
@@ -41,12 +46,25 @@ static void keep_rows(Analysis *state, const GPtrArray *rows, guint limit, GPtrA
     names_give(state, rows);
 }
 
-/* The watches are in the order of an earlier analysis of the same waits. */
+/* Debug files that came later can change the ranking, so only a row without a word goes by rank. */
+static const WatchedLock *watch_of(const Capture *capture, const Lock *lock, guint rank)
+{
+    for (guint i = 0; i < capture->watches->len; i++) {
+        const WatchedLock *watched = capture->watches->pdata[i];
+        if (watched->word == lock->word &&
+            (lock->word ? !lock->pid || watched->pid == lock->pid : i == rank))
+            return watched;
+    }
+    return NULL;
+}
+
 static void add_watches(const Capture *capture, Report *report)
 {
-    for (guint i = 0; i < MIN(capture->watches->len, report->locks->len); i++) {
-        const WatchedLock *watched = capture->watches->pdata[i];
+    for (guint i = 0; i < report->locks->len; i++) {
         Lock *lock = report->locks->pdata[i];
+        const WatchedLock *watched = watch_of(capture, lock, i);
+        if (!watched)
+            continue;
         lock->watch_note = watched->note;
         for (guint j = 0; j < watched->hits->len; j++) {
             const Watched *hit = &g_array_index(watched->hits, Watched, j);
@@ -119,9 +137,9 @@ static void add_caveats(const Analysis *state, Report *report)
             report_say(report->notes, "%s", rules_caveat(host->data));
 }
 
-Report *analysis_run(const Capture *capture, Symbols *symbols)
+Report *analysis_run(const Capture *capture)
 {
-    g_autoptr(Analysis) state = state_new(capture, symbols);
+    g_autoptr(Analysis) state = state_new(capture);
     kinds_identify(state);
     rows_build(state);
     g_autoptr(GPtrArray) ranked = rows_ranked(state, FALSE);

@@ -145,7 +145,6 @@ static void count_samples(Report *report)
 }
 
 typedef struct {
-    Symbols *symbols;
     guint depth_frames;
     GHashTable *done; /* whole Stack, by address -> its finished copy */
     GHashTable *tids; /* set of the threads that the report mentions */
@@ -160,7 +159,6 @@ static Stack *finished(Cutter *cutter, Stack *whole)
     guint callsite = MAX(callsite_index(whole), 0);
     guint first = callsite < cutter->depth_frames ? 0 : callsite - cutter->depth_frames / 2;
     stack = stack_slice(whole, first, cutter->depth_frames);
-    symbols_add_source(cutter->symbols, stack);
     g_hash_table_insert(cutter->done, stack_ref(whole), stack);
     return stack;
 }
@@ -238,13 +236,13 @@ static void finish_lock(gpointer data, gpointer cutter)
     }
 }
 
-void analysis_finish(Report *report, Symbols *symbols, guint depth_frames)
+void analysis_finish(Report *report, guint depth_frames)
 {
     count_samples(report);
     g_autoptr(GHashTable) done =
         g_hash_table_new_full(NULL, NULL, (GDestroyNotify)stack_unref, (GDestroyNotify)stack_unref);
     g_autoptr(GHashTable) tids = g_hash_table_new(NULL, NULL);
-    Cutter cutter = {symbols, depth_frames, done, tids};
+    Cutter cutter = {depth_frames, done, tids};
     g_ptr_array_foreach(report->locks, finish_lock, &cutter);
     g_ptr_array_foreach(report->groups, finish_lock, &cutter);
     g_ptr_array_foreach(report->idle, finish_lock, &cutter);

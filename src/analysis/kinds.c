@@ -277,10 +277,9 @@ static const LockRule *rule_for(Analysis *state, const Word *word)
 /* The GIL is two condition variables and two mutexes in the interpreter's one big static. */
 static gboolean is_part_of_gil(Analysis *state, const Word *word, LockKind kind)
 {
-    DataName data = {0};
+    const DataName *data = capture_data(state->capture, word->key.pid, word->key.id);
     return (kind == KIND_CONDVAR || kind == KIND_MUTEX) && state_has_host(state, "cpython") &&
-           symbols_name_data(state->symbols, word->key.pid, word->key.id, &data) && data.name &&
-           g_str_has_prefix(data.name, "_PyRuntime");
+           data && data->name && g_str_has_prefix(data->name, "_PyRuntime");
 }
 
 static Identity identify(Analysis *state, const Word *word)

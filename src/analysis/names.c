@@ -145,20 +145,30 @@ static const char *plain_name(const Row *row, const GPtrArray *arenas)
     return intern_printf("malloc arena %u", arena_number(arenas, row));
 }
 
+/* Without a type, "cache+0x48" names the word, and the lock may begin before it. */
+static const char *moved_back(const char *name, guint64 bytes)
+{
+    const char *plus = name && bytes ? g_strrstr(name, "+0x") : NULL;
+    guint64 offset = plus ? g_ascii_strtoull(plus + 1, NULL, 16) : 0;
+    if (!plus || offset < bytes)
+        return name;
+    int length = (int)(plus - name);
+    return offset == bytes
+               ? intern_printf("%.*s", length, name)
+               : intern_printf("%.*s+0x%" G_GINT64_MODIFIER "x", length, name, offset - bytes);
+}
+
 static void look_up(Analysis *state, const Row *row, Lock *lock)
 {
-    DataName data = {0};
-    if (!symbols_name_data(state->symbols, row->pid, lock->word, &data))
+    const DataName *data = capture_data(state->capture, row->pid, lock->word);
+    if (!data)
         return;
-    if (data.type)
-        lock->address = data.start;
-    else if (lock->address != lock->word &&
-             !symbols_name_data(state->symbols, row->pid, lock->address, &data))
-        return;
-    lock->type = data.type;
-    lock->declared = data.declared;
+    if (data->type)
+        lock->address = data->start;
+    lock->type = data->type;
+    lock->declared = data->declared;
     if (!lock->name)
-        lock->name = data.name;
+        lock->name = data->type ? data->name : moved_back(data->name, lock->word - lock->address);
 }
 
 static void give_name(Analysis *state, const Row *row, const GPtrArray *arenas)

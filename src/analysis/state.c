@@ -67,19 +67,18 @@ static void gather_words(Analysis *state)
 
 static void find_hosts(Analysis *state)
 {
-    g_autoptr(GPtrArray) paths = symbols_module_paths(state->symbols, state->capture->pid);
-    for (guint i = 0; paths && i < paths->len; i++) {
-        const char *runtime = rules_of_module(paths->pdata[i]);
+    const GArray *binaries = state->capture->binaries;
+    for (guint i = 0; i < binaries->len; i++) {
+        const char *runtime = rules_of_module(g_array_index(binaries, Binary, i).path);
         if (runtime)
             g_hash_table_add(state->hosts, (gpointer)runtime);
     }
 }
 
-Analysis *state_new(const Capture *capture, Symbols *symbols)
+Analysis *state_new(const Capture *capture)
 {
     Analysis *state = g_new0(Analysis, 1);
     state->capture = capture;
-    state->symbols = symbols;
     state->duration_ns = state->slot_ns = UNKNOWN;
     if (capture->start_ns != UNKNOWN && capture->end_ns >= capture->start_ns) {
         state->duration_ns = capture->end_ns - capture->start_ns;
@@ -134,7 +133,7 @@ const CallSite *state_call_site(Analysis *state, StackId id)
         return caller;
     caller = g_new0(CallSite, 1);
     g_hash_table_insert(state->call_sites, GUINT_TO_POINTER(id), caller);
-    caller->stack = symbols_name(state->symbols, id);
+    caller->stack = capture_stack(state->capture, id);
     int callsite = callsite_index(caller->stack);
     caller->rule = rules_match(state->runtimes, caller->stack, callsite);
     if (callsite >= 0) {

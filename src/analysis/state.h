@@ -3,8 +3,8 @@
  * light, since there may be very many, and only those that the report keeps become Locks. */
 #pragma once
 
+#include "model/lock.h"
 #include "runtimes/rules.h"
-#include "symbols/symbols.h"
 
 /* A named stack, with what it says. */
 typedef struct {
@@ -60,7 +60,6 @@ typedef struct Row {
 
 typedef struct {
     const Capture *capture;
-    Symbols *symbols;
     gint64 duration_ns, slot_ns; /* or UNKNOWN */
     gboolean new_condvars;       /* they have glibc 2.41's layout */
     RuleCache *runtimes;
@@ -73,7 +72,7 @@ typedef struct {
 } Analysis;
 
 /* Gathers the words that were waited on. */
-Analysis *state_new(const Capture *capture, Symbols *symbols);
+Analysis *state_new(const Capture *capture);
 void state_free(Analysis *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Analysis, state_free)
 

@@ -24,7 +24,7 @@ typedef struct {
     GArray *checks;  /* Check */
     Target *target;  /* or NULL */
     Check access;    /* to the target */
-    GArray *modules; /* ModuleInfo */
+    GArray *modules; /* Binary */
 } Findings;
 
 #define PTRACE_REMEDY "grant CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE)"
@@ -129,7 +129,7 @@ static Check check_access(int pid)
     return check;
 }
 
-static const char *symbols_level(const ModuleInfo *module)
+static const char *symbols_level(const Binary *module)
 {
     if (!module->readable)
         return "unreadable";
@@ -151,7 +151,7 @@ static void append_problem(GString *out, const char *label, const Check *check)
 }
 
 /* What would improve a module's symbols, or NULL. */
-static const char *symbols_remedy(const ModuleInfo *module)
+static const char *symbols_remedy(const Binary *module)
 {
     if (!module->readable)
         return "the file was deleted or is out of reach: run with sudo";
@@ -168,7 +168,7 @@ static void append_modules(GString *out, const GArray *modules)
     g_autoptr(Table) table = table_new("SYMBOLS", "MODULE", NULL);
     g_autoptr(GPtrArray) advice = g_ptr_array_new();
     for (guint i = 0; i < modules->len; i++) {
-        const ModuleInfo *module = &g_array_index(modules, ModuleInfo, i);
+        const Binary *module = &g_array_index(modules, Binary, i);
         table_cell(table, "%s", symbols_level(module));
         table_cell(table, "%s", module->path);
         if (symbols_remedy(module))
@@ -212,7 +212,7 @@ static json_t *target_to_json(const Findings *findings)
 {
     json_t *modules = json_array();
     for (guint i = 0; i < findings->modules->len; i++) {
-        const ModuleInfo *module = &g_array_index(findings->modules, ModuleInfo, i);
+        const Binary *module = &g_array_index(findings->modules, Binary, i);
         json_array_append_new(modules,
                               json_pack("{s:s, s:s?, s:s, s:s?}", "path", module->path, "build_id",
                                         module->build_id, "symbols", symbols_level(module),
@@ -268,7 +268,9 @@ int command_doctor(int argc, char **argv, GError **error)
     if (!try_everything(&findings, error))
         return STATUS_FAILED;
     g_autoptr(Symbols) symbols = target ? symbols_new(target, &options.symbols) : NULL;
-    g_autoptr(GArray) modules = target ? symbols_modules(symbols, target_pid(target)) : NULL;
+    g_autoptr(GArray) modules = target ? g_array_new(FALSE, FALSE, sizeof(Binary)) : NULL;
+    if (target)
+        symbols_binaries(symbols, target_pid(target), TRUE, modules);
     findings.modules = modules;
     if (target)
         findings.access = check_access(target_pid(target));

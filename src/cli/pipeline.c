@@ -7,6 +7,7 @@
 #include "base/interrupt.h"
 #include "cli/output.h"
 #include "collect/import/saved_trace.h"
+#include "collect/naming.h"
 #include "collect/timesplit.h"
 #include "collect/tracer.h"
 #include "os/task.h"
@@ -17,15 +18,14 @@
 #define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
 #define THREAD_NAME_CHARS 15 /* the kernel keeps no more */
 
-static void choose_watches(const Plan *plan, Symbols *symbols, Capture *capture)
+static void choose_watches(const Plan *plan, Capture *capture)
 {
-    g_autoptr(Report) ranking = analysis_run(capture, symbols);
+    g_autoptr(Report) ranking = analysis_run(capture);
     for (guint i = 0; i < MIN(plan->locks, ranking->locks->len); i++) {
         const Lock *lock = ranking->locks->pdata[i];
         WatchedLock *watched = watch_new(lock->pid ? lock->pid : capture->pid, lock->word);
-        DataName data;
-        watched->wants_name = (!lock->name || lock->name_guessed) &&
-                              !symbols_name_data(symbols, watched->pid, lock->word, &data);
+        watched->wants_name =
+            (!lock->name || lock->name_guessed) && !capture_data(capture, watched->pid, lock->word);
         g_ptr_array_add(capture->watches, watched);
     }
 }
@@ -35,7 +35,7 @@ static void watch(const Plan *plan, Target *target, Symbols *symbols, Capture *c
     interrupt_clear();
     if (!plan->watcher || target_exited(target))
         return;
-    choose_watches(plan, symbols, capture);
+    choose_watches(plan, capture);
     if (capture->watches->len == 0)
         return;
     if (interrupt_pending()) {
@@ -50,6 +50,7 @@ static void watch(const Plan *plan, Target *target, Symbols *symbols, Capture *c
     g_autoptr(GError) error = NULL;
     if (!plan->watcher->run(&setup, capture, &error))
         capture_note(capture, "The watch with %s failed: %s.", plan->watcher->name, error->message);
+    naming_fill(capture, symbols);
 }
 
 static gboolean record(const Plan *plan, const TraceSetup *setup, Tracer *tracer, GError **error)
@@ -79,23 +80,22 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     g_autoptr(Tracer) tracer = tracer_start(plan->tracer, &setup, error);
     if (!tracer)
         return NULL;
-    gint64 started_unix_ns = g_get_real_time() * NS_PER_US;
+    capture->started_unix_ns = g_get_real_time() * NS_PER_US;
     g_autoptr(TimeSplit) split = timesplit_begin(target);
     if (!target_release(target, error) || !record(plan, &setup, tracer, error))
         return NULL;
     timesplit_end(split);
-    gboolean exited = target_exited(target);
+    capture->exited = target_exited(target);
     g_autoptr(GArray) threads = target_threads(target);
+    if (!capture->exited)
+        capture->thread_count = threads->len;
     g_clear_pointer(&tracer, tracer_free);
+    naming_fill(capture, symbols);
 
     watch(plan, target, symbols, capture);
-    Report *report = analysis_run(capture, symbols);
-    report->started_unix_ns = started_unix_ns;
-    report->exited = exited;
-    if (!exited) {
-        report->thread_count = threads->len;
+    Report *report = analysis_run(capture);
+    if (!capture->exited)
         hangs_find(report, capture, target, symbols);
-    }
     const char *children = target_children_hint(target);
     if (children)
         report_say(report->hints, "%s", children);
@@ -113,7 +113,7 @@ static Report *investigate_live(const Plan *plan, GError **error)
     if (!report)
         return NULL;
     report->exit_status = target_finish(target);
-    analysis_finish(report, symbols, plan->depth_frames);
+    analysis_finish(report, plan->depth_frames);
     return report;
 }
 
@@ -197,10 +197,12 @@ static Report *investigate_file(const Plan *plan, GError **error)
     if (target) {
         symbols_aim(symbols, target, &plan->target->symbols);
         capture_move_to(capture, target_pid(target));
-        watch(plan, target, symbols, capture);
     }
-    Report *report = analysis_run(capture, symbols);
-    analysis_finish(report, symbols, plan->depth_frames);
+    naming_fill(capture, symbols);
+    if (target)
+        watch(plan, target, symbols, capture);
+    Report *report = analysis_run(capture);
+    analysis_finish(report, plan->depth_frames);
     return report;
 }
 

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "collect/naming.h"
 #include "collect/tracer.h"
 #include "render/top/view.h"
 
@@ -134,7 +135,8 @@ static Report *analyse(Top *top, GError **error)
     gboolean exited = target_exited(target);
     if (top->tracer && !tracer_sync(top->tracer, exited, error))
         return NULL;
-    Report *report = analysis_run(top->setup.capture, top->setup.symbols);
+    naming_fill(top->setup.capture, top->setup.symbols);
+    Report *report = analysis_run(top->setup.capture);
     report->started_unix_ns = top->started_unix_ns;
     report->exited = exited;
     if (exited) {
@@ -155,7 +157,7 @@ static gboolean write_report(Top *top, const char *path, GError **error)
         return FALSE;
     if (!report->exited)
         hangs_find(report, top->setup.capture, top->setup.target, top->setup.symbols);
-    analysis_finish(report, top->setup.symbols, SAVED_FRAMES);
+    analysis_finish(report, SAVED_FRAMES);
     RenderOptions options = {
         .locks = SAVED_LOCKS, .depth_frames = SAVED_FRAMES, .idle = top->flags->idle};
     g_autoptr(GString) out = g_string_new(NULL);

@@ -29,6 +29,11 @@ Capture *capture_new(void)
     capture->notes = g_ptr_array_new();
     capture->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free);
     capture->stretches = stretches_new();
+    capture->thread_count = capture->exit_status = capture->started_unix_ns = UNKNOWN;
+    capture->stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_unref);
+    g_ptr_array_add(capture->stacks, stack_new());
+    capture->data = g_hash_table_new_full(resource_hash, resource_equal, g_free, g_free);
+    capture->binaries = g_array_new(FALSE, TRUE, sizeof(Binary));
     capture->slot_ns = 5 * NS_PER_MS;
     return capture;
 }
@@ -43,6 +48,9 @@ void capture_free(Capture *capture)
     g_ptr_array_unref(capture->notes);
     g_ptr_array_unref(capture->watches);
     g_hash_table_unref(capture->stretches);
+    g_ptr_array_unref(capture->stacks);
+    g_hash_table_unref(capture->data);
+    g_array_unref(capture->binaries);
     g_free(capture);
 }
 
@@ -255,6 +263,24 @@ void capture_name_thread(Capture *capture, int tid, const char *name)
     const char *known = g_hash_table_lookup(capture->threads, GINT_TO_POINTER(tid));
     if (g_strcmp0(known, name) != 0)
         g_hash_table_insert(capture->threads, GINT_TO_POINTER(tid), (gpointer)intern_text(name));
+}
+
+Stack *capture_stack(const Capture *capture, StackId id)
+{
+    return capture->stacks->pdata[id < capture->stacks->len ? id : STACK_NONE];
+}
+
+const DataName *capture_data(const Capture *capture, int pid, guint64 address)
+{
+    Resource word = resource_futex(pid, address);
+    return g_hash_table_lookup(capture->data, &word);
+}
+
+void capture_name_data(Capture *capture, int pid, guint64 address, const DataName *name)
+{
+    Resource word = resource_futex(pid, address);
+    g_hash_table_replace(capture->data, g_memdup2(&word, sizeof word),
+                         g_memdup2(name, sizeof *name));
 }
 
 void capture_note(Capture *capture, const char *format, ...)

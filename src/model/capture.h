@@ -2,6 +2,7 @@
  * samples, which carry stacks. Its size follows the distinct futexes and stacks, not the time. */
 #pragma once
 
+#include "model/binary.h"
 #include "model/futex.h"
 #include "model/histogram.h"
 #include "model/kind.h"
@@ -102,6 +103,11 @@ typedef struct {
 typedef struct {
     int pid;
     const char *command;
+    gint64 thread_count; /* at the end; UNKNOWN if it had exited */
+    gint64 exit_status;  /* of a launched command, 128 + N for signal N; otherwise UNKNOWN */
+    gboolean exited;     /* before the trace's end */
+
+    gint64 started_unix_ns;  /* or UNKNOWN */
     const char *tracer;      /* "bpf", "perf", "stap", "proc", or "file" */
     gint64 start_ns, end_ns; /* UNKNOWN for a saved ranking */
 
@@ -121,6 +127,11 @@ typedef struct {
 
     GHashTable *stretches; /* set of Stretch */
     double allowed_cpus;   /* by affinity and quota; 0 where unknown */
+
+    /* Filled in by collect/naming.c. */
+    GPtrArray *stacks; /* Stack, by StackId */
+    GHashTable *data;  /* the Resource of a word in static storage -> DataName */
+    GArray *binaries;  /* Binary; each process's executable comes before its libraries */
 
     const char *watcher; /* "gdb" or "perf"; NULL if nothing was watched */
     gint64 longest_pause_ns;
@@ -149,6 +160,13 @@ void capture_add_wait(Tally *tally, gint64 wait_ns);
 void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample);
 void capture_add_activity(Tally *tally, const Activity *activity);
 void capture_name_thread(Capture *capture, int tid, const char *name);
+
+/* Borrowed, and never NULL: STACK_NONE, or an id without a name yet, gives an empty stack. */
+Stack *capture_stack(const Capture *capture, StackId id);
+
+/* NULL for the heap, stacks and other anonymous memory. */
+const DataName *capture_data(const Capture *capture, int pid, guint64 address);
+void capture_name_data(Capture *capture, int pid, guint64 address, const DataName *name);
 
 /* Adds a sentence, unless it is there already. */
 void capture_note(Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);

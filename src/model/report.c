@@ -28,6 +28,7 @@ Report *report_new(void)
     report->threads = g_hash_table_new(NULL, NULL);
     report->hints = g_ptr_array_new();
     report->notes = g_ptr_array_new();
+    report->binaries = g_array_new(FALSE, TRUE, sizeof(Binary));
     return report;
 }
 
@@ -43,6 +44,7 @@ void report_free(Report *report)
     g_hash_table_unref(report->threads);
     g_ptr_array_unref(report->hints);
     g_ptr_array_unref(report->notes);
+    g_array_unref(report->binaries);
     g_free(report);
 }
 

@@ -61,6 +61,7 @@ typedef struct {
         gint64 running_ns, runnable_ns, asleep_ns; /* asleep includes waiting for locks */
     } time;
 
+    GArray *binaries;    /* Binary */
     GHashTable *threads; /* tid -> interned name */
     GPtrArray *hints;    /* interned sentences for the first screen: what to look at next */
     GPtrArray *notes;    /* interned sentences: what the report lacks, and why */

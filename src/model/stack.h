@@ -6,13 +6,15 @@
 typedef struct {
     const char *function; /* demangled and shortened */
     const char *file;
-    int line;           /* 0 where unknown */
-    const char *module; /* path as the target sees it */
-    guint64 offset;     /* in the module, or the address where there is no module; 0 if unknown */
-    gboolean inlined;   /* into the next frame */
-    gboolean tail_call; /* was not on the stack: put back from its caller's call instruction */
-    const char *args;   /* only with --args */
-    const char *source; /* the text of the line, where the file was at hand */
+    int line;             /* 0 where unknown */
+    const char *module;   /* path as the target sees it */
+    guint64 offset;       /* in the module, or the address where there is no module; 0 if unknown */
+    gboolean inlined;     /* into the next frame */
+    gboolean tail_call;   /* was not on the stack: put back from its caller's call instruction */
+    const char *args;     /* only with --args */
+    const char *source;   /* the text of the line, where the file was at hand */
+    const char *build_id; /* of the module */
+    gboolean exact;       /* the offset is a program counter, not a return address */
 } Frame;
 
 /* Reference counted. Not changed once it is shared. */

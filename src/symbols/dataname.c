@@ -36,6 +36,8 @@ static gboolean describe_variable(Module *module, guint64 address, DataName *nam
 void dataname_describe(Module *module, guint64 address, DataName *name)
 {
     name->module = module_path(module);
+    name->build_id = module_build_id(module);
+    name->in_file = address;
     if (!module_verify(module))
         return;
     Symtab *symtab = module_symtab(module);

@@ -102,6 +102,11 @@ Symtab *module_symtab(Module *module)
     return module->symtab;
 }
 
+gboolean module_is_named_from(const Module *module)
+{
+    return module->symtab != NULL;
+}
+
 gboolean module_has_dwarf(Module *module)
 {
     return module_file(module) &&
@@ -252,8 +257,11 @@ const GArray *module_frames(const Place *place)
     module_verify(module);
     describe(module, module_instruction(place), frames);
     for (guint i = 0; i < frames->len; i++) {
-        g_array_index(frames, Frame, i).module = module->path;
-        g_array_index(frames, Frame, i).offset = place->address;
+        Frame *frame = &g_array_index(frames, Frame, i);
+        frame->module = module->path;
+        frame->build_id = module_build_id(module);
+        frame->offset = place->address;
+        frame->exact = place->exact;
     }
     g_hash_table_insert(module->frames, key, frames);
     return frames;

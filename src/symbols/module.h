@@ -42,6 +42,9 @@ Symtab *module_symtab(Module *module);
 Linkage *module_linkage(Module *module);
 Variables *module_variables(Module *module);
 
+/* Whether its symbols have been loaded. */
+gboolean module_is_named_from(const Module *module);
+
 /* Without loading it. */
 gboolean module_has_dwarf(Module *module);
 

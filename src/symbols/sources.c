@@ -12,11 +12,16 @@ struct Sources {
     GHashTable *files; /* "rights:path" -> its lines, or NULL */
 };
 
+static void free_lines(gpointer lines)
+{
+    if (lines)
+        g_ptr_array_unref(lines);
+}
+
 Sources *sources_new(void)
 {
     Sources *sources = g_new0(Sources, 1);
-    sources->files =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev);
+    sources->files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_lines);
     return sources;
 }
 
@@ -43,7 +48,7 @@ static gboolean leads_to_source(int fd)
     return path && is_source_name(path);
 }
 
-static char **read_lines(const AccessRights *rights, const char *path)
+static GPtrArray *read_lines(const AccessRights *rights, const char *path)
 {
     if (!is_source_name(path))
         return NULL;
@@ -58,20 +63,26 @@ static char **read_lines(const AccessRights *rights, const char *path)
             g_clear_pointer(&text, g_free);
     }
     close(fd);
-    return text ? g_strsplit_set(text, "\n", -1) : NULL;
+    if (!text)
+        return NULL;
+    g_autofree char **split = g_strsplit_set(text, "\n", -1);
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    for (char **line = split; *line; line++)
+        g_ptr_array_add(lines, *line);
+    return lines;
 }
 
 const char *sources_line(Sources *sources, const AccessRights *rights, const char *path, int line)
 {
-    char **lines;
+    GPtrArray *lines;
     g_autofree char *key = g_strdup_printf("%p:%s", (const void *)rights, path);
     if (!g_hash_table_lookup_extended(sources->files, key, NULL, (gpointer *)&lines)) {
         lines = read_lines(rights, path);
         g_hash_table_insert(sources->files, g_steal_pointer(&key), lines);
     }
-    if (!lines || line < 1 || (guint)line > g_strv_length(lines))
+    if (!lines || line < 1 || (guint)line > lines->len)
         return NULL;
-    const char *start = lines[line - 1];
+    const char *start = lines->pdata[line - 1];
     if (line == 1 && g_str_has_prefix(start, "\xef\xbb\xbf"))
         start += 3;
     g_autofree char *text = g_strndup(start + strspn(start, " \t"), MAX_LINE_BYTES);

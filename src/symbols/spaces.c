@@ -21,7 +21,7 @@
 typedef struct {
     Range range;
     Module *module; /* NULL for anonymous memory */
-    guint64 bias;
+    guint64 bias, file_offset;
     gint64 checked_ns;
     gboolean unmapped; /* kept for the samples that are still on their way */
     gboolean reused;   /* other memory has taken the place of its module's data */
@@ -222,6 +222,7 @@ static void take_mappings(Spaces *spaces, Space *space, const GArray *maps)
             continue;
         Region region = {.range = {mapping->start, mapping->end},
                          .module = module_of(spaces, space->pid, maps, mapping),
+                         .file_offset = mapping->file_offset,
                          .checked_ns = space->refreshed_ns};
         region.bias = region.module ? bias_of(region.module, mapping) : 0;
         if (!space->executable && program && g_str_has_prefix(program, mapping->path))
@@ -365,6 +366,45 @@ GPtrArray *spaces_modules_of(Spaces *spaces, int pid)
             g_ptr_array_add(modules, region->module);
     }
     return modules;
+}
+
+static Binary binary_of(const Space *space, Module *module, gboolean thorough)
+{
+    Binary binary = {
+        .pid = space->pid, .path = module_path(module), .build_id = module_build_id(module)};
+    for (guint i = 0; i < space->regions->len && !binary.end; i++) {
+        const Region *region = &g_array_index(space->regions, Region, i);
+        if (region->module != module)
+            continue;
+        binary.start = region->range.start;
+        binary.end = region->range.end;
+        binary.file_offset = region->file_offset;
+        binary.bias = region->bias;
+    }
+    binary.readable = module_verify(module) && module_file(module)->fd >= 0;
+    if (module_file(module) && (thorough || module_is_named_from(module))) {
+        binary.has_symtab = symtab_is_full(module_symtab(module));
+        binary.has_dwarf = module_has_dwarf(module);
+    }
+    return binary;
+}
+
+void spaces_binaries(Spaces *spaces, int pid, gboolean thorough, GArray *binaries)
+{
+    g_autoptr(GPtrArray) modules = spaces_modules_of(spaces, pid);
+    for (guint i = 0; i < modules->len; i++) {
+        Binary binary = binary_of(space_of(spaces, pid), modules->pdata[i], thorough);
+        g_array_append_val(binaries, binary);
+    }
+}
+
+void spaces_processes(const Spaces *spaces, GArray *pids)
+{
+    GHashTableIter known;
+    const Space *space;
+    g_hash_table_iter_init(&known, spaces->by_pid);
+    while (g_hash_table_iter_next(&known, NULL, (gpointer *)&space))
+        g_array_append_val(pids, space->pid);
 }
 
 const GPtrArray *spaces_all_modules(const Spaces *spaces)

@@ -2,6 +2,7 @@
  * load, unload and exec. What a process had mapped stays known after it has gone. */
 #pragma once
 
+#include "model/binary.h"
 #include "symbols/access_rights.h"
 #include "symbols/module.h"
 #include "target/target.h"
@@ -22,6 +23,10 @@ Module *spaces_find_data(Spaces *spaces, int pid, guint64 address, guint64 *addr
 
 /* Those that the process has mapped, its executable first. The caller frees the array. */
 GPtrArray *spaces_modules_of(Spaces *spaces, int pid);
+
+/* See symbols_binaries and symbols_processes. */
+void spaces_binaries(Spaces *spaces, int pid, gboolean thorough, GArray *binaries);
+void spaces_processes(const Spaces *spaces, GArray *pids);
 
 /* Every Module seen so far. Borrowed. */
 const GPtrArray *spaces_all_modules(const Spaces *spaces);

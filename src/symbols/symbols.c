@@ -179,6 +179,11 @@ Stack *symbols_name(Symbols *symbols, StackId id)
     return trace->named;
 }
 
+StackId symbols_stack_count(const Symbols *symbols)
+{
+    return symbols->traces->len;
+}
+
 gboolean symbols_name_data(Symbols *symbols, int pid, guint64 address, DataName *name)
 {
     *name = (DataName){.start = address};
@@ -202,32 +207,16 @@ void symbols_add_source(Symbols *symbols, Stack *stack)
     }
 }
 
-static GPtrArray *modules_of(Symbols *symbols, int pid)
+void symbols_binaries(Symbols *symbols, int pid, gboolean thorough, GArray *binaries)
 {
-    return symbols->spaces ? spaces_modules_of(symbols->spaces, pid) : g_ptr_array_new();
+    if (symbols->spaces)
+        spaces_binaries(symbols->spaces, pid, thorough, binaries);
 }
 
-GArray *symbols_modules(Symbols *symbols, int pid)
+GArray *symbols_processes(const Symbols *symbols)
 {
-    g_autoptr(GPtrArray) modules = modules_of(symbols, pid);
-    GArray *infos = g_array_new(FALSE, FALSE, sizeof(ModuleInfo));
-    for (guint i = 0; i < modules->len; i++) {
-        Module *module = modules->pdata[i];
-        ModuleInfo info = {.path = module_path(module), .build_id = module_build_id(module)};
-        if (module_verify(module)) {
-            info.readable = module_file(module)->fd >= 0;
-            info.has_symtab = symtab_is_full(module_symtab(module));
-            info.has_dwarf = module_has_dwarf(module);
-        }
-        g_array_append_val(infos, info);
-    }
-    return infos;
-}
-
-GPtrArray *symbols_module_paths(Symbols *symbols, int pid)
-{
-    GPtrArray *paths = modules_of(symbols, pid);
-    for (guint i = 0; i < paths->len; i++)
-        paths->pdata[i] = (gpointer)module_path(paths->pdata[i]);
-    return paths;
+    GArray *pids = g_array_new(FALSE, FALSE, sizeof(int));
+    if (symbols->spaces)
+        spaces_processes(symbols->spaces, pids);
+    return pids;
 }

@@ -2,6 +2,7 @@
  * open, so they can be named after the target has exited or unloaded a library. */
 #pragma once
 
+#include "model/binary.h"
 #include "model/snapshot.h"
 #include "model/stack.h"
 #include "target/target.h"
@@ -45,29 +46,19 @@ gboolean symbols_is_cut(const Symbols *symbols, StackId id);
  * STACK_NONE gives an empty one. */
 Stack *symbols_name(Symbols *symbols, StackId id);
 
-/* What lies at an address in static storage. Strings are interned, and NULL where unknown. */
-typedef struct {
-    const char *name;     /* "cache.shards[3].mu" from DWARF, or "cache+0x1c8" from a symbol */
-    const char *type;     /* of the lock: the path stops there, not at __data.__lock */
-    const char *declared; /* "shop.c:12" */
-    const char *module;   /* set for any address in a module's data, even with no name */
-    guint64 start;        /* of the lock, where the type is known; otherwise the address itself */
-} DataName;
+/* Ids are handed out in order: this is one more than the last. */
+StackId symbols_stack_count(const Symbols *symbols);
 
 /* FALSE for the heap, stacks and other anonymous memory. */
 gboolean symbols_name_data(Symbols *symbols, int pid, guint64 address, DataName *name);
 
-/* Fills Frame.source where the source file is at hand. The stack must not be shared yet. */
+/* Fills Frame.source where the source file is at hand. */
 void symbols_add_source(Symbols *symbols, Stack *stack);
 
-typedef struct {
-    const char *path, *build_id; /* interned; build_id may be NULL */
-    gboolean readable, has_symtab, has_dwarf;
-} ModuleInfo;
+/* Appends a Binary for each file that the process runs code from, its executable first. It looks
+ * for the debug files of all if `thorough`, and otherwise tells only of those already looked for.
+ */
+void symbols_binaries(Symbols *symbols, int pid, gboolean thorough, GArray *binaries);
 
-/* ModuleInfo for each file that the process runs code from, its executable first. It loads their
- * symbols. The caller frees the array. */
-GArray *symbols_modules(Symbols *symbols, int pid);
-
-/* The interned paths of those files, without loading anything. The caller frees the array. */
-GPtrArray *symbols_module_paths(Symbols *symbols, int pid);
+/* The processes whose stacks or data have been looked at. The caller frees the array of int. */
+GArray *symbols_processes(const Symbols *symbols);

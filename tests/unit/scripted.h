@@ -6,6 +6,7 @@
 #include "analysis/analysis.h"
 #include "base/clock.h"
 #include "base/intern.h"
+#include "collect/naming.h"
 
 #include <linux/futex.h>
 
@@ -114,7 +115,8 @@ static inline void script_open_wait(Script *script, guint64 address, FutexCall c
 static inline Report *script_run(Script *script)
 {
     report_free(script->report);
-    return script->report = analysis_run(script->capture, script->symbols);
+    naming_fill(script->capture, script->symbols);
+    return script->report = analysis_run(script->capture);
 }
 
 static inline Lock *script_row(const GPtrArray *rows, guint index)

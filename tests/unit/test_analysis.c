@@ -88,7 +88,7 @@ static void test_sites_and_threads_are_bounded(void **state)
     Script *script = *state;
     for (int tid = 1; tid <= 5000; tid++)
         capture_name_thread(script->capture, tid, "request");
-    analysis_finish(script_run(script), script->symbols, 20);
+    analysis_finish(script_run(script), 20);
     assert_in_range(g_hash_table_size(script->report->threads), 100, 300);
     assert_string_equal(report_thread_name(script->report, 1), "request");
 }
@@ -212,7 +212,7 @@ static void test_table_counts_samples_or_else_hits(void **state)
     for (int i = 0; i < 3; i++)
         script_wait(script, tally, 1, LOCK("get"), 0, 10);
     capture_name_thread(script->capture, 1, "reader-0");
-    analysis_finish(script_run(script), script->symbols, 20);
+    analysis_finish(script_run(script), 20);
     const SampleRow *rows = (const SampleRow *)script->report->samples->data;
     assert_false(script->report->samples_are_hits);
     assert_int_equal(rows[0].count, 3);
@@ -224,7 +224,7 @@ static void test_table_counts_samples_or_else_hits(void **state)
     cut->cut = TRUE;
     watch_add_hits(lock->watched, 1, cut, 7);
     watch_add_hits(lock->watched, 2, other, 2);
-    analysis_finish(script->report, script->symbols, 20);
+    analysis_finish(script->report, 20);
     rows = (const SampleRow *)script->report->samples->data;
     assert_true(script->report->samples_are_hits);
     assert_int_equal(script->report->samples->len, 2);
@@ -241,7 +241,7 @@ static void test_cut_stacks_merge_and_keep_their_call_site(void **state)
     script_wait(script, tally, 1, LOCK("get < a"), 0, 10);
     script_wait(script, tally, 2, LOCK("get < b"), 0, 20);
     for (guint depth = 1; depth <= 3; depth += 2) {
-        analysis_finish(script_run(script), script->symbols, depth);
+        analysis_finish(script_run(script), depth);
         const GPtrArray *waiters = script_row(script->report->locks, 0)->waiters;
         const Site *site = script_site(waiters, 0);
         assert_int_equal(waiters->len, 1);
@@ -330,7 +330,7 @@ static void test_parts_add_up_for_any_capture(G_GNUC_UNUSED void **state)
         Report *report = script_run(script);
         for (int finished = 0; finished <= 1; finished++) {
             if (finished)
-                analysis_finish(report, ((Script *)script)->symbols, 2);
+                analysis_finish(report, 2);
             assert_int_equal(check_rows(report->locks) + check_rows(report->idle), total_ns);
             assert_true(check_rows(report->groups) <= report_wait_ns(report));
         }

@@ -32,9 +32,10 @@ static Stack *any_stack(GRand *random)
 {
     Stack *stack = stack_new();
     for (int i = pick(random, 6); i > 0; i--)
-        stack_append(stack, &(Frame){any_text(random), any_text(random), pick(random, 3),
-                                     any_text(random), pick(random, 3), pick(random, 2),
-                                     pick(random, 2), any_text(random), any_text(random)});
+        stack_append(stack,
+                     &(Frame){any_text(random), any_text(random), pick(random, 3), any_text(random),
+                              pick(random, 3), pick(random, 2), pick(random, 2), any_text(random),
+                              any_text(random), any_text(random), pick(random, 2)});
     stack->cut = pick(random, 2);
     return stack;
 }

@@ -178,13 +178,12 @@ static void test_the_vdso_is_walked_and_named(void **state)
 static void test_modules_begin_with_the_program(void **state)
 {
     Fixture *fixture = *state;
-    g_autoptr(GArray) modules = symbols_modules(fixture->symbols, fixture->pid);
-    g_autoptr(GPtrArray) paths = symbols_module_paths(fixture->symbols, fixture->pid);
-    const ModuleInfo *program = &g_array_index(modules, ModuleInfo, 0);
+    g_autoptr(GArray) modules = g_array_new(FALSE, FALSE, sizeof(Binary));
+    symbols_binaries(fixture->symbols, fixture->pid, TRUE, modules);
+    const Binary *program = &g_array_index(modules, Binary, 0);
     assert_true(g_str_has_suffix(program->path, "/test_symbols"));
     assert_true(program->readable && program->has_symtab && program->has_dwarf);
-    assert_int_equal(paths->len, modules->len);
-    assert_ptr_equal(paths->pdata[0], program->path);
+    assert_in_range((guint64)test_modules_begin_with_the_program, program->start, program->end);
 }
 
 static void test_named_stacks_need_no_target(G_GNUC_UNUSED void **state)

@@ -2,6 +2,7 @@
 
 #include "analysis/analysis.h"
 #include "base/clock.h"
+#include "collect/naming.h"
 #include "collect/tracer.h"
 
 #define POLL_NS (10 * NS_PER_MS)
@@ -191,7 +192,8 @@ CpuProfile *cpuprofile_measure(Window *window, const CpuProfileOptions *options,
     if (sampler && !profile->sampling.kernel)
         report_say(window->notes, "Only user code was sampled. Root would add the time in the "
                                   "kernel, by the functions that asked for it.");
-    g_autoptr(Report) locks = tracer ? analysis_run(capture, symbols) : NULL;
+    naming_fill(capture, symbols);
+    g_autoptr(Report) locks = tracer ? analysis_run(capture) : NULL;
     describe_threads(profile, meter, locks);
     note_nameless(window, profile);
     return g_steal_pointer(&profile);

@@ -1,0 +1,64 @@
+#include "collect/naming.h"
+
+#define MAX_NAMED_WORDS 4096 /* a report lists fewer, and a search of the DWARF takes time */
+
+static void name_stacks(Capture *capture, Symbols *symbols)
+{
+    for (StackId id = capture->stacks->len; id < symbols_stack_count(symbols); id++) {
+        Stack *stack = symbols_name(symbols, id);
+        symbols_add_source(symbols, stack);
+        g_ptr_array_add(capture->stacks, stack_ref(stack));
+    }
+    for (guint i = 0; i < capture->watches->len; i++) {
+        const GArray *hits = ((const WatchedLock *)capture->watches->pdata[i])->hits;
+        for (guint j = 0; j < hits->len; j++)
+            symbols_add_source(symbols, g_array_index(hits, Watched, j).stack);
+    }
+}
+
+static gboolean name_word(Capture *capture, Symbols *symbols, Resource key)
+{
+    if (key.type != RESOURCE_FUTEX && key.type != RESOURCE_SPIN)
+        return FALSE;
+    if (capture_data(capture, key.pid, key.id))
+        return TRUE;
+    DataName name;
+    if (!symbols_name_data(symbols, key.pid, key.id, &name))
+        return FALSE;
+    capture_name_data(capture, key.pid, key.id, &name);
+    return TRUE;
+}
+
+static int compare_by_most_wait(gconstpointer left, gconstpointer right)
+{
+    const Tally *a = left, *b = right;
+    return (a->counts.wait_ns < b->counts.wait_ns) - (a->counts.wait_ns > b->counts.wait_ns);
+}
+
+static void name_words(Capture *capture, Symbols *symbols)
+{
+    for (guint i = 0; i < capture->open_waits->len; i++)
+        name_word(capture, symbols, g_array_index(capture->open_waits, OpenWait, i).key);
+    g_autoptr(GList) tallies =
+        g_list_sort(g_hash_table_get_values(capture->tallies), compare_by_most_wait);
+    guint named = 0;
+    for (const GList *next = tallies; next && named < MAX_NAMED_WORDS; next = next->next)
+        named += name_word(capture, symbols, ((const Tally *)next->data)->key);
+}
+
+static void list_binaries(Capture *capture, Symbols *symbols)
+{
+    g_array_set_size(capture->binaries, 0);
+    symbols_binaries(symbols, capture->pid, FALSE, capture->binaries);
+    g_autoptr(GArray) pids = symbols_processes(symbols);
+    for (guint i = 0; i < pids->len; i++)
+        if (g_array_index(pids, int, i) != capture->pid)
+            symbols_binaries(symbols, g_array_index(pids, int, i), FALSE, capture->binaries);
+}
+
+void naming_fill(Capture *capture, Symbols *symbols)
+{
+    name_stacks(capture, symbols);
+    name_words(capture, symbols);
+    list_binaries(capture, symbols);
+}
