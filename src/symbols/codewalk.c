@@ -21,19 +21,19 @@ typedef struct {
     gboolean lost_sp;
 } Search;
 
-gboolean codewalk_decode(const ElfFile *file, guint64 address, X86Instruction *instruction)
+gboolean codewalk_decode(const ElfFile *file, guint64 address, Instruction *instruction)
 {
     gsize bytes;
     const guint8 *code = elffile_from(file, address, &bytes);
-    return code && x86_decode(code, bytes, address, instruction);
+    return code && instruction_decode(code, bytes, address, instruction);
 }
 
-gboolean codewalk_call_before(const ElfFile *file, guint64 address, X86Instruction *call)
+gboolean codewalk_call_before(const ElfFile *file, guint64 address, Instruction *call)
 {
     /* The longer forms come first: their bytes are less likely to be there by chance. */
     static const guint lengths[] = {5, 6, MAX_CALL_BYTES, 4, 3, 2};
     for (gsize i = 0; i < G_N_ELEMENTS(lengths); i++)
-        if (codewalk_decode(file, address - lengths[i], call) && call->kind == X86_CALL &&
+        if (codewalk_decode(file, address - lengths[i], call) && call->kind == INSTRUCTION_CALL &&
             call->length == lengths[i] && (!call->target || elffile_at(file, call->target, 1)))
             return TRUE;
     return FALSE;
@@ -49,39 +49,39 @@ static void pop(Path *path, int reg)
 {
     if (reg >= 0)
         path->popped[reg] = path->sp;
-    if (reg == SNAPSHOT_RBP)
+    if (reg == SNAPSHOT_FP)
         path->fp.known = FALSE;
     path->sp.offset += 8;
 }
 
-static void apply(Path *path, const X86Instruction *instruction)
+static void apply(Path *path, const Instruction *instruction)
 {
     switch (instruction->kind) {
-    case X86_PUSH:
+    case INSTRUCTION_PUSH:
         path->sp.offset -= 8;
         if (instruction->reg >= 0 && !path->pushed[instruction->reg].known)
             path->pushed[instruction->reg] = path->sp;
         break;
-    case X86_POP:
+    case INSTRUCTION_POP:
         pop(path, instruction->reg);
         break;
-    case X86_LEAVE:
+    case INSTRUCTION_LEAVE:
         path->sp = path->fp;
-        pop(path, SNAPSHOT_RBP);
+        pop(path, SNAPSHOT_FP);
         break;
-    case X86_ADD_SP:
+    case INSTRUCTION_ADD_SP:
         path->sp.offset += instruction->amount;
         break;
-    case X86_SP_FROM_FP:
+    case INSTRUCTION_SP_FROM_FP:
         path->sp = plus(path->fp, instruction->amount);
         break;
-    case X86_FP_FROM_SP:
+    case INSTRUCTION_FP_FROM_SP:
         path->fp = plus(path->sp, instruction->amount);
         break;
-    case X86_LOSE_SP:
+    case INSTRUCTION_LOSE_SP:
         path->sp.known = FALSE;
         break;
-    case X86_CALL:
+    case INSTRUCTION_CALL:
         path->sp_at_call = path->sp;
         break;
     default:
@@ -102,16 +102,17 @@ static gboolean is_own_return(const Path *path)
 /* Whether the path reaches the goal. It leaves the branches that it passes in `pending`. */
 static gboolean follow(Search *search, Path *path)
 {
-    X86Instruction instruction;
+    Instruction instruction;
     while (!search->goal || path->address != search->goal) {
         if (g_hash_table_size(search->visited) >= MAX_INSTRUCTIONS ||
             !g_hash_table_add(search->visited, GSIZE_TO_POINTER(path->address)) ||
             !codewalk_decode(search->file, path->address, &instruction) ||
-            instruction.kind == X86_TRAP)
+            instruction.kind == INSTRUCTION_TRAP)
             return FALSE;
-        if (instruction.kind == X86_RETURN || (instruction.kind == X86_JUMP && instruction.slot))
+        if (instruction.kind == INSTRUCTION_RETURN ||
+            (instruction.kind == INSTRUCTION_JUMP && instruction.slot))
             return !search->goal && is_own_return(path);
-        if (instruction.kind == X86_JUMP && !instruction.target) {
+        if (instruction.kind == INSTRUCTION_JUMP && !instruction.target) {
             if (!search->at_switch.address)
                 search->at_switch = *path;
             return FALSE;
@@ -119,12 +120,12 @@ static gboolean follow(Search *search, Path *path)
         apply(path, &instruction);
         search->lost_sp |= !path->sp.known;
         guint64 next = path->address + instruction.length;
-        if (instruction.kind == X86_BRANCH) {
+        if (instruction.kind == INSTRUCTION_BRANCH) {
             path->address = instruction.target;
             g_queue_push_head(&search->pending, g_memdup2(path, sizeof *path));
         }
-        path->address = instruction.kind == X86_JUMP ? instruction.target : next;
-        if (instruction.kind == X86_CALL && path->address != search->goal) {
+        path->address = instruction.kind == INSTRUCTION_JUMP ? instruction.target : next;
+        if (instruction.kind == INSTRUCTION_CALL && path->address != search->goal) {
             /* Any call may be one that never returns, so the paths with the fewest come first. */
             g_queue_push_tail(&search->pending, g_memdup2(path, sizeof *path));
             return FALSE;
@@ -151,9 +152,9 @@ gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after
 {
     Search search = {.file = file};
     Path path = {.address = address,
-                 .sp = {TRUE, SNAPSHOT_RSP, 0},
-                 .fp = {TRUE, SNAPSHOT_RBP, 0},
-                 .sp_at_call = {after_call, SNAPSHOT_RSP, 0}};
+                 .sp = {TRUE, SNAPSHOT_SP, 0},
+                 .fp = {TRUE, SNAPSHOT_FP, 0},
+                 .sp_at_call = {after_call, SNAPSHOT_SP, 0}};
     if (!explore(&search, &path))
         return FALSE;
     *rule = (UnwindRule){.caller_sp = plus(path.sp, 8)};
@@ -164,7 +165,7 @@ gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after
 gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address, UnwindRule *rule)
 {
     Search search = {.file = file, .goal = address};
-    Path path = {.address = entry, .sp = {TRUE, SNAPSHOT_RSP, 0}};
+    Path path = {.address = entry, .sp = {TRUE, SNAPSHOT_SP, 0}};
     if (!explore(&search, &path)) {
         /* The cases of a switch have the frame that its jump had. */
         if (!search.at_switch.address || search.lost_sp)
@@ -174,7 +175,7 @@ gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address
     if (!path.sp.known)
         return FALSE;
     gint64 depth = -path.sp.offset;
-    *rule = (UnwindRule){.caller_sp = {TRUE, SNAPSHOT_RSP, depth + 8},
+    *rule = (UnwindRule){.caller_sp = {TRUE, SNAPSHOT_SP, depth + 8},
                          .frame_pointer = plus(path.fp, depth)};
     for (guint number = 0; number < SNAPSHOT_REGISTERS; number++)
         rule->saved[number] = plus(path.pushed[number], depth);

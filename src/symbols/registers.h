@@ -8,11 +8,6 @@ typedef struct {
     guint32 known; /* a bit per register */
 } Registers;
 
-/* Those that a function must give back as it found them. */
-#define REGISTERS_PRESERVED                                                                        \
-    (1u << SNAPSHOT_RBX | 1u << SNAPSHOT_RBP | 1u << SNAPSHOT_R12 | 1u << SNAPSHOT_R13 |           \
-     1u << SNAPSHOT_R14 | 1u << SNAPSHOT_R15)
-
 static inline gboolean registers_has(const Registers *registers, guint number)
 {
     return number < SNAPSHOT_REGISTERS && (registers->known >> number & 1);

@@ -4,8 +4,6 @@
 
 #define MAX_CHAIN 5
 #define MAX_SCANNED_FUNCTIONS 200
-#define ENDBR64 "\xf3\x0f\x1e\xfa"
-#define ENDBR64_BYTES 4
 #define PLT_STUB_BYTES 16
 
 struct TailCalls {
@@ -82,14 +80,13 @@ static guint64 slot_of_stub(Module *module, guint64 address)
     const ElfFile *file = module_file(module);
     if (symtab_function_at(module_symtab(module), address))
         return 0;
-    const guint8 *code = elffile_at(file, address, ENDBR64_BYTES);
-    if (code && memcmp(code, ENDBR64, ENDBR64_BYTES) == 0)
-        address += ENDBR64_BYTES;
-    X86Instruction jump;
-    return codewalk_decode(file, address, &jump) && jump.kind == X86_JUMP ? jump.slot : 0;
+    Instruction jump;
+    if (codewalk_decode(file, address, &jump) && jump.kind == INSTRUCTION_LANDING)
+        address += jump.length;
+    return codewalk_decode(file, address, &jump) && jump.kind == INSTRUCTION_JUMP ? jump.slot : 0;
 }
 
-static gboolean destination_of(const Search *search, Module *module, const X86Instruction *transfer,
+static gboolean destination_of(const Search *search, Module *module, const Instruction *transfer,
                                Function *function)
 {
     guint64 slot_address =
@@ -129,11 +126,11 @@ static GArray *exits_of(const Search *search, const Function *function)
 {
     GArray *exits = g_array_new(FALSE, FALSE, sizeof(Link));
     const ElfFile *file = module_file(function->module);
-    X86Instruction jump;
+    Instruction jump;
     for (guint64 at = function->range.start;
          at < function->range.end && codewalk_decode(file, at, &jump); at += jump.length) {
         Function destination;
-        if ((jump.kind == X86_JUMP || jump.kind == X86_BRANCH) &&
+        if ((jump.kind == INSTRUCTION_JUMP || jump.kind == INSTRUCTION_BRANCH) &&
             !ranges_holds(&function->range, jump.target) &&
             destination_of(search, function->module, &jump, &destination))
             add_exit(exits, &destination, at);
@@ -201,7 +198,7 @@ static void find_missing(const TailCalls *tailcalls, const Place *callee, const 
                          GArray *frames)
 {
     Search search = {.modules = tailcalls->modules, .callee = callee, .chain_length = 1};
-    X86Instruction call;
+    Instruction call;
     Function called;
     if (caller->exact || !module_verify(caller->module) || !module_verify(callee->module) ||
         !codewalk_call_before(module_file(caller->module), caller->address, &call) ||

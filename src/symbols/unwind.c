@@ -78,7 +78,7 @@ static gboolean is_return_address(Walk *walk, guint64 address, Place *place)
     if (!spaces_find_code(walk->spaces, walk->snapshot->pid, address, place))
         return FALSE;
     const ElfFile *file = place->module ? module_file(place->module) : NULL;
-    X86Instruction call;
+    Instruction call;
     return !file || codewalk_call_before(file, place->address, &call) || is_signal_return(place);
 }
 

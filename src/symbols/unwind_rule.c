@@ -15,7 +15,7 @@ static gboolean read_row(Dwarf_Frame *row, UnwindRule *rule)
     for (int number = 0; number < SNAPSHOT_REGISTERS; number++) {
         if (dwarf_frame_register(row, number, scratch, &ops, &count) != 0)
             return FALSE;
-        if (number == SNAPSHOT_RIP)
+        if (number == SNAPSHOT_PC)
             rule->outermost = count == 0 && ops;
         if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst)
             rule->saved[number] = (Term){TRUE, rule->caller_sp.base,
@@ -56,14 +56,14 @@ Step unwind_rule_step(const UnwindRule *rule, Registers *registers, StackReader 
         if (!(REGISTERS_PRESERVED >> number & 1) || !rule->saved[number].known)
             continue;
         gboolean located = evaluate(&rule->saved[number], registers, &slot);
-        if (located && slot < registers->values[SNAPSHOT_RSP])
+        if (located && slot < registers->values[SNAPSHOT_SP])
             continue; /* not pushed yet, or popped already */
         caller.known &= ~(1u << number);
         if (located && stack->read(stack, slot, &value))
             registers_set(&caller, number, value);
     }
-    registers_set(&caller, SNAPSHOT_RSP, sp);
-    registers_set(&caller, SNAPSHOT_RIP, pc);
+    registers_set(&caller, SNAPSHOT_SP, sp);
+    registers_set(&caller, SNAPSHOT_PC, pc);
     *registers = caller;
     return STEP_DONE;
 }

@@ -9,9 +9,10 @@ int LLVMFuzzerTestOneInput(const guint8 *data, gsize bytes)
     g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof text);
     g_array_append_val(segments, text);
     ElfFile file = {.contents = data, .bytes = bytes, .segments = segments};
-    X86Instruction instruction;
+    Instruction instruction;
     if (codewalk_decode(&file, START, &instruction))
-        g_assert(instruction.length >= 1 && instruction.length <= MIN(bytes, X86_MAX_BYTES));
+        g_assert(instruction.length >= 1 &&
+                 instruction.length <= MIN(bytes, INSTRUCTION_MAX_BYTES));
     codewalk_call_before(&file, START + bytes, &instruction);
     UnwindRule rule;
     codewalk_to_return(&file, START, TRUE, &rule);

@@ -35,11 +35,11 @@ static void survey_function(Survey *survey, Range function)
     /* A cold part begins with its function's frame in place. */
     gboolean is_entry = unwind_rule_from_cfi(survey->cfi, function.start, &truth) &&
                         truth.caller_sp.base == SNAPSHOT_RSP && truth.caller_sp.offset == 8;
-    X86Instruction instruction, call;
+    Instruction instruction, call;
     guint64 at = function.start;
     while (at < function.end && codewalk_decode(survey->file, at, &instruction)) {
         at += instruction.length;
-        if (instruction.kind != X86_CALL || !is_entry || at >= function.end ||
+        if (instruction.kind != INSTRUCTION_CALL || !is_entry || at >= function.end ||
             !unwind_rule_from_cfi(survey->cfi, at - 1, &truth))
             continue;
         assert_true(codewalk_call_before(survey->file, at, &call));
@@ -89,28 +89,28 @@ static void test_instructions(G_GNUC_UNUSED void **state)
 {
     static const struct {
         const char *bytes;
-        X86Instruction expected;
+        Instruction expected;
     } cases[] = {
-        {"\x41\x54", {X86_PUSH, 2, SNAPSHOT_R12, 0, 0, 0}},
-        {"\x5b", {X86_POP, 1, SNAPSHOT_RBX, 0, 0, 0}},
-        {"\x48\x83\xec\x18", {X86_ADD_SP, 4, -1, -0x18, 0, 0}},
-        {"\x48\x83\xc4\x80", {X86_ADD_SP, 4, -1, -0x80, 0, 0}},
-        {"\x49\x83\xec\x18", {X86_OTHER, 4, -1, 0, 0, 0}}, /* r12, not rsp */
-        {"\x48\x8d\x65\xd8", {X86_SP_FROM_FP, 4, -1, -0x28, 0, 0}},
-        {"\x48\x89\xe5", {X86_FP_FROM_SP, 3, -1, 0, 0, 0}},
-        {"\x48\x29\xc4", {X86_LOSE_SP, 3, -1, 0, 0, 0}},
-        {"\xe8\xfb\xfe\xff\xff", {X86_CALL, 5, -1, 0, 0xf00, 0}},
-        {"\xf2\xff\x25\x09\x01\x00\x00", {X86_JUMP, 7, -1, 0, 0, 0x1110}},
-        {"\x75\xfe", {X86_BRANCH, 2, -1, 0, 0x1000, 0}},
-        {"\xf3\xc3", {X86_RETURN, 2, -1, 0, 0, 0}},
-        {"\xc5\xf8\x77", {X86_OTHER, 3, -1, 0, 0, 0}},
+        {"\x41\x54", {INSTRUCTION_PUSH, 2, SNAPSHOT_R12, 0, 0, 0}},
+        {"\x5b", {INSTRUCTION_POP, 1, SNAPSHOT_RBX, 0, 0, 0}},
+        {"\x48\x83\xec\x18", {INSTRUCTION_ADD_SP, 4, -1, -0x18, 0, 0}},
+        {"\x48\x83\xc4\x80", {INSTRUCTION_ADD_SP, 4, -1, -0x80, 0, 0}},
+        {"\x49\x83\xec\x18", {INSTRUCTION_OTHER, 4, -1, 0, 0, 0}}, /* r12, not rsp */
+        {"\x48\x8d\x65\xd8", {INSTRUCTION_SP_FROM_FP, 4, -1, -0x28, 0, 0}},
+        {"\x48\x89\xe5", {INSTRUCTION_FP_FROM_SP, 3, -1, 0, 0, 0}},
+        {"\x48\x29\xc4", {INSTRUCTION_LOSE_SP, 3, -1, 0, 0, 0}},
+        {"\xe8\xfb\xfe\xff\xff", {INSTRUCTION_CALL, 5, -1, 0, 0xf00, 0}},
+        {"\xf2\xff\x25\x09\x01\x00\x00", {INSTRUCTION_JUMP, 7, -1, 0, 0, 0x1110}},
+        {"\x75\xfe", {INSTRUCTION_BRANCH, 2, -1, 0, 0x1000, 0}},
+        {"\xf3\xc3", {INSTRUCTION_RETURN, 2, -1, 0, 0, 0}},
+        {"\xc5\xf8\x77", {INSTRUCTION_OTHER, 3, -1, 0, 0, 0}},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
-        const X86Instruction *expected = &cases[i].expected;
+        const Instruction *expected = &cases[i].expected;
         const guint8 *code = (const guint8 *)cases[i].bytes;
-        X86Instruction found;
-        assert_false(x86_decode(code, expected->length - 1, 0x1000, &found));
-        assert_true(x86_decode(code, expected->length, 0x1000, &found));
+        Instruction found;
+        assert_false(instruction_decode(code, expected->length - 1, 0x1000, &found));
+        assert_true(instruction_decode(code, expected->length, 0x1000, &found));
         assert_int_equal(found.kind, expected->kind);
         assert_int_equal(found.length, expected->length);
         assert_int_equal(found.reg, expected->reg);

@@ -39,7 +39,7 @@ static void test_libc(G_GNUC_UNUSED void **state)
     GElf_Shdr text;
     assert_non_null(elffile_section(file, ".text", &text));
     guint asked = 0, wrong = 0;
-    X86Instruction instruction;
+    Instruction instruction;
     for (guint64 at = text.sh_addr; at < text.sh_addr + text.sh_size;
          at += codewalk_decode(file, at, &instruction) ? instruction.length : 1) {
         UnwindRule rule;

@@ -55,7 +55,7 @@ gboolean perfstacks_affordable(PerfStacks *stacks)
  * sets apart most callers that the stub does not reach. */
 static gpointer stub_key(StackId frames, const Snapshot *stub)
 {
-    return GSIZE_TO_POINTER((guint64)frames << 32 | (stub->registers[SNAPSHOT_RSP] & PAGE_MASK));
+    return GSIZE_TO_POINTER((guint64)frames << 32 | (stub->registers[SNAPSHOT_SP] & PAGE_MASK));
 }
 
 StackId perfstacks_unwind_whole(PerfStacks *stacks, const Snapshot *snapshot)

@@ -59,7 +59,7 @@ static void describe_waitv(PerfTracer *tracer, const PerfSample *sample, const g
     } first;
     const guint32 size_u32 = 2;
     const Snapshot *top = &sample->snapshot;
-    guint64 offset = args[0] - top->registers[SNAPSHOT_RSP];
+    guint64 offset = args[0] - top->registers[SNAPSHOT_SP];
     gboolean copied = offset < top->stack_bytes && offset + sizeof first <= top->stack_bytes;
     if (copied)
         memcpy(&first, top->stack + offset, sizeof first);
