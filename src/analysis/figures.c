@@ -109,6 +109,8 @@ static void add_counts(Analysis *state, const Row *row, Lock *lock)
     }
     if (state->capture->has_wakes) {
         lock->timeouts = sum.timeouts;
+    }
+    if (state->capture->has_wakes && !state->capture->sleeps_only) {
         lock->retries = sum.retries;
         lock->releases = sum.wakes;
     }

@@ -12,6 +12,7 @@ static void free_tally(gpointer data)
         g_clear_pointer(&tally->shares[side], g_hash_table_unref);
         g_clear_pointer(&tally->longest[side], g_array_unref);
     }
+    g_clear_pointer(&tally->releases, g_array_unref);
     g_clear_pointer(&tally->activities, g_array_unref);
     g_free(tally->nearby);
     g_free(tally->timeline_ns);
@@ -189,6 +190,23 @@ static void keep_if_long(GArray **longest, const Span *span)
     }
     if (span->end_ns - span->start_ns > shortest->end_ns - shortest->start_ns)
         *shortest = *span;
+}
+
+void capture_end_wait(Tally *tally, const Span *wait, const Span *release)
+{
+    GArray *waits = tally->longest[SIDE_WAITERS], *releases = tally->releases;
+    for (guint i = waits ? waits->len : 0; i-- > 0;) {
+        Span part = g_array_index(waits, Span, i);
+        if (part.tid != wait->tid || part.start_ns < wait->start_ns)
+            continue;
+        g_array_remove_index_fast(waits, i);
+        for (guint j = releases ? releases->len : 0; j-- > 0;)
+            if (g_array_index(releases, Span, j).end_ns == part.end_ns)
+                g_array_remove_index_fast(releases, j);
+    }
+    keep_if_long(&tally->longest[SIDE_WAITERS], wait);
+    if (release->tid)
+        keep_if_long(&tally->releases, release);
 }
 
 static void widen_slots(Capture *capture)

@@ -31,6 +31,7 @@ typedef struct {
     gint64 wakes_after_wait; /* by a thread whose last wait was here, as with a lock */
     gint64 blamed_ns;        /* waiting charged to releases */
     gint64 handoff_ns;       /* waiting between a wake and the woken thread's running */
+    gint64 held_ns;          /* the length of the blamed holds, from their first waiter on */
     gint64 spin_ns;          /* the part of wait_ns on a CPU, estimated from samples */
     Histogram histogram;
 } Counts;
@@ -87,8 +88,10 @@ typedef struct {
     guint8 *nearby;      /* NEARBY_BYTES of memory, from NEARBY_BEFORE_BYTES before the word */
     GHashTable *shares[SIDE_COUNT]; /* set of Share */
     GArray *longest[SIDE_COUNT];    /* Span, unordered */
-    GArray *activities;             /* Activity */
-    gint64 *timeline_ns;            /* CAPTURE_SLOTS sums of the waiters' weights */
+    GArray
+        *releases; /* Span: the times of a longest wait, and the thread and stack that ended it */
+    GArray *activities;  /* Activity */
+    gint64 *timeline_ns; /* CAPTURE_SLOTS sums of the waiters' weights */
 } Tally;
 
 /* A wait that had not ended at Capture.end_ns. */
@@ -115,6 +118,7 @@ typedef struct {
     gboolean shares_estimated; /* stacks were not sampled in proportion to their weight */
     gboolean has_waits;        /* Counts.waits is known; TRUE at first */
     gboolean has_wakes;        /* wakes, retries and hand-offs were seen; FALSE at first */
+    gboolean sleeps_only;      /* but not retries, nor wakes that found nobody asleep */
 
     GHashTable *tallies; /* Resource -> Tally */
     GArray *open_waits;  /* OpenWait; a tracer replaces them whenever it syncs */
@@ -158,6 +162,11 @@ void capture_move_to(Capture *capture, int pid);
 void capture_add_wait(Tally *tally, gint64 wait_ns);
 
 void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample);
+
+/* For a wait that was sampled. One that goes on from an earlier sleep replaces that sleep. The
+ * release has the wait's times, and thread 0 if there was none. */
+void capture_end_wait(Tally *tally, const Span *wait, const Span *release);
+
 void capture_add_activity(Tally *tally, const Activity *activity);
 void capture_name_thread(Capture *capture, int tid, const char *name);
 

@@ -19,7 +19,8 @@ typedef struct {
     guint8 command; /* op & 127 */
     guint8 shared;  /* FUTEX_PRIVATE_FLAG was not given */
     guint8 timed;
-    guint32 value; /* that the word was expected to hold */
+    guint32 value;     /* that the word was expected to hold */
+    gboolean requeued; /* it slept on a condition, and was moved to this word: a mutex's */
 } FutexCall;
 
 gboolean futex_command_waits(guint command);
