@@ -2,9 +2,11 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "os/task.h"
 
 #include <asm/perf_regs.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -119,59 +121,78 @@ GArray *perf_ring_cpus(void)
     return cpus;
 }
 
-/* The ring belongs to an event of our own that never fires, so it outlives the target's threads. */
-static gboolean map_ring(PerfRing *ring, const struct perf_event_attr *attr, int cpu,
-                         GError **error)
+static void free_ring(gpointer data)
+{
+    PerfRing *ring = data;
+    munmap(ring->page, ring->page_bytes + ring->data_bytes);
+    close(ring->fd);
+    g_free(ring->joined);
+    g_free(ring);
+}
+
+/* The ring belongs to an event of our own that never fires, so it outlives the target's threads.
+ * Where the memory may not be locked, it gives NULL and no error. */
+static PerfRing *map_ring(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error)
 {
     struct perf_event_attr owner = perf_ring_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
     owner.use_clockid = attr->use_clockid;
     owner.clockid = attr->clockid;
     owner.watermark = 1;
-    owner.wakeup_watermark = ring->data_bytes / 4;
-    ring->fd = perf_ring_open_event(&owner, 0, cpu, "a perf buffer", error);
-    if (ring->fd < 0)
-        return FALSE;
-    void *page = mmap(NULL, ring->page_bytes + ring->data_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
-                      ring->fd, 0);
-    if (page != MAP_FAILED)
-        ring->page = page;
-    return TRUE;
-}
-
-PerfRing *perf_ring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error)
-{
-    PerfRing *ring = g_new0(PerfRing, 1);
-    ring->sample_type = attr->sample_type;
-    ring->page_bytes = sysconf(_SC_PAGESIZE);
-    ring->record_bytes = RECORD_BYTES + attr->sample_stack_user;
-    ring->last_ns = clock_now_ns();
-    gsize least_bytes = MAX(ring->page_bytes, (gsize)1 << g_bit_storage(ring->record_bytes));
-    ring->data_bytes = MAX(least_bytes, (gsize)1 << (g_bit_storage(bytes) - 1));
-    while (map_ring(ring, attr, cpu, error)) {
-        if (ring->page)
-            return ring;
-        int number = errno;
-        close(ring->fd);
-        if (ring->data_bytes == least_bytes || (number != EPERM && number != ENOMEM)) {
-            error_set(error, error_code_of_errno(number),
-                      "cannot map a perf buffer: %s; run with sudo, or raise 'ulimit -l'",
-                      g_strerror(number));
-            break;
-        }
-        ring->data_bytes /= 2;
-    }
-    g_free(ring);
+    owner.wakeup_watermark = bytes / 4;
+    PerfRing ring = {.fd = perf_ring_open_event(&owner, 0, cpu, "a perf buffer", error),
+                     .page_bytes = sysconf(_SC_PAGESIZE),
+                     .data_bytes = bytes,
+                     .record_bytes = RECORD_BYTES + attr->sample_stack_user,
+                     .sample_type = attr->sample_type,
+                     .last_ns = clock_now_ns()};
+    if (ring.fd < 0)
+        return NULL;
+    ring.page = mmap(NULL, ring.page_bytes + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring.fd, 0);
+    if (ring.page != MAP_FAILED)
+        return g_memdup2(&ring, sizeof ring);
+    if (errno != EPERM && errno != ENOMEM)
+        error_set(error, ERROR_FAILED, "cannot map a perf buffer: %s", g_strerror(errno));
+    close(ring.fd);
     return NULL;
 }
 
-void perf_ring_free(PerfRing *ring)
+/* The kernel's allowance depends on the user's other processes and on namespaces, so it is found by
+ * trying. Spare rings, mapped and let go, show that a third of it is left for later sets. */
+GPtrArray *perf_ring_map_all(const struct perf_event_attr *attr, const GArray *cpus, gsize bytes,
+                             GError **error)
 {
-    if (!ring)
-        return;
-    munmap(ring->page, ring->page_bytes + ring->data_bytes);
-    close(ring->fd);
-    g_free(ring->joined);
-    g_free(ring);
+    gsize least_bytes = MAX((gsize)sysconf(_SC_PAGESIZE),
+                            (gsize)1 << g_bit_storage(RECORD_BYTES + attr->sample_stack_user));
+    gboolean limited = !(task_status_mask(getpid(), getpid(), "CapEff") >> CAP_IPC_LOCK & 1);
+    for (bytes = (gsize)1 << (g_bit_storage(MAX(bytes, least_bytes)) - 1); bytes >= least_bytes;
+         bytes /= 2, limited = TRUE) {
+        g_autoptr(GPtrArray) rings = g_ptr_array_new_with_free_func(free_ring);
+        guint wanted = cpus->len + (limited && bytes > least_bytes ? (cpus->len + 1) / 2 : 0);
+        GError *failure = NULL;
+        for (PerfRing *ring; rings->len < wanted; g_ptr_array_add(rings, ring))
+            if (!(ring = map_ring(attr, g_array_index(cpus, int, rings->len % cpus->len), bytes,
+                                  &failure)))
+                break;
+        if (failure) {
+            g_propagate_error(error, failure);
+            return NULL;
+        }
+        if (rings->len == wanted) {
+            g_ptr_array_set_size(rings, (int)cpus->len);
+            return g_steal_pointer(&rings);
+        }
+    }
+    error_set(error, ERROR_FAILED,
+              "cannot lock %zu KiB for the perf buffers of %u CPUs; raise 'ulimit -l' or "
+              "kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK",
+              cpus->len * least_bytes / 1024, cpus->len);
+    return NULL;
+}
+
+gsize perf_ring_share(gsize all_bytes, gsize most_bytes)
+{
+    g_autoptr(GArray) cpus = perf_ring_cpus();
+    return MIN(all_bytes / cpus->len, most_bytes);
 }
 
 gboolean perf_ring_attach(PerfRing *ring, int event_fd, GError **error)

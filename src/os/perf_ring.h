@@ -58,10 +58,14 @@ typedef struct {
 
 typedef struct PerfRing PerfRing;
 
-/* For events on that CPU with the sample layout of `attr`. The size is rounded down to a power of
- * two that holds a record, and further if that much memory may not be locked. */
-PerfRing *perf_ring_new(const struct perf_event_attr *attr, int cpu, gsize bytes, GError **error);
-void perf_ring_free(PerfRing *ring);
+/* A PerfRing for each of the CPUs (int), for events with the sample layout of `attr`. All have one
+ * size: `bytes` rounded down to a power of two that holds a record, and further if that much memory
+ * may not be locked. The caller frees the array. */
+GPtrArray *perf_ring_map_all(const struct perf_event_attr *attr, const GArray *cpus, gsize bytes,
+                             GError **error);
+
+/* One CPU's share of `all_bytes`, up to `most_bytes`. */
+gsize perf_ring_share(gsize all_bytes, gsize most_bytes);
 
 /* Sends an event's records to the ring. The descriptor stays the caller's. */
 gboolean perf_ring_attach(PerfRing *ring, int event_fd, GError **error);

@@ -15,6 +15,7 @@
 #define MAX_RATE_HZ 499
 #define MIN_RING_BYTES (512 << 10)
 #define MAX_RING_BYTES (16 << 20)
+#define ALL_RINGS_BYTES (128 << 20)
 #define TYPICAL_CYCLES_PER_S G_GINT64_CONSTANT(3000000000)
 
 /* On a hybrid CPU the generic cycles event counts on one kind of core only. */
@@ -62,7 +63,7 @@ static gboolean open_event(CpuSampler *sampler, gboolean cycles, gboolean kernel
     event.attr.exclude_kernel = !kernel;
     event.attr.disabled = event.attr.comm = 1;
     perf_ring_want_stack(&event.attr, STACK_BYTES);
-    gsize ring_bytes = CLAMP((gsize)rate_hz * STACK_BYTES, MIN_RING_BYTES, MAX_RING_BYTES);
+    gsize ring_bytes = perf_ring_share(ALL_RINGS_BYTES, CLAMP((gsize)rate_hz * STACK_BYTES, MIN_RING_BYTES, MAX_RING_BYTES));
     sampler->events =
         event_set_open(sampler->target, &event, 1, ring_bytes, "a CPU sampler", error);
     sampler->sampling = (Sampling){cycles ? "cycles" : "cpu-clock", rate_hz, kernel};

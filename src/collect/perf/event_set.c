@@ -120,10 +120,11 @@ static gboolean open_on_cpus(EventSet *set, const Request *request, guint thread
     set->whole_cpus = TRUE;
     if (open_on(set, request, -1, error))
         return TRUE;
-    g_prefix_error(error,
-                   "%u threads on %u CPUs need too many descriptors (see 'ulimit -Hn'), so "
-                   "whole CPUs must be traced: ",
-                   threads, set->cpus->len);
+    gboolean past_any_limit = (gint64)threads * request->count * set->cpus->len > MAX_DESCRIPTORS;
+    g_prefix_error(error, "%u threads on %u CPUs need more descriptors than %s, so whole CPUs must be traced: ",
+                   threads, set->cpus->len,
+                   past_any_limit ? "the " G_STRINGIFY(MAX_DESCRIPTORS) " that whylock opens at most"
+                                  : "'ulimit -Hn' allows");
     return FALSE;
 }
 
@@ -162,19 +163,12 @@ EventSet *event_set_open(Target *target, const PerfEvent *events, guint count, g
     g_autoptr(EventSet) set = g_new0(EventSet, 1);
     set->target = target;
     set->cpus = perf_ring_cpus();
-    set->rings = g_ptr_array_new_with_free_func((GDestroyNotify)perf_ring_free);
     set->descriptors = g_array_new(FALSE, FALSE, sizeof(int));
     set->events = g_hash_table_new(NULL, NULL);
     set->relatives = g_hash_table_new(NULL, NULL);
     set->inherits_to_children = target_follows_children(target);
-    for (guint i = 0; i < set->cpus->len; i++) {
-        PerfRing *ring =
-            perf_ring_new(&events[0].attr, g_array_index(set->cpus, int, i), ring_bytes, error);
-        if (!ring)
-            return NULL;
-        g_ptr_array_add(set->rings, ring);
-    }
-    if (!open_everywhere(set, &(Request){events, count, what}, error))
+    set->rings = perf_ring_map_all(&events[0].attr, set->cpus, ring_bytes, error);
+    if (!set->rings || !open_everywhere(set, &(Request){events, count, what}, error))
         return NULL;
     return g_steal_pointer(&set);
 }
@@ -185,7 +179,7 @@ void event_set_free(EventSet *set)
         return;
     close_descriptors(set);
     g_array_unref(set->descriptors);
-    g_ptr_array_unref(set->rings);
+    g_clear_pointer(&set->rings, g_ptr_array_unref);
     g_array_unref(set->cpus);
     g_hash_table_unref(set->events);
     g_hash_table_unref(set->relatives);

@@ -13,8 +13,8 @@
 #include <sys/syscall.h>
 
 #define MIB ((gsize)1 << 20)
-#define ALL_CALL_RINGS_BYTES (128 * MIB)
-#define STACK_RING_BYTES MIB
+#define ALL_CALL_RINGS_BYTES (64 * MIB)
+#define ALL_STACK_RINGS_BYTES (64 * MIB)
 
 /* A record is stamped before it is written, so an older one may yet come from another CPU. */
 #define STRAGGLER_NS (30 * NS_PER_MS)
@@ -247,15 +247,14 @@ static gboolean open_events(PerfTracer *tracer, GError **error)
     PerfEvent whole = event_at(&tracer->call_point, futexes);
     perf_ring_want_stack(&whole.attr, PERFSTACKS_WHOLE_BYTES);
 
-    g_autoptr(GArray) cpus = perf_ring_cpus();
     gsize ring_bytes = tracer->setup.buffer_bytes;
     if (ring_bytes == 0)
-        ring_bytes = CLAMP(ALL_CALL_RINGS_BYTES / cpus->len, MIB, 32 * MIB);
+        ring_bytes = perf_ring_share(ALL_CALL_RINGS_BYTES, 32 * MIB);
     const char *what = "the syscall tracepoints";
     Target *target = tracer->setup.target;
     tracer->calls = event_set_open(target, calls, G_N_ELEMENTS(calls), ring_bytes, what, error);
     if (tracer->calls)
-        tracer->wholes = event_set_open(target, &whole, 1, STACK_RING_BYTES, what, error);
+        tracer->wholes = event_set_open(target, &whole, 1, perf_ring_share(ALL_STACK_RINGS_BYTES, MIB), what, error);
     return tracer->wholes != NULL;
 }
 
