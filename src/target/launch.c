@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
 #include <pwd.h>
@@ -14,12 +15,13 @@
 
 #define GRACE_NS (10 * NS_PER_S)
 #define STATUS_NOT_RUN 127
+#define CHILD_CHANNEL (STDERR_FILENO + 1)
 
 struct Launch {
     int pid;
     int channel; /* a byte releases the child, which answers with an errno or by exec; then -1 */
     char *program;
-    gboolean reaped;
+    gboolean own_session, reaped;
     int status;
 };
 
@@ -34,13 +36,25 @@ static void reset_signals(void)
     }
 }
 
+/* Another user must not be able to type into our terminal, or to read what is typed there. */
+static gboolean leave_terminal(void)
+{
+    static const char *const paths[] = {"/dev/null", "/proc/self/fd/1", "/proc/self/fd/2"};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        int mode = fd == STDIN_FILENO ? O_RDONLY : O_WRONLY;
+        if (isatty(fd) && dup2(open(paths[fd], mode | O_NOCTTY | O_CLOEXEC), fd) < 0)
+            return FALSE;
+    }
+    return setsid() > 0;
+}
+
 static gboolean become(const struct passwd *account)
 {
-    if (account->pw_uid == geteuid())
-        return TRUE;
-    return initgroups(account->pw_name, account->pw_gid) == 0 && setgid(account->pw_gid) == 0 &&
-           setuid(account->pw_uid) == 0 && g_setenv("HOME", account->pw_dir, TRUE) &&
-           g_setenv("USER", account->pw_name, TRUE) && g_setenv("LOGNAME", account->pw_name, TRUE);
+    closefrom(CHILD_CHANNEL + 1);
+    return leave_terminal() && initgroups(account->pw_name, account->pw_gid) == 0 &&
+           setgid(account->pw_gid) == 0 && setuid(account->pw_uid) == 0 &&
+           g_setenv("HOME", account->pw_dir, TRUE) && g_setenv("USER", account->pw_name, TRUE) &&
+           g_setenv("LOGNAME", account->pw_name, TRUE);
 }
 
 static void send_errno(int channel, int number)
@@ -61,6 +75,8 @@ G_GNUC_NORETURN static void run_child(int channel, char **argv, const struct pas
 {
     if (stdout_to_stderr)
         dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (account && channel != CHILD_CHANNEL)
+        channel = dup3(channel, CHILD_CHANNEL, O_CLOEXEC);
     if (account && !become(account)) {
         send_errno(channel, errno);
         _exit(STATUS_NOT_RUN);
@@ -91,6 +107,8 @@ Launch *launch_new(char **argv, const char *user, gboolean stdout_to_stderr, GEr
         error_set(error, ERROR_FAILED, "--user: there is no user '%s'", user);
         return NULL;
     }
+    if (account && account->pw_uid == geteuid())
+        account = NULL;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
         error_set(error, ERROR_FAILED, "cannot run '%s': %s", argv[0], g_strerror(errno));
         return NULL;
@@ -113,7 +131,7 @@ Launch *launch_new(char **argv, const char *user, gboolean stdout_to_stderr, GEr
     }
 
     Launch *launch = g_new(Launch, 1);
-    *launch = (Launch){.pid = pid, .channel = ends[0], .program = g_strdup(argv[0])};
+    *launch = (Launch){.pid = pid, .channel = ends[0], .program = g_strdup(argv[0]), .own_session = account != NULL};
     failure = receive_errno(launch->channel);
     if (!failure)
         return launch;
@@ -174,8 +192,11 @@ int launch_finish(Launch *launch, int pidfd)
         return launch->status;
     /* Until it is reaped, the pid cannot go to another process. */
     if (launch_released(launch)) {
-        kill(launch->pid, SIGTERM);
-        kill(launch->pid, SIGCONT);
+        /* In a session of its own, its children heard no Ctrl-C. */
+        gboolean running = poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) <= 0;
+        int whom = launch->own_session && running ? -launch->pid : launch->pid;
+        kill(whom, SIGTERM);
+        kill(whom, SIGCONT);
     }
     if (!launch_released(launch) || !exits_in_time(pidfd))
         kill(launch->pid, SIGKILL);
