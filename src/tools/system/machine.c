@@ -95,12 +95,15 @@ static void read_memory(const char *root, gint64 *figures)
         times(plus(find(rows, "Cached", 1), find(rows, "SReclaimable", 1)), 1024);
 }
 
-/* Partitions, RAID, device mapper, bridges, bonds and VLANs would count the same bytes again. */
+/* Partitions, RAID, device mapper, bridges, bonds and VLANs would count the same bytes again. So
+ * would a multipath NVMe namespace, whose device is a subsystem with a policy for its paths. Those
+ * (nvme0c0n1) are counted, as they have figures on every kernel. */
 static gboolean is_hardware(const char *root, const char *class, const char *name)
 {
     g_autofree char *entry = g_strdelimit(g_strdup(name), "/", '!');
-    g_autofree char *path = g_build_filename(root, "sys", class, entry, "device", NULL);
-    return g_file_test(path, G_FILE_TEST_EXISTS);
+    g_autofree char *device = g_build_filename(root, "sys", class, entry, "device", NULL);
+    g_autofree char *policy = g_build_filename(device, "iopolicy", NULL);
+    return g_file_test(device, G_FILE_TEST_EXISTS) && !g_file_test(policy, G_FILE_TEST_EXISTS);
 }
 
 static void add_number(gint64 *sum, char **row, guint index, gint64 unit)
