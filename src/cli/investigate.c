@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/overwrite.h"
 #include "cli/pipeline.h"
 
 #define MAX_FRAMES 1000
@@ -147,7 +148,7 @@ int command_investigate(int argc, char **argv, GError **error)
     if (!parse_flags(&flags, argc, argv, error) || !make_plan(&flags, &plan, &render, error))
         return STATUS_USAGE;
     const Format *format = format_choose(flags.format, flags.output, error);
-    if (!format || !output_check(flags.output, error) ||
+    if (!format || !overwrite_check(flags.output, (char *[]){flags.file, NULL}, error) || !output_check(flags.output, error) ||
         !output_check_format(flags.output, format, error))
         return STATUS_FAILED;
     g_autoptr(Report) report = pipeline_run(&plan, error);

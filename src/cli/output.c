@@ -9,9 +9,11 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
+#define ACCESS_LIST "system.posix_acl_access"
 
 gboolean output_is_stdout(const char *path)
 {
@@ -60,7 +62,7 @@ static Way way_to_write(const char *path)
 
 static gboolean cannot_write(const char *path, int number, GError **error)
 {
-    return error_set(error, error_code_of_errno(number), "cannot write %s: %s", path,
+    return error_set(error, ERROR_FAILED, "cannot write %s: %s", path,
                      g_strerror(number));
 }
 
@@ -94,6 +96,71 @@ static gboolean write_stream(FILE *stream, const GString *contents)
     return fwrite(contents->str, 1, contents->len, stream) == contents->len && fflush(stream) == 0;
 }
 
+/* From SUDO_UID or SUDO_GID; -1, which chown leaves alone, without sudo. */
+static guint32 sudo_id(const char *variable)
+{
+    guint64 id = G_MAXUINT32;
+    if (geteuid() == 0 && g_getenv(variable))
+        g_ascii_string_to_unsigned(g_getenv(variable), 10, 0, G_MAXUINT32, &id, NULL);
+    return id;
+}
+
+/* Where anyone may create files, as in /tmp, a stranger's may have been put there to be filled. */
+static gboolean is_planted(const char *path, const struct stat *file)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    struct stat directory;
+    return stat(parent, &directory) == 0 && (directory.st_mode & S_IWOTH) &&
+           file->st_uid != directory.st_uid && file->st_uid != geteuid() &&
+           file->st_uid != sudo_id("SUDO_UID");
+}
+
+/* Gives the new file the owner and rights of the one that it replaces. Where they cannot all be
+ * carried over, the group gets none. */
+static void inherit_rights(int fd, const char *path, const struct stat *old)
+{
+    char list[4096];
+    gssize bytes = lgetxattr(path, ACCESS_LIST, list, sizeof list);
+    gboolean listed = bytes > 0 || errno == ERANGE;
+    fremovexattr(fd, ACCESS_LIST); /* the directory's default */
+    gboolean whole =
+        (fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, -1, old->st_gid) == 0) &&
+        (!listed || (bytes > 0 && fsetxattr(fd, ACCESS_LIST, list, bytes, 0) == 0));
+    fchmod(fd, old->st_mode & (S_IRWXU | S_IRWXO | (whole ? S_IRWXG : 0)));
+}
+
+static gboolean write_and_close(int fd, const char *path, const GString *contents, GError **error)
+{
+    FILE *stream = fdopen(fd, "w");
+    gboolean written = (stream && write_stream(stream, contents) &&
+                        (fsync(fd) == 0 || errno == EINVAL || errno == EROFS)) ||
+                       cannot_write(path, errno, error);
+    if (stream)
+        fclose(stream);
+    else
+        close(fd);
+    return written;
+}
+
+static gboolean replace(const char *path, const GString *contents, GError **error)
+{
+    struct stat old;
+    gboolean inherits = lstat(path, &old) == 0 && S_ISREG(old.st_mode) && !is_planted(path, &old);
+    g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
+    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, inherits ? 0600 : 0666);
+    if (fd < 0)
+        return cannot_write(path, errno, error);
+    if (inherits)
+        inherit_rights(fd, path, &old);
+    else if (fchown(fd, sudo_id("SUDO_UID"), sudo_id("SUDO_GID")) != 0)
+        output_warn("%s cannot be given to the user who ran sudo: %s", path, g_strerror(errno));
+    if (write_and_close(fd, path, contents, error) &&
+        (rename(draft, path) == 0 || cannot_write(path, errno, error)))
+        return TRUE;
+    unlink(draft);
+    return FALSE;
+}
+
 /* The path may have changed since it was looked at, so nothing is created or truncated, and what
  * was opened is checked. A file behind a descriptor is added to: it may be a log. */
 static gboolean write_in_place(const char *path, Way way, const GString *contents, GError **error)
@@ -105,16 +172,9 @@ static gboolean write_in_place(const char *path, Way way, const GString *content
     struct stat status;
     if (way != WAY_FOLLOW && (fstat(fd, &status) != 0 || S_ISREG(status.st_mode))) {
         close(fd);
-        return g_file_set_contents(path, contents->str, contents->len, error);
+        return replace(path, contents, error);
     }
-    FILE *stream = fdopen(fd, "w");
-    gboolean written =
-        (stream && write_stream(stream, contents)) || cannot_write(path, errno, error);
-    if (stream)
-        fclose(stream);
-    else
-        close(fd);
-    return written;
+    return write_and_close(fd, path, contents, error);
 }
 
 gboolean output_write(const char *path, const GString *contents, GError **error)
@@ -124,7 +184,7 @@ gboolean output_write(const char *path, const GString *contents, GError **error)
         return write_stream(stdout, contents) || errno == EPIPE ||
                cannot_write("to stdout", errno, error);
     Way way = way_to_write(path);
-    return way == WAY_REPLACE ? g_file_set_contents(path, contents->str, contents->len, error)
+    return way == WAY_REPLACE ? replace(path, contents, error)
                               : write_in_place(path, way, contents, error);
 }
 
