@@ -148,8 +148,8 @@ int command_investigate(int argc, char **argv, GError **error)
     if (!parse_flags(&flags, argc, argv, error) || !make_plan(&flags, &plan, &render, error))
         return STATUS_USAGE;
     const Format *format = format_choose(flags.format, flags.output, error);
-    if (!format || !overwrite_check(flags.output, (char *[]){flags.file, NULL}, error) || !output_check(flags.output, error) ||
-        !output_check_format(flags.output, format, error))
+    if (!format || !overwrite_check(flags.output, (char *[]){flags.file, NULL}, error) ||
+        !output_check(flags.output, error) || !output_check_format(flags.output, format, error))
         return STATUS_FAILED;
     g_autoptr(Report) report = pipeline_run(&plan, error);
     if (!report)

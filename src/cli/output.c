@@ -62,8 +62,7 @@ static Way way_to_write(const char *path)
 
 static gboolean cannot_write(const char *path, int number, GError **error)
 {
-    return error_set(error, ERROR_FAILED, "cannot write %s: %s", path,
-                     g_strerror(number));
+    return error_set(error, ERROR_FAILED, "cannot write %s: %s", path, g_strerror(number));
 }
 
 gboolean output_check(const char *path, GError **error)

@@ -12,8 +12,9 @@ gboolean output_check(const char *path, GError **error);
 /* Refuses to send a binary format to a terminal. */
 gboolean output_check_format(const char *path, const Format *format, GError **error);
 
-/* A file or a link is replaced atomically. A file keeps its owner and rights, and a new one belongs to whoever ran sudo. A device, a pipe, or what one of the system's links in
- * /dev or /proc leads to, is written to. */
+/* A file or a link is replaced atomically. A file keeps its owner and rights, and a new one belongs
+ * to whoever ran sudo. A device, a pipe, or what one of the system's links in /dev or /proc leads
+ * to, is written to. */
 gboolean output_write(const char *path, const GString *contents, GError **error);
 
 /* Sets colour and width for where the output goes. */

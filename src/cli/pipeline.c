@@ -117,20 +117,6 @@ static Report *investigate_live(const Plan *plan, GError **error)
     return report;
 }
 
-static gboolean read_file(const char *path, int pid, Symbols *symbols, Capture *capture,
-                          GError **error)
-{
-    if (g_str_equal(path, "-"))
-        return saved_trace_read(stdin, "stdin", pid, symbols, capture, error);
-    FILE *input = fopen(path, "re");
-    if (!input)
-        return error_set(error, error_code_of_errno(errno), "cannot read %s: %s", path,
-                         g_strerror(errno));
-    gboolean read = saved_trace_read(input, path, pid, symbols, capture, error);
-    fclose(input);
-    return read;
-}
-
 static gboolean has_recorded_name(Target *target, const Capture *capture)
 {
     g_autoptr(GHashTable) recorded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -188,7 +174,8 @@ static Report *investigate_file(const Plan *plan, GError **error)
     }
     g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
     g_autoptr(Capture) capture = capture_new();
-    if (!read_file(plan->file, pid, symbols, capture, error))
+    g_autoptr(Input) input = input_open(plan->file, error);
+    if (!input || !saved_trace_read(input, pid, symbols, capture, error))
         return NULL;
     g_autoptr(GError) absent = NULL;
     if (!target && plan->watcher && !(target = open_recorded_target(capture, &absent)))

@@ -3,12 +3,12 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/overwrite.h"
 #include "cli/reading.h"
 #include "tools/stacks/dump.h"
 #include "tools/stacks/live.h"
 #include "tools/stacks/view.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #define DEFAULT_RATE_HZ 10
@@ -53,7 +53,7 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
     const Usage usage = {
         .arguments = "[TARGET [-d SECONDS] | FILE...]",
         .summary = "Show what every thread is doing: live, or from the saved output of pstack,\n"
-                   "eu-stack or gdb's 'thread apply all bt'.",
+                   "eu-stack, jstack or gdb's 'thread apply all bt'.",
         .examples = "  whylock stacks -p 4121\n"
                     "  whylock stacks -p 4121 -d 5 --by stack --thread worker\n"
                     "  whylock stacks gdb.txt --format folded\n",
@@ -71,22 +71,16 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
     if (!live && !flags->files[0] && isatty(STDIN_FILENO))
         return error_set(error, ERROR_USAGE,
                          "no target: give -p PID, --match TEXT, -- COMMAND or a saved dump");
-    return TRUE;
+    return live || overwrite_check(flags->reading.path,
+                                   flags->files[0] ? flags->files : (char *[]){"-", NULL}, error);
 }
 
 static gboolean read_file(const char *path, StackGroups *stacks, GError **error)
 {
-    if (g_str_equal(path, "-"))
-        return dump_read(stdin, "stdin", stacks, error);
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        gboolean numeric = *path && !path[strspn(path, "0123456789")];
-        return error_set(error, error_code_of_errno(errno), "cannot read %s: %s%s", path,
-                         g_strerror(errno), numeric ? "; a pid goes after -p" : "");
-    }
-    gboolean read = dump_read(file, path, stacks, error);
-    fclose(file);
-    return read;
+    g_autoptr(Input) input = input_open(path, error);
+    if (!input && *path && !path[strspn(path, "0123456789")])
+        g_prefix_error(error, "a pid goes after -p: ");
+    return input && dump_read(input, stacks, error);
 }
 
 static gboolean read_files(char **paths, StackGroups *stacks, GError **error)

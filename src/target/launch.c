@@ -131,7 +131,10 @@ Launch *launch_new(char **argv, const char *user, gboolean stdout_to_stderr, GEr
     }
 
     Launch *launch = g_new(Launch, 1);
-    *launch = (Launch){.pid = pid, .channel = ends[0], .program = g_strdup(argv[0]), .own_session = account != NULL};
+    *launch = (Launch){.pid = pid,
+                       .channel = ends[0],
+                       .program = g_strdup(argv[0]),
+                       .own_session = account != NULL};
     failure = receive_errno(launch->channel);
     if (!failure)
         return launch;

@@ -6,13 +6,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    FILE *input = bytes ? fmemopen((void *)data, bytes, "r") : NULL;
-    if (!input)
-        return 0;
+    g_autoptr(Input) input = input_from_bytes("input", data, bytes);
     g_autoptr(StackGroups) stacks = stack_groups_new(NULL);
     g_autoptr(GString) out = g_string_new(NULL);
-    dump_read(input, "input", stacks, NULL);
-    fclose(input);
+    dump_read(input, stacks, NULL);
     for (Grouping view = GROUP_BY_ENTRY; view <= GROUP_BY_STACK; view++) {
         g_autoptr(GPtrArray) rows = stack_groups_view(stacks, view, 3);
         gint64 count = 0;

@@ -9,12 +9,11 @@ static inline int fuzz_saved_form(const char *record, const uint8_t *data, size_
 {
     g_autoptr(GString) text = g_string_new(record);
     g_string_append_len(text, (const char *)data, (gssize)size);
-    FILE *input = fmemopen(text->str, text->len, "r");
+    g_autoptr(Input) input = input_from_bytes("input", text->str, text->len);
     g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
     g_autoptr(Capture) capture = capture_new();
     g_autoptr(GError) error = NULL;
-    gboolean read = saved_trace_read(input, "input", 0, symbols, capture, &error);
-    fclose(input);
+    gboolean read = saved_trace_read(input, 0, symbols, capture, &error);
     g_assert_true(read == (error == NULL));
 
     GHashTableIter tallies;

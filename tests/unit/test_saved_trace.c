@@ -22,9 +22,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Result, clear_result)
 static Result read_text(const char *text, int pid)
 {
     Result result = {symbols_new(NULL, NULL), capture_new(), NULL};
-    FILE *input = fmemopen((void *)text, strlen(text), "r");
-    saved_trace_read(input, "paste", pid, result.symbols, result.capture, &result.error);
-    fclose(input);
+    g_autoptr(Input) input = input_from_bytes("paste", text, strlen(text));
+    saved_trace_read(input, pid, result.symbols, result.capture, &result.error);
     return result;
 }
 

@@ -63,7 +63,8 @@ static gboolean open_event(CpuSampler *sampler, gboolean cycles, gboolean kernel
     event.attr.exclude_kernel = !kernel;
     event.attr.disabled = event.attr.comm = 1;
     perf_ring_want_stack(&event.attr, STACK_BYTES);
-    gsize ring_bytes = perf_ring_share(ALL_RINGS_BYTES, CLAMP((gsize)rate_hz * STACK_BYTES, MIN_RING_BYTES, MAX_RING_BYTES));
+    gsize ring_bytes = perf_ring_share(
+        ALL_RINGS_BYTES, CLAMP((gsize)rate_hz * STACK_BYTES, MIN_RING_BYTES, MAX_RING_BYTES));
     sampler->events =
         event_set_open(sampler->target, &event, 1, ring_bytes, "a CPU sampler", error);
     sampler->sampling = (Sampling){cycles ? "cycles" : "cpu-clock", rate_hz, kernel};

@@ -136,6 +136,11 @@ static LineResult read_futexctn(gpointer state, const char *line, gboolean cut)
     if (read_row(ranking, line, cut) == LINE_RECORD)
         return LINE_RECORD;
     if (is_histogram(line) || (ranking->stack && strcmp(line, "-") == 0)) {
+        /* With -s no stack comes between a row and its histogram, and the id is the process's. */
+        if (ranking->has_row && !ranking->stack) {
+            ranking->row.pid = ranking->row.tid;
+            ranking->row.tid = 0;
+        }
         flush_row(ranking);
     } else if (ranking->has_row && strcmp(line, "-") == 0) {
         ranking->stack = stack_new();
@@ -153,6 +158,9 @@ static void finish(gpointer state)
     Ranking *ranking = state;
     flush_row(ranking);
     Capture *result = import_result(ranking->import);
+    if (ranking->form != &saved_futexes_stp)
+        capture_note(result, "That tool records only FUTEX_WAIT, so rwlocks, timed locks and "
+                             "priority-inheritance mutexes are missing.");
     if (ranking->form == &saved_futex_contention) {
         result->totals_estimated = TRUE;
         capture_note(result, "perf's futex-contention script gives a running average that favours "

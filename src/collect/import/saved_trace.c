@@ -22,16 +22,6 @@ typedef struct {
     guint warnings;
 } Reader;
 
-/* A Ctrl-C that the terminal echoed, indentation, and the marks of a quoted mail. */
-static const char *skip_decoration(const char *line)
-{
-    for (;; line += strlen("^C")) {
-        line += strspn(line, " \t>");
-        if (!g_str_has_prefix(line, "^C"))
-            return line;
-    }
-}
-
 /* Passes on what the tool itself said about missing data. */
 static gboolean read_warning(Reader *reader, const char *line)
 {
@@ -127,7 +117,6 @@ static gboolean read_all(Reader *reader, Lines *lines, GError **error)
     g_autoptr(GError) failure = NULL;
     const char *line;
     while (!import_refusal(reader->import) && (line = lines_next(lines, &failure))) {
-        line = skip_decoration(line);
         if (*line && !read_warning(reader, line) && offer(reader, line, lines) == LINE_FOREIGN &&
             reader->skipped++ == 0)
             reader->first_skipped = lines_number(lines);
@@ -147,10 +136,9 @@ static gboolean read_all(Reader *reader, Lines *lines, GError **error)
     return TRUE;
 }
 
-gboolean saved_trace_read(FILE *input, const char *name, int pid, Symbols *symbols,
-                          Capture *capture, GError **error)
+gboolean saved_trace_read(Input *input, int pid, Symbols *symbols, Capture *capture, GError **error)
 {
-    g_autoptr(Lines) lines = lines_new(input, name);
+    g_autoptr(Lines) lines = lines_new(input, LINES_MAX_BYTES);
     g_autoptr(Import) import = import_new(pid, symbols, capture);
     Reader reader = {.import = import, .chosen = -1};
     for (guint i = 0; i < FORMS; i++)
@@ -159,7 +147,8 @@ gboolean saved_trace_read(FILE *input, const char *name, int pid, Symbols *symbo
     for (guint i = 0; i < FORMS; i++)
         forms[i]->free(reader.states[i]);
     if (read && import_refusal(import))
-        return error_set(error, ERROR_FAILED, "cannot use %s: %s", name, import_refusal(import));
+        return error_set(error, ERROR_FAILED, "cannot use %s: %s", input_name(input),
+                         import_refusal(import));
     capture->tracer = intern_text("file");
     return read;
 }

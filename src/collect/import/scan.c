@@ -71,7 +71,7 @@ gboolean scan_seconds(const char **cursor, gint64 *value_ns, int *digits)
         return FALSE;
     *value_ns = seconds * NS_PER_S;
     int count = 0;
-    if (at[0] == '.' && g_ascii_isdigit(at[1])) {
+    if ((at[0] == '.' || at[0] == ',') && g_ascii_isdigit(at[1])) {
         gint64 unit_ns = NS_PER_S;
         for (at++; g_ascii_isdigit(*at); at++, count++) {
             unit_ns /= 10;

@@ -121,10 +121,12 @@ static gboolean open_on_cpus(EventSet *set, const Request *request, guint thread
     if (open_on(set, request, -1, error))
         return TRUE;
     gboolean past_any_limit = (gint64)threads * request->count * set->cpus->len > MAX_DESCRIPTORS;
-    g_prefix_error(error, "%u threads on %u CPUs need more descriptors than %s, so whole CPUs must be traced: ",
-                   threads, set->cpus->len,
-                   past_any_limit ? "the " G_STRINGIFY(MAX_DESCRIPTORS) " that whylock opens at most"
-                                  : "'ulimit -Hn' allows");
+    g_prefix_error(
+        error,
+        "%u threads on %u CPUs need more descriptors than %s, so whole CPUs must be traced: ",
+        threads, set->cpus->len,
+        past_any_limit ? "the " G_STRINGIFY(MAX_DESCRIPTORS) " that whylock opens at most"
+                       : "'ulimit -Hn' allows");
     return FALSE;
 }
 

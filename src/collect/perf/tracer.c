@@ -254,7 +254,8 @@ static gboolean open_events(PerfTracer *tracer, GError **error)
     Target *target = tracer->setup.target;
     tracer->calls = event_set_open(target, calls, G_N_ELEMENTS(calls), ring_bytes, what, error);
     if (tracer->calls)
-        tracer->wholes = event_set_open(target, &whole, 1, perf_ring_share(ALL_STACK_RINGS_BYTES, MIB), what, error);
+        tracer->wholes = event_set_open(target, &whole, 1,
+                                        perf_ring_share(ALL_STACK_RINGS_BYTES, MIB), what, error);
     return tracer->wholes != NULL;
 }
 

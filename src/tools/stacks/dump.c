@@ -4,22 +4,29 @@
 #include "base/intern.h"
 #include "base/lines.h"
 #include "symbols/demangle.h"
+#include "tools/stacks/jstack.h"
 
 #define DIGITS "0123456789"
 
 typedef struct {
-    StackGroups *stacks;
-    gint64 frames;
-
-    /* The thread being read. */
     Stack *stack;
-    int tid;
-    const char *thread;
-    gboolean headed;
+    int tid, last_number;
+    const char *name;
+    gboolean headed, from_elfutils;
 
-    /* What the next line may add to its last frame. */
-    gboolean wants_name, wants_place;
-    gboolean from_elfutils;
+    /* Of its last frame. */
+    gboolean wants_name, wants_place; /* what the next line may add */
+    gboolean name_unfinished;
+    int open_brackets;
+} Thread;
+
+typedef struct {
+    StackGroups *stacks;
+    const char *file;
+    gint64 threads;
+    gboolean shows_arguments; /* so a frame of gdb's without any is cut off */
+    GHashTable *strays;       /* Stack of one frame, under no heading -> how often */
+    Thread thread;            /* being read */
 } Reader;
 
 static gboolean skip(char **text, const char *prefix)
@@ -37,14 +44,42 @@ static int number_at(const char *text)
     return number > 0 && number <= G_MAXINT ? (int)number : 0;
 }
 
+static void drop_unfinished_frame(Reader *reader)
+{
+    Thread *thread = &reader->thread;
+    thread->stack->depth_frames -= thread->name_unfinished;
+    thread->stack->cut = TRUE;
+    const char *note = intern_printf(DUMP_CUT_NOTE, reader->file);
+    if (!g_ptr_array_find(reader->stacks->notes, note, NULL))
+        g_ptr_array_add(reader->stacks->notes, (gpointer)note);
+}
+
 static void end_thread(Reader *reader)
 {
-    if (reader->stack) {
-        reader->stack->cut |= reader->stack->depth_frames == 0;
-        stack_groups_add(reader->stacks, reader->tid, reader->thread, reader->stack, NULL, 1);
-        stack_unref(reader->stack);
+    Thread *thread = &reader->thread;
+    g_autoptr(Stack) stack = thread->stack;
+    if (stack && (thread->name_unfinished || thread->open_brackets > 0))
+        drop_unfinished_frame(reader);
+    /* gdb prints the current frame when it attaches or opens a core. */
+    if (stack && !thread->headed && stack->depth_frames == 1) {
+        gsize count = GPOINTER_TO_SIZE(g_hash_table_lookup(reader->strays, stack));
+        g_hash_table_insert(reader->strays, stack_ref(stack), GSIZE_TO_POINTER(count + 1));
+    } else if (stack) {
+        stack->cut |= stack->depth_frames == 0;
+        stack_groups_add(reader->stacks, thread->tid, thread->name, stack, NULL, 1);
+        reader->threads += stack->depth_frames > 0;
     }
-    *reader = (Reader){.stacks = reader->stacks, .frames = reader->frames};
+    *thread = (Thread){0};
+}
+
+/* Where lone frames are all that there is, as from `bt 1`, they are the stacks. */
+static void adopt_strays(Reader *reader)
+{
+    GHashTableIter strays;
+    gpointer stack, count;
+    g_hash_table_iter_init(&strays, reader->strays);
+    for (; g_hash_table_iter_next(&strays, &stack, &count); reader->threads++)
+        stack_groups_add(reader->stacks, 0, NULL, stack, NULL, (gint64)GPOINTER_TO_SIZE(count));
 }
 
 /* `Thread 3 (Thread 0x41e37940 (LWP 8103) "name"):` or `TID 8103:` */
@@ -57,27 +92,24 @@ static gboolean read_heading(Reader *reader, char *line)
     rest += strspn(rest, " \t");
     if (*rest != (from_elfutils ? ':' : '('))
         return FALSE;
-    /* On opening a core, gdb prints the current frame before it is asked for any stack. */
-    if (reader->stack && !reader->headed && reader->stack->depth_frames == 1)
-        g_clear_pointer(&reader->stack, stack_unref);
     end_thread(reader);
-    reader->stack = stack_new();
-    reader->headed = TRUE;
+    reader->thread.stack = stack_new();
+    reader->thread.headed = TRUE;
 
     char *open = strchr(rest, '"'), *close = strrchr(rest, '"');
     if (close > open) {
         *open = *close = '\0';
-        reader->thread = intern_text(open + 1);
+        reader->thread.name = intern_text(open + 1);
     }
     const char *id = strstr(rest, "LWP ");
     if (!id)
         id = strstr(rest, "process ");
     if (from_elfutils)
-        reader->tid = number_at(line);
+        reader->thread.tid = number_at(line);
     else if (id)
-        reader->tid = number_at(strchr(id, ' '));
+        reader->thread.tid = number_at(strchr(id, ' '));
     else if (strchr(rest, '.')) /* a remote target's "Thread PID.TID" */
-        reader->tid = number_at(strchr(rest, '.') + 1);
+        reader->thread.tid = number_at(strchr(rest, '.') + 1);
     return TRUE;
 }
 
@@ -144,22 +176,59 @@ static gsize name_length(const char *text)
     return at - text;
 }
 
+/* Such as "<signal handler called>". */
+static gboolean is_remark(const char *text)
+{
+    return text[0] == '<' && strchr(text, '>') == text + strlen(text) - 1;
+}
+
 static void set_function(Frame *frame, const char *text, gsize length)
 {
     g_autofree char *name = g_strstrip(g_strndup(text, length));
     if (!*name || g_str_equal(name, "??"))
         return;
-    gboolean remark = name[0] == '<' && strchr(name, '>') == name + strlen(name) - 1;
-    frame->function = remark ? intern_text(name) : demangle_short(name);
+    frame->function = is_remark(name) ? intern_text(name) : demangle_short(name);
     frame->offset = 0;
+}
+
+/* A string among the arguments may hold any bracket. */
+static int count_brackets(const char *text)
+{
+    int open = 0;
+    for (char quote = 0; *text; text++) {
+        if (*text == '\\' && text[1])
+            text++;
+        else if (quote)
+            quote = *text == quote ? 0 : quote;
+        else if (*text == '"' || *text == '\'')
+            quote = *text;
+        else
+            open += (*text == '(') - (*text == ')');
+    }
+    return open;
+}
+
+static void read_gdb_arguments(Reader *reader, Frame *frame, char *text)
+{
+    Thread *thread = &reader->thread;
+    if (text[strspn(text, " ")] == '(') {
+        reader->shows_arguments = TRUE;
+        thread->name_unfinished = FALSE;
+    }
+    if (!thread->name_unfinished && (thread->open_brackets > 0 || text[strspn(text, " ")] == '('))
+        thread->open_brackets += count_brackets(text);
+    thread->wants_place = !read_place(frame, text);
+    if (!thread->wants_place)
+        thread->name_unfinished = thread->open_brackets = 0;
 }
 
 static void read_gdb_frame(Reader *reader, Frame *frame, char *text)
 {
     gsize length = name_length(text);
     set_function(frame, text, length);
-    reader->wants_name = !*text;
-    reader->wants_place = !read_place(frame, text + length);
+    reader->thread.wants_name = !*text;
+    reader->thread.name_unfinished = reader->shows_arguments && !is_remark(text);
+    read_gdb_arguments(reader, frame, text + length);
 }
 
 /* `name - module`, either of which may be missing. With -a, "- 1" marks a return address. */
@@ -172,43 +241,60 @@ static void read_elfutils_frame(Reader *reader, Frame *frame, char *text)
     set_function(frame, text, dash ? (gsize)(dash - text) : strlen(text));
     if (dash)
         set_module(frame, strchr(dash, '-') + 2);
-    reader->wants_place = TRUE;
+    reader->thread.wants_place = TRUE;
 }
 
-static gboolean read_frame(Reader *reader, char *line)
+/* eu-stack ends a frame with its name, so only a stack's usual last ones are sure to be whole. */
+static gboolean is_outermost(const char *function)
 {
+    static const char *const names[] = {"_start",   "clone", "clone3", "__clone",
+                                        "__clone3", "main",  NULL};
+    return function && g_strv_contains(names, function);
+}
+
+/* `cut` is set if the input ends inside the line. */
+static gboolean read_frame(Reader *reader, char *line, gboolean cut)
+{
+    Thread *thread = &reader->thread;
     if (line[0] != '#' || !g_ascii_isdigit(line[1]))
         return FALSE;
+    int number = number_at(line + 1);
     char *text = line + 1 + strspn(line + 1, DIGITS);
     gsize gap = strspn(text, " \t");
     text += gap;
     Frame frame = {0};
     gboolean addressed = g_str_has_prefix(text, "0x");
-    if (!gap || (!addressed && !strchr(text, '(') && !strchr(text, '<') && strchr(text, ' ')))
+    if (!cut && (!gap || (!addressed && !strpbrk(text, "(<") && strchr(text, ' '))))
         return FALSE;
     if (addressed) {
         frame.offset = g_ascii_strtoull(text, &text, 16);
         text += strspn(text, " \t");
     }
-    if (number_at(line + 1) == 0 && reader->stack && reader->stack->depth_frames)
+    if (number == 0 && thread->stack && thread->stack->depth_frames)
         end_thread(reader);
-    if (!reader->stack)
-        reader->stack = stack_new();
-    reader->frames++;
-    reader->wants_name = reader->wants_place = FALSE;
-    if (reader->stack->depth_frames >= DUMP_MAX_FRAMES) {
-        reader->stack->cut = TRUE;
+    if (!thread->stack)
+        thread->stack = stack_new();
+    thread->wants_name = thread->wants_place = thread->name_unfinished = FALSE;
+    thread->open_brackets = 0;
+    /* `frame`, `up` and `down` print a frame again. */
+    if (thread->stack->depth_frames && number <= thread->last_number)
+        return TRUE;
+    thread->last_number = number;
+    if (thread->stack->depth_frames >= DUMP_MAX_FRAMES) {
+        thread->stack->cut = TRUE;
         return TRUE;
     }
-    reader->from_elfutils = addressed && !g_str_equal(text, "in") && !g_str_has_prefix(text, "in ");
-    if (reader->from_elfutils) {
+    thread->from_elfutils = addressed && !g_str_equal(text, "in") && !g_str_has_prefix(text, "in ");
+    if (thread->from_elfutils) {
+        thread->name_unfinished = reader->shows_arguments && strlen(text) <= strlen("i");
         read_elfutils_frame(reader, &frame, text);
+        thread->name_unfinished |= cut && !frame.module && !is_outermost(frame.function);
     } else {
         if (addressed)
             skip(&text, "in");
         read_gdb_frame(reader, &frame, text);
     }
-    stack_append(reader->stack, &frame);
+    stack_append(thread->stack, &frame);
     return TRUE;
 }
 
@@ -219,43 +305,49 @@ static gboolean says_cut(const char *line)
            g_str_has_prefix(line, "Cannot access memory") || g_str_has_prefix(line, "eu-stack: ");
 }
 
-static void read_line(Reader *reader, char *line)
+static void read_line(Reader *reader, char *line, gboolean cut)
 {
-    /* Indentation, mail quoting and the prompt. */
-    line += strspn(line, " \t>");
+    Thread *thread = &reader->thread;
     skip(&line, "(gdb)");
-    if (!*line || read_heading(reader, line) || read_frame(reader, line) || !reader->stack)
+    if (!*line || read_heading(reader, line) || read_frame(reader, line, cut) || !thread->stack)
         return;
     if (says_cut(line)) {
-        reader->stack->cut = TRUE;
-        reader->wants_name = reader->wants_place = FALSE;
+        thread->stack->cut = TRUE;
+        thread->wants_name = thread->wants_place = FALSE;
     }
-    if (!reader->wants_name && !reader->wants_place)
+    if (!thread->wants_name && !thread->wants_place)
         return;
-    Frame *frame = &reader->stack->frames[reader->stack->depth_frames - 1];
-    if (reader->wants_name)
+    Frame *frame = &thread->stack->frames[thread->stack->depth_frames - 1];
+    if (thread->wants_name)
         read_gdb_frame(reader, frame, line);
-    else if (reader->from_elfutils)
-        reader->wants_place = !read_source(frame, line) && line[0] == '['; /* a build id */
+    else if (thread->from_elfutils)
+        thread->wants_place = !read_source(frame, line) && line[0] == '['; /* a build id */
     else
-        reader->wants_place = !read_place(frame, line);
+        read_gdb_arguments(reader, frame, line);
 }
 
-gboolean dump_read(FILE *input, const char *name, StackGroups *stacks, GError **error)
+gboolean dump_read(Input *input, StackGroups *stacks, GError **error)
 {
-    g_autoptr(Lines) lines = lines_new(input, name);
+    g_autoptr(Lines) lines = lines_new(input, LINES_MAX_BYTES);
+    g_autoptr(Jstack) jstack = jstack_new(stacks, input_name(input));
+    g_autoptr(GHashTable) strays =
+        g_hash_table_new_full(stack_hash, stack_equal, (GDestroyNotify)stack_unref, NULL);
     GError *failure = NULL;
-    Reader reader = {.stacks = stacks};
+    Reader reader = {.stacks = stacks, .file = input_name(input), .strays = strays};
     for (char *line; (line = lines_next(lines, &failure));)
-        read_line(&reader, line);
+        if (!jstack_read_line(jstack, line))
+            read_line(&reader, line, lines_cut(lines));
     end_thread(&reader);
+    reader.threads += jstack_finish(jstack);
     if (failure) {
         g_propagate_error(error, failure);
         return FALSE;
     }
-    return reader.frames > 0 ||
+    if (reader.threads == 0)
+        adopt_strays(&reader);
+    return reader.threads > 0 ||
            error_set(error, ERROR_FAILED,
-                     "%s holds no stack frames; expected the output of pstack, eu-stack or gdb's "
-                     "'thread apply all bt'",
-                     name);
+                     "%s holds no stack frames; expected the output of pstack, eu-stack, jstack "
+                     "or gdb's 'thread apply all bt'",
+                     reader.file);
 }
