@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "collect/import/saved_trace.h"
 #include "collect/naming.h"
-#include "collect/timesplit.h"
 #include "collect/tracer.h"
 #include "os/task.h"
 
@@ -81,10 +80,8 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     if (!tracer)
         return NULL;
     capture->started_unix_ns = g_get_real_time() * NS_PER_US;
-    g_autoptr(TimeSplit) split = timesplit_begin(target);
     if (!target_release(target, error) || !record(plan, &setup, tracer, error))
         return NULL;
-    timesplit_end(split);
     capture->exited = target_exited(target);
     g_autoptr(GArray) threads = target_threads(target);
     if (!capture->exited)
@@ -99,7 +96,6 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     const char *children = target_children_hint(target);
     if (children)
         report_say(report->hints, "%s", children);
-    timesplit_explain(split, report);
     return report;
 }
 

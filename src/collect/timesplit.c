@@ -2,48 +2,84 @@
 
 #include "base/clock.h"
 #include "collect/usage_meter.h"
+#include "os/cgroup.h"
+
+#include <sched.h>
+#include <unistd.h>
 
 /* A thread that exits takes its waiting and sleeping times with it. They are still given while such
  * threads are less than this part of the threads, and of the CPU time. */
 #define MAX_MISSING_SHARE 0.1
 #define CLOCK_SLACK_NS (20 * NS_PER_MS) /* CPU times lag by a scheduler tick */
-
-#define NOTABLE_THREADS 0.1 /* less than this many threads in a state, on average, is little */
-#define NOTABLE_LOCK_SHARE 0.2
-#define NOTABLE_QUEUE_SHARE (1 / 3.0)
+#define MAX_CPUS 8192
 
 struct TimeSplit {
     Target *target;
     UsageMeter *meter;
-    gint64 running_ns, runnable_ns, asleep_ns;
-    int live_pid; /* 0 if the process won't be there for a next command */
+    gint64 start_ns, idle_ticks[MAX_CPUS];
 };
+
+static gboolean read_idle_ticks(gint64 ticks[MAX_CPUS])
+{
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/proc/stat", &text, NULL, NULL))
+        return FALSE;
+    for (char *at = text; (at = strstr(at, "\ncpu"));) {
+        guint64 cpu = g_ascii_strtoull(at + strlen("\ncpu"), &at, 10);
+        gint64 times[5]; /* user, nice, system, idle, iowait */
+        for (guint i = 0; i < G_N_ELEMENTS(times); i++)
+            times[i] = g_ascii_strtoll(at, &at, 10);
+        if (cpu < MAX_CPUS)
+            ticks[cpu] = times[3] + times[4];
+    }
+    return TRUE;
+}
 
 TimeSplit *timesplit_begin(Target *target)
 {
-    TimeSplit *split = g_new(TimeSplit, 1);
-    *split =
-        (TimeSplit){target, usage_meter_new(target, USAGE_TIMES), UNKNOWN, UNKNOWN, UNKNOWN, 0};
+    TimeSplit *split = g_new0(TimeSplit, 1);
+    split->target = target;
+    split->meter = usage_meter_new(target, USAGE_TIMES);
+    split->start_ns = clock_now_ns();
+    read_idle_ticks(split->idle_ticks);
     return split;
 }
 
 void timesplit_free(TimeSplit *split)
 {
-    if (!split)
-        return;
     usage_meter_free(split->meter);
     g_free(split);
 }
 
-void timesplit_end(TimeSplit *split)
+static void read_cpus(const TimeSplit *split, const GArray *threads, Capture *capture)
+{
+    cpu_set_t all[MAX_CPUS / CPU_SETSIZE] = {0}, own[G_N_ELEMENTS(all)];
+    int pid = target_pid(split->target);
+    for (guint i = 0; i <= threads->len; i++) {
+        int tid = i < threads->len ? g_array_index(threads, ThreadUsage, i).tid : pid;
+        if (sched_getaffinity(tid, sizeof own, own) == 0)
+            CPU_OR_S(sizeof all, all, all, own);
+    }
+    g_autoptr(Cgroup) cgroup = cgroup_open("/proc", pid);
+    double quota_cpus = cgroup_throttling(cgroup).limit_cpus, cpus = CPU_COUNT_S(sizeof all, all);
+    capture->allowed_cpus = quota_cpus > 0 ? MIN(quota_cpus, cpus) : cpus;
+
+    g_autofree gint64 *ticks = g_new0(gint64, MAX_CPUS);
+    if (cpus == 0 || !read_idle_ticks(ticks))
+        return;
+    double idle_s = 0;
+    for (guint cpu = 0; cpu < MAX_CPUS; cpu++)
+        if (CPU_ISSET_S(cpu, sizeof all, all))
+            idle_s += (double)(ticks[cpu] - split->idle_ticks[cpu]) / (double)sysconf(_SC_CLK_TCK);
+    capture->idle_cpus =
+        CLAMP(idle_s * NS_PER_S / (double)(clock_now_ns() - split->start_ns), 0, cpus);
+}
+
+void timesplit_read(TimeSplit *split, Capture *capture)
 {
     usage_meter_update(split->meter);
-    if (!target_launched(split->target) && !target_exited(split->target))
-        split->live_pid = target_pid(split->target);
-    split->running_ns = usage_meter_processes(split->meter).running_ns;
-
     g_autoptr(GArray) threads = usage_meter_threads(split->meter);
-    gint64 running_ns = 0, runnable_ns = 0, asleep_ns = 0;
+    ThreadTime sum = {0};
     guint missing = 0;
     for (guint i = 0; i < threads->len; i++) {
         const ThreadUsage *thread = &g_array_index(threads, ThreadUsage, i);
@@ -51,51 +87,15 @@ void timesplit_end(TimeSplit *split)
             missing++;
             continue;
         }
-        running_ns += thread->running_ns;
-        runnable_ns += thread->runnable_ns;
-        asleep_ns += usage_meter_asleep_ns(thread);
+        sum.running_ns += thread->running_ns;
+        sum.runnable_ns += thread->runnable_ns;
+        sum.asleep_ns += usage_meter_asleep_ns(thread);
     }
-    if (split->running_ns != UNKNOWN && missing < threads->len * MAX_MISSING_SHARE &&
-        split->running_ns - running_ns < split->running_ns * MAX_MISSING_SHARE + CLOCK_SLACK_NS) {
-        split->runnable_ns = runnable_ns;
-        split->asleep_ns = asleep_ns;
-    }
-}
-
-void timesplit_explain(const TimeSplit *split, Report *report)
-{
-    report->time.running_ns = split->running_ns;
-    report->time.runnable_ns = split->runnable_ns;
-    report->time.asleep_ns = split->asleep_ns;
-    timesplit_hint(report, split->live_pid);
-}
-
-void timesplit_hint(Report *report, int pid)
-{
-    if (report->time.running_ns == UNKNOWN || report->duration_ns <= 0 || report->hangs->len > 0)
-        return;
-    /* Each is the average number of threads in that state. */
-    double locked = (double)report_wait_ns(report) / (double)report->duration_ns;
-    double running = (double)report->time.running_ns / (double)report->duration_ns;
-    double queued = (double)MAX(report->time.runnable_ns, 0) / (double)report->duration_ns;
-    double awake = running + queued;
-    if (locked >= NOTABLE_LOCK_SHARE * (locked + awake) && locked >= NOTABLE_THREADS)
-        return;
-
-    g_autofree char *which = pid ? g_strdup_printf(" -p %d", pid) : g_strdup("");
-    if (queued >= NOTABLE_THREADS && queued >= NOTABLE_QUEUE_SHARE * awake)
-        report_say(report->hints,
-                   "Locks explain little: on average %.1f threads waited for a CPU while %.1f ran. "
-                   "Run 'whylock sched%s' to see what they compete with.",
-                   queued, running, which);
-    else if (running >= NOTABLE_THREADS)
-        report_say(report->hints,
-                   "Locks explain little: the time went to running, on %.1f CPUs. "
-                   "Run 'whylock cpu%s' to see in which functions, spinning included.",
-                   running, which);
-    else
-        report_say(report->hints,
-                   "Locks explain little: the threads mostly slept, and used %.0f%% of one CPU. "
-                   "Run 'whylock syscalls%s' to see in which calls.",
-                   running * 100, which);
+    gint64 running_ns = usage_meter_processes(split->meter).running_ns;
+    if (running_ns == UNKNOWN || missing >= threads->len * MAX_MISSING_SHARE ||
+        running_ns - sum.running_ns >= running_ns * MAX_MISSING_SHARE + CLOCK_SLACK_NS)
+        sum.runnable_ns = sum.asleep_ns = UNKNOWN;
+    sum.running_ns = running_ns;
+    capture->time = sum;
+    read_cpus(split, threads, capture);
 }

@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/interrupt.h"
 #include "collect/owners.h"
+#include "collect/timesplit.h"
 #include "os/task.h"
 
 #define POLL_MS 50
@@ -18,6 +19,7 @@ struct Tracer {
     gpointer state;
     TraceSetup setup;
     Owners *owners;
+    TimeSplit *split;
 };
 
 /* Of those that were passed over, only the first one's reason is worth the reader's time. */
@@ -67,6 +69,7 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
     setup->capture->tracer = intern_text(tracer->backend->name);
     if (!tracer->backend->watches_holders)
         tracer->owners = owners_new(setup->target, setup->capture);
+    tracer->split = timesplit_begin(setup->target);
     return g_steal_pointer(&tracer);
 }
 
@@ -75,6 +78,7 @@ void tracer_free(Tracer *tracer)
     if (!tracer)
         return;
     g_clear_pointer(&tracer->owners, owners_free);
+    g_clear_pointer(&tracer->split, timesplit_free);
     if (tracer->state)
         tracer->backend->free(tracer->state);
     g_free(tracer);
@@ -107,6 +111,7 @@ static Tally *tally_with_memory(const TraceSetup *setup, Resource key)
 gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
 {
     Capture *capture = tracer->setup.capture;
+    timesplit_read(tracer->split, capture);
     if (!tracer->backend->sync(tracer->state, last, error))
         return FALSE;
     capture->command = target_command(tracer->setup.target);

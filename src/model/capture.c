@@ -30,6 +30,8 @@ Capture *capture_new(void)
     capture->notes = g_ptr_array_new();
     capture->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free);
     capture->stretches = stretches_new();
+    capture->time = (ThreadTime){UNKNOWN, UNKNOWN, UNKNOWN};
+    capture->idle_cpus = -1;
     capture->thread_count = capture->exit_status = capture->started_unix_ns = UNKNOWN;
     capture->stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_unref);
     g_ptr_array_add(capture->stacks, stack_new());

@@ -130,7 +130,9 @@ typedef struct {
     } other; /* what was folded away */
 
     GHashTable *stretches; /* set of Stretch */
-    double allowed_cpus;   /* by affinity and quota; 0 where unknown */
+    ThreadTime time;
+    double allowed_cpus; /* by affinity and quota; 0 where unknown */
+    double idle_cpus;    /* on average, among those of its affinity; below 0 where unknown */
 
     /* Filled in by collect/naming.c. */
     GPtrArray *stacks; /* Stack, by StackId */

@@ -5,6 +5,11 @@
 
 #define STRETCHES_MAX 100000 /* past this, new stacks add up under STACK_NONE and thread 0 */
 
+/* The scheduler's sums over all threads. Each is UNKNOWN where it was not measured. */
+typedef struct {
+    gint64 running_ns, runnable_ns, asleep_ns; /* asleep includes waiting for locks */
+} ThreadTime;
+
 typedef enum {
     STRETCH_RUNNING,
     STRETCH_QUEUED, /* ready, but without a CPU */

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
-#include "collect/timesplit.h"
 #include "tools/cpu/hotspots.h"
 #include "tools/sched/diagnosis.h"
 
@@ -43,27 +42,6 @@ static void the_busy_threads_decide_the_cause(void **state G_GNUC_UNUSED)
     assert_string_equal(cause_among_pollers(thread_with(500, 500, 0, 10), tight), "throttled");
     /* Its neighbours in the cgroup used the quota, and it did not want any. */
     assert_string_equal(cause_among_pollers(thread_with(0, 0, 0, 0), tight), "asleep");
-}
-
-static const char *hint_for(int locked_ms, int running_ms, int runnable_ms)
-{
-    g_autoptr(Report) report = report_new();
-    report->duration_ns = NS_PER_S;
-    report->other.wait_ns = locked_ms * NS_PER_MS;
-    report->time.running_ns = running_ms < 0 ? UNKNOWN : running_ms * NS_PER_MS;
-    report->time.runnable_ns = runnable_ms < 0 ? UNKNOWN : runnable_ms * NS_PER_MS;
-    timesplit_hint(report, 42);
-    return report->hints->len ? report->hints->pdata[0] : NULL;
-}
-
-static void the_hint_follows_the_time(void **state G_GNUC_UNUSED)
-{
-    assert_null(hint_for(3000, 1000, 500));
-    assert_null(hint_for(0, -1, -1));
-    assert_non_null(strstr(hint_for(200, 4000, 100), "'whylock cpu -p 42'"));
-    assert_non_null(strstr(hint_for(0, 1000, -1), "'whylock cpu -p 42'"));
-    assert_non_null(strstr(hint_for(10, 1000, 3000), "'whylock sched -p 42'"));
-    assert_non_null(strstr(hint_for(1, 10, 1), "'whylock syscalls -p 42'"));
 }
 
 /* Innermost first. "?" has no symbol, and a name after '+' is inlined. */
@@ -129,7 +107,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_busy_threads_decide_the_cause),
-        cmocka_unit_test(the_hint_follows_the_time),
         cmocka_unit_test(recursion_and_nameless_code_count_once),
         cmocka_unit_test(spinning_goes_by_instruction_or_name),
     };
