@@ -44,13 +44,17 @@ static double fraction_of(const Part *part)
     return part->whole ? 1 : ended_ns > 0 ? (double)part->ended_ns / ended_ns : 0;
 }
 
-/* Samples can split a word's time among call sites, but not its counts. */
+/* Samples can split a word's time among call sites, but not its counts. Of a lock that is both
+ * spun on and slept on, the counts are those of the sleeps. */
 static gboolean has_counts(const Row *row)
 {
-    for (guint i = 0; i < row->parts->len; i++)
+    gboolean counted = FALSE;
+    for (guint i = 0; i < row->parts->len; i++) {
         if (!part_at(row, i)->whole && part_at(row, i)->ended_ns > 0)
             return FALSE;
-    return TRUE;
+        counted |= !part_at(row, i)->word->tally->estimated;
+    }
+    return counted;
 }
 
 gint64 figures_waits(Analysis *state, const Row *row)
@@ -85,7 +89,7 @@ static void add_counts(Analysis *state, const Row *row, Lock *lock)
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = part_at(row, i);
         const Counts *counts = &part->word->tally->counts;
-        if (part->whole) {
+        if (part->whole && !part->word->tally->estimated) {
             sum.timeouts += counts->timeouts;
             sum.retries += counts->retries;
             sum.wakes += counts->wakes;
@@ -186,7 +190,7 @@ static void add_holders(Analysis *state, const Row *row, const Detail *detail, L
     /* Tracers read their clocks at slightly different moments for waits and for wakes. */
     double scale = MIN(lock->wait_ns / MAX(blamed_ns + handoff_ns, 1), 1);
     gint64 left_ns = lock->wait_ns;
-    if (state->capture->has_wakes) {
+    if (state->capture->has_wakes && (handoff_ns > 0 || !lock->estimated)) {
         lock->handoff_ns = MIN(llround(handoff_ns * scale), left_ns);
         left_ns -= lock->handoff_ns;
     }
@@ -327,6 +331,12 @@ Lock *figures_of(Analysis *state, const Row *row, guint rank)
     lock->kind = row->identity.kind;
     lock->members = row->members;
     lock->wait_ns = row->wait_ns;
+    lock->estimated = state->capture->totals_estimated;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Tally *tally = part_at(row, i)->word->tally;
+        lock->estimated |= tally->estimated;
+        lock->spin_ns += llround(tally->counts.spin_ns * fraction_of(part_at(row, i)));
+    }
     add_counts(state, row, lock);
     add_waiters(state, row, detail, lock);
     add_holders(state, row, detail, lock);

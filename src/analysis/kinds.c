@@ -282,9 +282,26 @@ static gboolean is_part_of_gil(Analysis *state, const Word *word, LockKind kind)
            data && data->name && g_str_has_prefix(data->name, "_PyRuntime");
 }
 
+static Identity identify_as_collected(const Word *word)
+{
+    const Tally *tally = word->tally;
+    static const LockKind usual[RESOURCE_CLASSES] = {[RESOURCE_FILE] = KIND_FILE,
+                                                     [RESOURCE_KERNEL] = KIND_KERNEL,
+                                                     [RESOURCE_SPIN] = KIND_SPIN,
+                                                     [RESOURCE_SYSV] = KIND_SEMAPHORE};
+    guint64 address = resource_address(word->key);
+    Identity identity = identity_of(tally->kind ? tally->kind : usual[word->key.type],
+                                    address ? address : word->key.id, tally->runtime);
+    identity.type = address ? RESOURCE_FUTEX : word->key.type;
+    identity.name = tally->name;
+    return identity;
+}
+
 static Identity identify(Analysis *state, const Word *word)
 {
     guint64 address = word->key.id;
+    if (word->key.type != RESOURCE_FUTEX || word->tally->kind)
+        return identify_as_collected(word);
     if (word->tally->annotated) {
         Identity identity = identity_of(KIND_ANNOTATED, address, NULL);
         identity.name = word->tally->name;
@@ -314,7 +331,7 @@ static void join_pair(Analysis *state, Word *word)
 {
     LockKind kind = word->identity.kind;
     if ((kind != KIND_RWLOCK && kind != KIND_CONDVAR) || word->identity.scope != SCOPE_WORD ||
-        g_strcmp0(word->identity.runtime, "glibc") != 0)
+        word->key.type != RESOURCE_FUTEX || g_strcmp0(word->identity.runtime, "glibc") != 0)
         return;
     Resource key = resource_futex(word->key.pid, word->key.id ^ 4);
     Word *other = g_hash_table_lookup(state->words, &key);

@@ -175,11 +175,12 @@ static void give_name(Analysis *state, const Row *row, const GPtrArray *arenas)
 {
     Lock *lock = row->lock;
     lock->name = plain_name(row, arenas);
-    if (row->members == 1 && row->identity.scope != SCOPE_THREAD) {
-        lock->word = row->word->key.id;
+    if (row->members == 1 && row->identity.scope != SCOPE_THREAD &&
+        row->identity.type == RESOURCE_FUTEX) {
+        lock->word = resource_address(row->word->key);
         lock->address = row->identity.scope == SCOPE_WORD ? row->identity.start : lock->word;
     }
-    if (row->members == 1 && row->identity.scope == SCOPE_WORD)
+    if (lock->word && row->identity.scope == SCOPE_WORD)
         look_up(state, row, lock);
     if (!lock->name)
         guess_name(row, lock);

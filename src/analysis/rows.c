@@ -39,7 +39,7 @@ static gboolean rows_equal(gconstpointer left, gconstpointer right)
     const Row *a = left, *b = right;
     const Identity *x = &a->identity, *y = &b->identity;
     return a->pid == b->pid && a->place == b->place && x->start == y->start && x->idle == y->idle &&
-           x->scope == y->scope &&
+           x->scope == y->scope && x->type == y->type &&
            (x->scope == SCOPE_WORD || (x->kind == y->kind && x->name == y->name));
 }
 
@@ -50,7 +50,7 @@ static Row key_for(const Word *word, const CallSite *caller)
     if (key.identity.scope == SCOPE_THREAD && caller) {
         if (caller->rule && caller->rule->scope == SCOPE_THREAD)
             key.identity = kinds_of_rule(caller->rule, 0);
-        /* RuleCache that name their rows have call sites that mean nothing to the reader. */
+        /* Rules that name their rows have call sites that mean nothing to the reader. */
         key.place = key.identity.name ? NULL : caller->place;
     }
     if (key.identity.scope != SCOPE_WORD)
@@ -261,7 +261,8 @@ GPtrArray *rows_ranked(const Analysis *state, gboolean idle)
  * while libc's other locks have nothing in common but a caller. */
 static const char *family_of(const Row *row)
 {
-    if (row->identity.scope != SCOPE_WORD || row->identity.kind == KIND_LIBC)
+    if (row->identity.scope != SCOPE_WORD || row->identity.kind == KIND_LIBC ||
+        row->identity.type != RESOURCE_FUTEX)
         return NULL;
     if (row->identity.kind == KIND_MALLOC)
         return lock_kind_name(KIND_MALLOC);
@@ -324,7 +325,8 @@ void rows_borrow(GPtrArray *ranked)
         Row *row = rows->pdata[i];
         if (can_lend(row, families))
             below = row;
-        if (row->caller || row->identity.scope != SCOPE_WORD)
+        if (row->caller || row->identity.scope != SCOPE_WORD ||
+            row->identity.type != RESOURCE_FUTEX)
             continue;
         while (next < rows->len && (next <= i || !can_lend(rows->pdata[next], families)))
             next++;

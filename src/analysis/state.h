@@ -19,6 +19,7 @@ typedef struct {
     LockKind kind;
     gboolean idle;
     Scope scope;
+    ResourceClass type; /* RESOURCE_FUTEX for all that start at an address; else `start` is an id */
     guint64 start;
     const char *runtime, *name; /* or NULL */
 } Identity;

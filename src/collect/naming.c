@@ -18,14 +18,15 @@ static void name_stacks(Capture *capture, Symbols *symbols)
 
 static gboolean name_word(Capture *capture, Symbols *symbols, Resource key)
 {
-    if (key.type != RESOURCE_FUTEX && key.type != RESOURCE_SPIN)
+    guint64 address = resource_address(key);
+    if (!address)
         return FALSE;
-    if (capture_data(capture, key.pid, key.id))
+    if (capture_data(capture, key.pid, address))
         return TRUE;
     DataName name;
-    if (!symbols_name_data(symbols, key.pid, key.id, &name))
+    if (!symbols_name_data(symbols, key.pid, address, &name))
         return FALSE;
-    capture_name_data(capture, key.pid, key.id, &name);
+    capture_name_data(capture, key.pid, address, &name);
     return TRUE;
 }
 

@@ -33,6 +33,7 @@ typedef struct {
     gint64 handoff_ns;       /* waiting between a wake and the woken thread's running */
     gint64 held_ns;          /* the length of the blamed holds, from their first waiter on */
     gint64 spin_ns;          /* the part of wait_ns on a CPU, estimated from samples */
+    gint64 burnt_ns;         /* CPU in its futex calls, likewise; no part of wait_ns */
     Histogram histogram;
 } Counts;
 
@@ -82,6 +83,7 @@ typedef struct {
     Counts counts;
     FutexCall call;      /* of a recent wait */
     gboolean annotated;  /* reported by the probes of include/whylock */
+    gboolean estimated;  /* wait_ns comes from samples, and the other counts are unknown */
     const char *name;    /* where the collector knows it: a probe's name, a file's path */
     LockKind kind;       /* where the collector knows it; otherwise the analysis decides */
     const char *runtime; /* likewise */
@@ -119,6 +121,8 @@ typedef struct {
     gboolean has_waits;        /* Counts.waits is known; TRUE at first */
     gboolean has_wakes;        /* wakes, retries and hand-offs were seen; FALSE at first */
     gboolean sleeps_only;      /* but not retries, nor wakes that found nobody asleep */
+
+    guint seen_classes; /* a bit for each ResourceClass whose waits could be seen, futexes apart */
 
     GHashTable *tallies; /* Resource -> Tally */
     GArray *open_waits;  /* OpenWait; a tracer replaces them whenever it syncs */

@@ -26,5 +26,17 @@ static inline Resource resource_futex(int pid, guint64 address)
     return (Resource){.type = RESOURCE_FUTEX, .pid = pid, .id = address};
 }
 
+/* Marks in the id of a RESOURCE_SPIN. */
+#define RESOURCE_SPIN_AT_LOOP (G_GUINT64_CONSTANT(1) << 62) /* the word is unknown */
+#define RESOURCE_SPIN_ATOMIC (G_GUINT64_CONSTANT(1) << 61)  /* no loop: CPUs fight over the word */
+
+/* Where it is in the target's memory, or 0. */
+static inline guint64 resource_address(Resource resource)
+{
+    if (resource.type == RESOURCE_SPIN && !(resource.id & RESOURCE_SPIN_AT_LOOP))
+        return resource.id & ~RESOURCE_SPIN_ATOMIC;
+    return resource.type == RESOURCE_FUTEX ? resource.id : 0;
+}
+
 guint resource_hash(gconstpointer resource);
 gboolean resource_equal(gconstpointer a, gconstpointer b);

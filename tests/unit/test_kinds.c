@@ -238,6 +238,44 @@ static void test_per_thread_words_are_split_by_call_site(void **state)
     assert_non_null(strstr(report->notes->pdata[0], "abseil"));
 }
 
+static void test_other_resources_are_rows_as_their_collector_knows_them(void **state)
+{
+    static const struct {
+        ResourceClass type;
+        LockKind given, kind;
+        const char *name;
+        guint64 id, address;
+    } cases[] = {
+        {RESOURCE_FILE, KIND_UNKNOWN, KIND_FILE, "/var/journal", WORD, 0},
+        {RESOURCE_KERNEL, KIND_KERNEL, KIND_KERNEL, "address space (mmap_lock)", WORD, 0},
+        {RESOURCE_OBJECT, KIND_RWLOCK, KIND_RWLOCK, "WALInsert", WORD, 0},
+        {RESOURCE_SPIN, KIND_SPIN, KIND_SPIN, NULL, WORD, WORD},
+        {RESOURCE_SPIN, KIND_SPIN, KIND_SPIN, NULL, WORD | RESOURCE_SPIN_AT_LOOP, 0},
+    };
+    Script *script = *state;
+    for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
+        Tally *tally =
+            capture_tally(script->capture, (Resource){cases[i].type, SCRIPT_PID, cases[i].id});
+        tally->kind = cases[i].given;
+        tally->name = cases[i].name;
+        tally->estimated = cases[i].type == RESOURCE_SPIN;
+        script_wait(script, tally, 1, "f", 0, 900 - i);
+    }
+    Tally *idle = capture_tally(script->capture, (Resource){RESOURCE_OBJECT, SCRIPT_PID, 1});
+    idle->kind = KIND_CONDVAR;
+    script_wait(script, idle, 1, "f", 0, 5);
+    const Report *report = script_run(script);
+    assert_int_equal(report->idle->len, 1);
+    for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
+        const Lock *lock = script_row(report->locks, i);
+        assert_int_equal(lock->kind, cases[i].kind);
+        assert_string_equal(lock->name, cases[i].name ? cases[i].name : "lock in f");
+        assert_true(lock->address == cases[i].address && lock->word == cases[i].address);
+        assert_int_equal(lock->estimated, cases[i].type == RESOURCE_SPIN);
+        assert_int_equal(lock->waits, lock->estimated ? UNKNOWN : 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +291,7 @@ int main(void)
         SCRIPTED_TEST(test_the_words_of_a_condvar_are_one_row_in_either_layout),
         SCRIPTED_TEST(test_memory_tells_the_layout_of_a_condvar_that_waits_for_0),
         SCRIPTED_TEST(test_guessed_names_are_steady),
+        SCRIPTED_TEST(test_other_resources_are_rows_as_their_collector_knows_them),
         SCRIPTED_TEST(test_per_thread_words_are_split_by_call_site),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
