@@ -3,6 +3,8 @@
 
 #include "model/report.h"
 
+#define ANALYSIS_DEFAULT_FRAMES 20
+
 /* Changes nothing in the capture and needs no live target, so it can run again as a trace goes
  * on. The stacks are whole. */
 Report *analysis_run(const Capture *capture);

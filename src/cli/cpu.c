@@ -2,8 +2,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "render/json_value.h"
 #include "render/soundness.h"
+#include "store/json_value.h"
 #include "tools/cpu/view.h"
 
 #define DEFAULT_ROWS 15

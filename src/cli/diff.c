@@ -1,11 +1,11 @@
 /* `whylock diff`: what changed between two saved reports. */
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/load.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/overwrite.h"
 #include "render/diff/view.h"
-#include "store/report_reader.h"
 
 #include <math.h>
 
@@ -31,7 +31,7 @@ static gboolean parse_percent(const char *text, double *percent, GError **error)
 
 static Report *load(const char *path, GError **error)
 {
-    g_autoptr(Report) report = jsonreader_load(path, error);
+    g_autoptr(Report) report = load_report(path, NULL, 0, error);
     if (report && report->duration_ns <= 0) {
         error_set(error, ERROR_FAILED,
                   "%s does not say how long its trace was, so its waiting per second is unknown; "

@@ -7,9 +7,9 @@
 #include "cli/output.h"
 #include "cli/series.h"
 #include "os/task.h"
-#include "render/json_value.h"
 #include "render/table.h"
 #include "render/units.h"
+#include "store/json_value.h"
 #include "tools/doctor/trial.h"
 
 #include <errno.h>

@@ -9,13 +9,30 @@
 #define MAX_SECONDS 1e7
 #define MIN_DESCRIPTORS 256
 
+void options_clear_symbols(SymbolsOptions *options)
+{
+    g_strfreev(options->debug_dirs);
+}
+
 void options_clear_target(TargetOptions *options)
 {
     g_free(options->pid);
     g_free(options->match);
     g_free(options->user);
     g_strfreev(options->command);
-    g_strfreev(options->symbols.debug_dirs);
+    options_clear_symbols(&options->symbols);
+}
+
+static void add_symbols_entries(GOptionContext *context, SymbolsOptions *symbols)
+{
+    const GOptionEntry entries[] = {
+        {"debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &symbols->debug_dirs,
+         "Also look for debug files here", "DIR"},
+        {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &symbols->debuginfod,
+         "Fetch debug files from DEBUGINFOD_URLS", NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+    g_option_context_add_main_entries(context, entries, NULL);
 }
 
 static void add_target_entries(GOptionContext *context, const Usage *usage)
@@ -27,10 +44,6 @@ static void add_target_entries(GOptionContext *context, const Usage *usage)
          "The process whose command line holds TEXT", "TEXT"},
         {"children", 0, 0, G_OPTION_ARG_NONE, &target->children,
          "Include the target's child processes", NULL},
-        {"debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &target->symbols.debug_dirs,
-         "Also look for debug files here", "DIR"},
-        {"debuginfod", 0, 0, G_OPTION_ARG_NONE, &target->symbols.debuginfod,
-         "Fetch debug files from DEBUGINFOD_URLS", NULL},
         G_OPTION_ENTRY_NULL,
     };
     const GOptionEntry for_command[] = {
@@ -64,10 +77,15 @@ static gboolean check_target(const TargetOptions *target, GError **error)
         return error_set(error, ERROR_USAGE, "give only one of -p, --match and -- COMMAND");
     if (target->user && !target->command)
         return error_set(error, ERROR_USAGE, "--user goes with -- COMMAND");
-    for (char **dir = target->symbols.debug_dirs; dir && *dir; dir++)
+    return TRUE;
+}
+
+static gboolean check_symbols(const SymbolsOptions *symbols, GError **error)
+{
+    for (char **dir = symbols->debug_dirs; dir && *dir; dir++)
         if (!g_file_test(*dir, G_FILE_TEST_IS_DIR))
             return error_set(error, ERROR_USAGE, "--debug-dir: '%s' is not a directory", *dir);
-    return symbols_check_options(&target->symbols, error);
+    return symbols_check_options(symbols, error);
 }
 
 gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error)
@@ -78,6 +96,9 @@ gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error
     g_option_context_set_description(context, examples);
     if (usage->target)
         add_target_entries(context, usage);
+    SymbolsOptions *symbols = usage->target ? &usage->target->symbols : usage->symbols;
+    if (symbols)
+        add_symbols_entries(context, symbols);
     if (usage->entries)
         g_option_context_add_main_entries(context, usage->entries, NULL);
     g_auto(GStrv) operands = NULL;
@@ -97,7 +118,8 @@ gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error
                          usage->target ? "; a pid goes after -p, and a command after --" : "");
     if (usage->operands)
         *usage->operands = operands ? g_steal_pointer(&operands) : g_new0(char *, 1);
-    return !usage->target || check_target(usage->target, error);
+    return (!usage->target || check_target(usage->target, error)) &&
+           (!symbols || check_symbols(symbols, error));
 }
 
 gboolean options_seconds(const char *flag, const char *text, gint64 *value_ns, GError **error)

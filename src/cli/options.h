@@ -12,6 +12,9 @@ typedef struct {
     SymbolsOptions symbols;
 } TargetOptions;
 
+void options_clear_symbols(SymbolsOptions *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SymbolsOptions, options_clear_symbols)
+
 void options_clear_target(TargetOptions *options);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TargetOptions, options_clear_target)
 
@@ -21,6 +24,7 @@ typedef struct {
     const char *examples;        /* lines, each indented by two spaces */
     const GOptionEntry *entries; /* take text as G_OPTION_ARG_FILENAME, which converts nothing */
     TargetOptions *target;       /* NULL for a subcommand that takes none */
+    SymbolsOptions *symbols;     /* for one that takes no target, but debug files */
     gboolean attaches_only;      /* its target cannot be a COMMAND */
     char ***operands;            /* where the other arguments go; NULL if there may be none */
 } Usage;

@@ -1,11 +1,11 @@
-/* `whylock report`: a saved report in any format. */
+/* `whylock report`: a saved report or capture in any format. */
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/load.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/overwrite.h"
 #include "render/filter.h"
-#include "store/report_reader.h"
 
 #define DEFAULT_LOCKS 10
 #define MAX_FRAMES 1000
@@ -17,6 +17,7 @@ int command_report(int argc, char **argv, GError **error)
     g_autofree char *locks_text = NULL, *frames_text = NULL, *lock = NULL, *thread = NULL;
     g_autofree char *format_name = NULL, *side_name = NULL, *output = NULL;
     g_auto(GStrv) paths = NULL;
+    g_auto(SymbolsOptions) symbols = {0};
     gboolean idle = FALSE;
     const GOptionArg text = G_OPTION_ARG_FILENAME;
     const GOptionEntry entries[] = {
@@ -32,18 +33,21 @@ int command_report(int argc, char **argv, GError **error)
         {0},
     };
     const Usage usage = {
-        .arguments = "FILE.json",
-        .summary = "Renders a saved report. It needs neither the target nor its binaries.",
-        .examples = "  whylock report saved.json -o saved.html\n"
+        .arguments = "FILE.json|FILE.whylock",
+        .summary =
+            "Renders a saved report or a capture. It needs neither the target nor its binaries.",
+        .examples = "  whylock report shop.whylock --debug-dir build/\n"
+                    "  whylock report saved.json -o saved.html\n"
                     "  whylock report saved.json --lock LRUCacheShard --thread worker\n"
                     "  whylock report saved.json --side holders -o holders.pb.gz",
         .entries = entries,
+        .symbols = &symbols,
         .operands = &paths,
     };
     if (!options_parse(&usage, argc, argv, error))
         return STATUS_USAGE;
     if (g_strv_length(paths) != 1) {
-        error_set(error, ERROR_USAGE, "give one saved report, or - for stdin");
+        error_set(error, ERROR_USAGE, "give one saved report or capture, or - for stdin");
         return STATUS_USAGE;
     }
     int locks = DEFAULT_LOCKS, frames = 0, side = SIDE_WAITERS;
@@ -55,7 +59,7 @@ int command_report(int argc, char **argv, GError **error)
         !output_check_format(output, format, error))
         return STATUS_FAILED;
 
-    g_autoptr(Report) report = jsonreader_load(paths[0], error);
+    g_autoptr(Report) report = load_report(paths[0], &symbols, frames, error);
     if (!report || (lock && !filter_locks(report, lock, error)) ||
         (thread && !filter_threads(report, thread, error)))
         return STATUS_FAILED;

@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reading.h"
-#include "render/json_value.h"
+#include "store/json_value.h"
 #include "tools/sched/view.h"
 
 #include <stdio.h>

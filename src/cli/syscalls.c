@@ -3,7 +3,7 @@
 #include "cli/output.h"
 #include "cli/reading.h"
 #include "model/report.h"
-#include "render/json_value.h"
+#include "store/json_value.h"
 #include "tools/syscalls/view.h"
 
 #include <stdio.h>

@@ -159,21 +159,22 @@ static void drop_lightest_shares(Capture *capture)
                  CAPTURE_MAX_SHARES);
 }
 
-static void add_share(Capture *capture, GHashTable **shares, const Sample *sample)
+void capture_add_share(Capture *capture, Tally *tally, Side side, const Share *added)
 {
+    GHashTable **shares = &tally->shares[side];
     if (capture->share_count >= CAPTURE_MAX_SHARES)
         drop_lightest_shares(capture);
     if (!*shares)
         *shares = g_hash_table_new_full(hash_share, shares_equal, g_free, NULL);
-    Share wanted = {.tid = sample->span.tid, .stack = sample->span.stack};
+    Share wanted = {.tid = added->tid, .stack = added->stack};
     Share *share = g_hash_table_lookup(*shares, &wanted);
     if (!share) {
         share = g_memdup2(&wanted, sizeof wanted);
         g_hash_table_add(*shares, share);
         capture->share_count++;
     }
-    share->weight_ns += sample->weight_ns;
-    share->samples++;
+    share->weight_ns += added->weight_ns;
+    share->samples += added->samples;
 }
 
 static void keep_if_long(GArray **longest, const Span *span)
@@ -242,7 +243,8 @@ static void spread_over_time(Capture *capture, Tally *tally, const Sample *sampl
 
 void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample)
 {
-    add_share(capture, &tally->shares[sample->side], sample);
+    capture_add_share(capture, tally, sample->side,
+                      &(Share){sample->span.tid, sample->span.stack, sample->weight_ns, 1});
     if (capture->start_ns == UNKNOWN)
         return;
     if (sample->span.end_ns > sample->span.start_ns)

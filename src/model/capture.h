@@ -173,6 +173,7 @@ void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample);
  * release has the wait's times, and thread 0 if there was none. */
 void capture_end_wait(Tally *tally, const Span *wait, const Span *release);
 
+void capture_add_share(Capture *capture, Tally *tally, Side side, const Share *added);
 void capture_add_activity(Tally *tally, const Activity *activity);
 void capture_name_thread(Capture *capture, int tid, const char *name);
 

@@ -3,7 +3,6 @@
 
 #include <glib.h>
 
-/* Saved captures hold these numbers: add new ones at the end. */
 typedef enum {
     RESOURCE_FUTEX,  /* the id is the address of the word, or of an annotated lock */
     RESOURCE_FILE,   /* a flock or record lock: the id stands for the device, inode and range */

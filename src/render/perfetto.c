@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
-#include "render/json_value.h"
 #include "render/view.h"
+#include "store/json_value.h"
 
 /* Slices on one track may not overlap, but a thread can hold several locks and wait for another.
  * Those that would go on further tracks, whose ids lie above Linux's highest thread id. */

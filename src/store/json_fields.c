@@ -1,8 +1,6 @@
 #include "store/json_fields.h"
 
-#define AT(record, member, kind) .offset = offsetof(record, member), .type = FIELD_##kind
-
-static const char *const holder_states[] = {
+const char *const jsonfields_holder_states[] = {
     [HOLDER_RUNNING] = "running",
     [HOLDER_RUNNABLE] = "runnable",
     [HOLDER_ASLEEP] = "asleep",
@@ -28,6 +26,7 @@ const Field jsonfields_target[] = {
 };
 
 const Field jsonfields_report[] = {
+    {"target", .type = FIELD_RECORD, .fields = jsonfields_target},
     {"tracer", AT(Report, tracer, TEXT)},
     {"started_unix_ns", AT(Report, started_unix_ns, MOMENT)},
     {"duration_ns", AT(Report, duration_ns, FIGURE)},
@@ -38,6 +37,13 @@ const Field jsonfields_report[] = {
     {"longest_pause_ns", AT(Report, longest_pause_ns, FIGURE)},
     {"idle_threads", AT(Report, idle_threads, FIGURE)},
     {"samples_are_hits", AT(Report, samples_are_hits, FLAG)},
+    {"time", .type = FIELD_RECORD, .fields = jsonfields_time},
+    {"other", .type = FIELD_RECORD, .fields = jsonfields_other},
+    {"quality", AT(Report, quality, RECORD), .fields = jsonfields_quality},
+    {"hints", AT(Report, hints, TEXTS)},
+    {"notes", AT(Report, notes, TEXTS)},
+    {"samples", AT(Report, samples, RECORDS), OF(SampleRow, jsonfields_sample)},
+    {"modules", AT(Report, binaries, RECORDS), OF(Binary, jsonfields_binary)},
     {0},
 };
 
@@ -56,14 +62,14 @@ const Field jsonfields_time[] = {
 };
 
 const Field jsonfields_quality[] = {
-    {"events", AT(Report, quality.events, FIGURE)},
-    {"lost_events", AT(Report, quality.lost_events, FIGURE)},
-    {"stacks", AT(Report, quality.stacks, FIGURE)},
-    {"lost_stacks", AT(Report, quality.lost_stacks, FIGURE)},
-    {"unordered_timestamps", AT(Report, quality.unordered_timestamps, FIGURE)},
-    {"state_bugs", AT(Report, quality.state_bugs, FIGURE)},
-    {"switches", AT(Report, quality.switches, FIGURE)},
-    {"switch_bugs", AT(Report, quality.switch_bugs, FIGURE)},
+    {"events", AT(Quality, events, FIGURE)},
+    {"lost_events", AT(Quality, lost_events, FIGURE)},
+    {"stacks", AT(Quality, stacks, FIGURE)},
+    {"lost_stacks", AT(Quality, lost_stacks, FIGURE)},
+    {"unordered_timestamps", AT(Quality, unordered_timestamps, FIGURE)},
+    {"state_bugs", AT(Quality, state_bugs, FIGURE)},
+    {"switches", AT(Quality, switches, FIGURE)},
+    {"switch_bugs", AT(Quality, switch_bugs, FIGURE)},
     {0},
 };
 
@@ -91,6 +97,10 @@ const Field jsonfields_lock[] = {
     {"cause", AT(Lock, cause, TEXT)},
     {"verdict", AT(Lock, verdict, TEXT)},
     {"watch_note", AT(Lock, watch_note, TEXT)},
+    {"holder_time", AT(Lock, holder_time, RECORDS), OF(HolderTime, jsonfields_holder_time)},
+    {"watched", AT(Lock, watched, RECORDS), OF(Watched, jsonfields_watched)},
+    {"longest", AT(Lock, longest, RECORDS), OF(LongWait, jsonfields_long_wait)},
+    {"histogram", AT(Lock, histogram, HISTOGRAM)},
     {0},
 };
 
@@ -102,7 +112,7 @@ const Field jsonfields_watched[] = {
 };
 
 const Field jsonfields_holder_time[] = {
-    {"state", AT(HolderTime, state, NAMED), .names = holder_states},
+    {"state", AT(HolderTime, state, NAMED), .names = jsonfields_holder_states},
     {"syscall", AT(HolderTime, syscall, TEXT)},
     {"lock", AT(HolderTime, futex, ADDRESS)},
     {"share", AT(HolderTime, share, SHARE)},
@@ -134,6 +144,7 @@ const Field jsonfields_sample[] = {
 const Field jsonfields_hang[] = {
     {"kind", AT(Hang, kind, NAMED), .names = hang_kinds},
     {"summary", AT(Hang, summary, TEXT)},
+    {"threads", AT(Hang, threads, RECORDS), OF(HangThread, jsonfields_hang_thread)},
     {0},
 };
 
@@ -151,10 +162,26 @@ const Field jsonfields_frame[] = {
     {"line", AT(Frame, line, ID)},
     {"module", AT(Frame, module, TEXT)},
     {"offset", AT(Frame, offset, ADDRESS)},
-    {"inlined", AT(Frame, inlined, FLAG)},
-    {"tail_call", AT(Frame, tail_call, FLAG)},
-    {"args", AT(Frame, args, TEXT)},
-    {"source", AT(Frame, source, TEXT)},
+    {"inlined", RARE(Frame, inlined, FLAG)},
+    {"tail_call", RARE(Frame, tail_call, FLAG)},
+    {"args", RARE(Frame, args, TEXT)},
+    {"source", RARE(Frame, source, TEXT)},
+    {"build_id", RARE(Frame, build_id, TEXT)},
+    {"exact", RARE(Frame, exact, FLAG)},
+    {0},
+};
+
+const Field jsonfields_binary[] = {
+    {"pid", AT(Binary, pid, ID)},
+    {"path", AT(Binary, path, TEXT)},
+    {"build_id", AT(Binary, build_id, TEXT)},
+    {"start", AT(Binary, start, ADDRESS)},
+    {"end", AT(Binary, end, ADDRESS)},
+    {"file_offset", AT(Binary, file_offset, ADDRESS)},
+    {"bias", AT(Binary, bias, ADDRESS)},
+    {"readable", AT(Binary, readable, FLAG)},
+    {"has_symtab", AT(Binary, has_symtab, FLAG)},
+    {"has_dwarf", AT(Binary, has_dwarf, FLAG)},
     {0},
 };
 

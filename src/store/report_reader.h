@@ -4,8 +4,7 @@
 
 #include "model/report.h"
 
-#define JSONREADER_MAX_MIB 256
+#include <jansson.h>
 
-/* Each gives NULL, with an error that names the file and the cause. The path "-" is stdin. */
-Report *jsonreader_load(const char *path, GError **error);
-Report *jsonreader_parse(const char *name, const char *text, gsize bytes, GError **error);
+/* `name` is the file's, for the message. */
+Report *report_reader_read(const char *name, const json_t *document, GError **error);

@@ -89,6 +89,15 @@ static void try_tree(Wanted *wanted, int root_fd, const char *tree, const char *
         try_path(wanted, root_fd, "%s/%s/%s", tree, module_dir, wanted->link);
 }
 
+/* The unstripped build seldom has the name under which it was deployed. */
+static void try_every_file(Wanted *wanted, const char *path)
+{
+    g_autoptr(GDir) dir = wanted->build_id ? g_dir_open(path, 0, NULL) : NULL;
+    const char *name;
+    while (dir && !is_satisfied(wanted) && (name = g_dir_read_name(dir)))
+        try_path(wanted, HOST_ROOT, "%s/%s", path, name);
+}
+
 /* Loaded only on request: it brings in libcurl and a TLS library. */
 static void *load_debuginfod(void)
 {
@@ -136,6 +145,7 @@ static ElfFile *search_for(const DebugSearch *search, Wanted *wanted, const char
             try_path(wanted, HOST_ROOT, "%s/%s", *given, wanted->link);
         try_path(wanted, HOST_ROOT, "%s/%s.debug", *given, name);
         try_path(wanted, HOST_ROOT, "%s/%s", *given, name);
+        try_every_file(wanted, *given);
     }
     const int roots[] = {search->root_fd, HOST_ROOT};
     for (gsize i = 0; i < G_N_ELEMENTS(roots); i++) {
@@ -155,6 +165,15 @@ ElfFile *debugfile_find(const DebugSearch *search, const ElfFile *file, const ch
     Wanted wanted = {.build_id = file->build_id};
     wanted.link = dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum);
     return wanted.build_id || wanted.link ? search_for(search, &wanted, path) : NULL;
+}
+
+ElfFile *debugfile_find_by_id(const DebugSearch *search, const char *build_id, const char *path)
+{
+    /* It becomes a part of paths. */
+    gsize digits = strspn(build_id, "0123456789abcdef");
+    return digits >= 4 && !build_id[digits]
+               ? search_for(search, &(Wanted){.build_id = build_id}, path)
+               : NULL;
 }
 
 ElfFile *debugfile_find_shared(const DebugSearch *search, const char *build_id, const char *path)

@@ -12,6 +12,9 @@ typedef struct {
 /* For the file that the process knows as `path`. NULL if there is none. */
 ElfFile *debugfile_find(const DebugSearch *search, const ElfFile *file, const char *path);
 
+/* For a file that is not at hand. */
+ElfFile *debugfile_find_by_id(const DebugSearch *search, const char *build_id, const char *path);
+
 /* The file of DWARF that dwz made several debug files share. */
 ElfFile *debugfile_find_shared(const DebugSearch *search, const char *build_id, const char *path);
 

@@ -1,8 +1,8 @@
 #include "tools/window_view.h"
 
-#include "render/json_value.h"
 #include "render/soundness.h"
 #include "render/units.h"
+#include "store/json_value.h"
 
 #define WRAP_COLUMNS 100
 

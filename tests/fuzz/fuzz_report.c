@@ -1,8 +1,9 @@
-/* Any bytes as a saved report, through every format, both filters and a comparison. */
+/* Any bytes as a saved report or capture, through every format, both filters and a comparison. */
+#include "analysis/analysis.h"
 #include "render/diff/view.h"
 #include "render/filter.h"
 #include "render/json.h"
-#include "store/report_reader.h"
+#include "store/saved.h"
 
 #include <stdint.h>
 
@@ -21,18 +22,28 @@ static void render_all(const Report *report, const RenderOptions *options)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Report) report = jsonreader_parse("input", (const char *)data, bytes, &error);
-    g_assert_true(!report != !error);
-    if (!report)
+    g_auto(Saved) saved = {0}, resaved = {0};
+    gboolean parsed = saved_parse("input", (const char *)data, bytes, &saved, &error);
+    g_assert_true(!parsed != !error);
+    if (!parsed)
         return 0;
+    if (saved.capture) {
+        saved.report = analysis_run(saved.capture);
+        analysis_finish(saved.report, ANALYSIS_DEFAULT_FRAMES);
+    }
+    const Report *report = saved.report;
     RenderOptions options = {
         .locks = 10, .idle = TRUE, .side = bytes % 2, .width_columns = bytes % 150};
     render_all(report, &options);
 
     g_autoptr(GString) out = g_string_new(NULL);
     jsonwriter_render(report, &options, out);
-    g_autoptr(Report) again = jsonreader_parse("output", out->str, out->len, &error);
+    /* The analysis of a made-up capture can have sums that no report may have. */
+    if (!saved_parse("output", out->str, out->len, &resaved, saved.capture ? NULL : &error) &&
+        saved.capture)
+        return 0;
     g_assert_no_error(error);
+    Report *again = resaved.report;
 
     options.filtered = TRUE;
     filter_locks(again, "o", NULL);

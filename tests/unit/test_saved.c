@@ -2,7 +2,7 @@
 #include "base/intern.h"
 #include "render/json.h"
 #include "render/profile.h"
-#include "store/report_reader.h"
+#include "store/saved.h"
 #include "unit.h"
 
 #define RUNS 60
@@ -134,13 +134,13 @@ static void a_saved_report_renders_as_the_live_one(void **state G_GNUC_UNUSED)
         RenderOptions options = {.locks = 3, .idle = TRUE, .side = seed % 2};
         g_autoptr(GString) json = g_string_new(NULL);
         jsonwriter_render(live, &options, json);
-        g_autoptr(Report) saved = jsonreader_parse("saved", json->str, json->len, NULL);
-        assert_non_null(saved);
+        g_auto(Saved) saved = {0};
+        assert_true(saved_parse("saved", json->str, json->len, &saved, NULL));
         for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
             g_autoptr(GString) before = g_string_new(NULL);
             g_autoptr(GString) after = g_string_new(NULL);
             format_choose(names[i], NULL, NULL)->render(live, &options, before);
-            format_choose(names[i], NULL, NULL)->render(saved, &options, after);
+            format_choose(names[i], NULL, NULL)->render(saved.report, &options, after);
             assert_string_equal(before->str, after->str);
             assert_true(g_string_equal(before, after));
         }
@@ -171,7 +171,7 @@ static void a_report_cut_anywhere_is_called_truncated(void **state G_GNUC_UNUSED
     jsonwriter_render(report, NULL, json);
     for (gsize bytes = 1; bytes < json->len - 1; bytes += 1 + bytes / 200) {
         g_autoptr(GError) error = NULL;
-        assert_null(jsonreader_parse("saved", json->str, bytes, &error));
+        assert_false(saved_parse("saved", json->str, bytes, &(Saved){0}, &error));
         if (!strstr(error->message, "truncated"))
             fail_msg("cut at %zu: %s", bytes, error->message);
     }

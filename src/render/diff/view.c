@@ -1,11 +1,11 @@
 #include "render/diff/view.h"
 
 #include "base/intern.h"
-#include "render/json_value.h"
 #include "render/text/page.h"
 #include "render/units.h"
 #include "render/view.h"
 #include "store/json_fields.h"
+#include "store/json_value.h"
 
 #include <math.h>
 

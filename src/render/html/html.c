@@ -5,9 +5,9 @@
 
 #include "base/embedded.h"
 #include "render/json.h"
-#include "render/json_value.h"
 #include "render/soundness.h"
 #include "render/view.h"
+#include "store/json_value.h"
 
 EMBEDDED(page_html);
 EMBEDDED(page_css);

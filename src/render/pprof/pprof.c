@@ -1,18 +1,17 @@
 #include "render/pprof/pprof.h"
 
+#include "base/gzip.h"
 #include "base/intern.h"
 #include "render/profile.h"
 #include "render/units.h"
 #include "render/view.h"
 
 #include <pprof.pb-c.h>
-#include <zlib.h>
 
-#define GZIP_WINDOW_BITS (16 + MAX_WBITS) /* zlib's way to ask for a gzip header */
-#define GZIP_MEMORY_LEVEL 8
 #define MAX_LABELS 4
 
 typedef struct {
+    const Report *report;
     GPtrArray *blocks; /* owns all the memory of the messages */
     GPtrArray *texts, *samples, *mappings, *locations, *functions;
     GHashTable *ids; /* of all but samples, by a key that begins with a letter for the list */
@@ -44,6 +43,15 @@ static gint64 text_index(Builder *builder, const char *text)
     return id - 1;
 }
 
+/* Of several processes that have the file, the first one's addresses stand for all. */
+static const Binary *binary_at(const Report *report, const char *path)
+{
+    for (guint i = 0; i < report->binaries->len; i++)
+        if (g_array_index(report->binaries, Binary, i).path == path)
+            return &g_array_index(report->binaries, Binary, i);
+    return NULL;
+}
+
 static guint mapping_id(Builder *builder, const char *module)
 {
     guint id = id_of(builder, builder->mappings, g_strconcat("m", module, NULL));
@@ -51,6 +59,13 @@ static guint mapping_id(Builder *builder, const char *module)
         Pprof__Mapping *mapping = MESSAGE(builder, Pprof__Mapping, PPROF__MAPPING__INIT);
         mapping->id = id;
         mapping->path_text = text_index(builder, module);
+        const Binary *binary = binary_at(builder->report, module);
+        if (binary) {
+            mapping->start = binary->start;
+            mapping->end = binary->end;
+            mapping->file_offset = binary->file_offset;
+            mapping->build_id_text = text_index(builder, binary->build_id);
+        }
         /* These keep pprof from looking for the binary. */
         mapping->has_functions = mapping->has_files = TRUE;
         mapping->has_lines = mapping->has_inlined_frames = TRUE;
@@ -78,7 +93,8 @@ static guint location_id(Builder *builder, const Frame *frame)
     guint function = function_id(builder, frame);
     guint mapping = frame->module ? mapping_id(builder, frame->module) : 0;
     guint id = id_of(builder, builder->locations,
-                     g_strdup_printf("l%u %u %d", mapping, function, frame->line));
+                     g_strdup_printf("l%u %u %d %" G_GUINT64_FORMAT, mapping, function, frame->line,
+                                     frame->offset));
     if (id > builder->locations->len) {
         Pprof__Line *line = MESSAGE(builder, Pprof__Line, PPROF__LINE__INIT);
         line->function_id = function;
@@ -86,6 +102,8 @@ static guint location_id(Builder *builder, const Frame *frame)
         Pprof__Location *location = MESSAGE(builder, Pprof__Location, PPROF__LOCATION__INIT);
         location->id = id;
         location->mapping_id = mapping;
+        const Binary *binary = binary_at(builder->report, frame->module);
+        location->address = frame->offset && binary ? frame->offset + binary->bias : frame->offset;
         location->n_lines = 1;
         location->lines = keep(builder, g_memdup2(&line, sizeof line));
         g_ptr_array_add(builder->locations, location);
@@ -138,21 +156,6 @@ static Pprof__Measure *new_measure(Builder *builder, const char *name, const cha
     return measure;
 }
 
-static void append_gzipped(GString *out, guint8 *data, gsize bytes)
-{
-    z_stream stream = {.next_in = data, .avail_in = bytes};
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
-    gsize start = out->len;
-    stream.avail_out = deflateBound(&stream, bytes);
-    g_string_set_size(out, start + stream.avail_out);
-    stream.next_out = (Bytef *)out->str + start;
-    deflate(&stream, Z_FINISH);
-    g_string_truncate(out, start + stream.total_out);
-    deflateEnd(&stream);
-}
-
 static void write_profile(Builder *builder, const Report *report, Side side, GString *out)
 {
     Pprof__Measure *measures[] = {new_measure(builder, "contentions", "count"),
@@ -186,7 +189,7 @@ static void write_profile(Builder *builder, const Report *report, Side side, GSt
     profile.functions = (Pprof__Function **)builder->functions->pdata;
 
     g_autofree guint8 *packed = g_malloc(pprof__profile__get_packed_size(&profile));
-    append_gzipped(out, packed, pprof__profile__pack(&profile, packed));
+    gzip_append(out, packed, pprof__profile__pack(&profile, packed));
 }
 
 void pprof_render(const Report *report, const RenderOptions *options, GString *out)
@@ -198,11 +201,12 @@ void pprof_render(const Report *report, const RenderOptions *options, GString *o
     g_autoptr(GPtrArray) locations = g_ptr_array_new();
     g_autoptr(GPtrArray) functions = g_ptr_array_new();
     g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Builder builder = {blocks, texts, samples, mappings, locations, functions, ids};
+    Builder builder = {report, blocks, texts, samples, mappings, locations, functions, ids};
 
     /* The first text must be empty, and the first mapping is taken for the program. */
     text_index(&builder, "");
-    mapping_id(&builder, report->command);
+    mapping_id(&builder, report->binaries->len ? g_array_index(report->binaries, Binary, 0).path
+                                               : report->command);
 
     g_autoptr(GArray) list = profile_samples(report, options);
     for (guint i = 0; i < list->len; i++)

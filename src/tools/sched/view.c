@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
-#include "render/json_value.h"
 #include "render/table.h"
 #include "render/units.h"
+#include "store/json_value.h"
 #include "tools/sched/diagnosis.h"
 #include "tools/syscalls/view.h"
 #include "tools/window_view.h"

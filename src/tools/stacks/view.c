@@ -2,9 +2,9 @@
 
 #include "base/intern.h"
 #include "render/folded.h"
-#include "render/json_value.h"
 #include "render/table.h"
 #include "render/units.h"
+#include "store/json_value.h"
 
 #define NAME_COLUMNS 48
 #define MAX_LISTED_TIDS 6

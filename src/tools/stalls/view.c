@@ -1,7 +1,7 @@
 #include "tools/stalls/view.h"
 
-#include "render/json_value.h"
 #include "render/units.h"
+#include "store/json_value.h"
 
 #define CELL_COLUMNS 7
 

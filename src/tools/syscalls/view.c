@@ -2,9 +2,9 @@
 
 #include "arch/syscall_name.h"
 #include "base/clock.h"
-#include "render/json_value.h"
 #include "render/table.h"
 #include "render/units.h"
+#include "store/json_value.h"
 #include "tools/window_view.h"
 
 #define SLOWEST_SHOWN 5

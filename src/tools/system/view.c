@@ -1,6 +1,6 @@
 #include "tools/system/view.h"
 
-#include "render/json_value.h"
+#include "store/json_value.h"
 
 #include <math.h>
 

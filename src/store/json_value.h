@@ -3,12 +3,16 @@
 
 #include "model/quality.h"
 #include "model/stack.h"
+#include "store/field.h"
 
 #include <jansson.h>
 
 json_t *jsonvalue_text(const char *text);   /* null for NULL; invalid UTF-8 is replaced */
 json_t *jsonvalue_figure(gint64 figure);    /* null if negative */
 json_t *jsonvalue_address(guint64 address); /* null for 0 */
+json_t *jsonvalue_record(const Field *fields, gconstpointer record);
+json_t *jsonvalue_records(const Field *fields, GArray *records); /* which may be NULL */
+json_t *jsonvalue_add_fields(json_t *object, const Field *fields, gconstpointer record);
 json_t *jsonvalue_stack(const Stack *stack);
 json_t *jsonvalue_quality(const Quality *quality);
 

@@ -1,0 +1,173 @@
+#include "store/capture_fields.h"
+
+#include "store/json_fields.h"
+
+static const char *const classes[] = {
+    [RESOURCE_FUTEX] = "futex",
+    [RESOURCE_FILE] = "file",
+    [RESOURCE_KERNEL] = "kernel",
+    [RESOURCE_SPIN] = "spin",
+    [RESOURCE_SYSV] = "sysv",
+    [RESOURCE_OBJECT] = "object",
+    NULL,
+};
+
+static const char *const stretch_states[] = {
+    [STRETCH_RUNNING] = "running",
+    [STRETCH_QUEUED] = "queued",
+    [STRETCH_IO] = "io",
+    [STRETCH_IDLE] = "idle",
+    NULL,
+};
+
+static const Field resource[] = {
+    {"class", RARE(Resource, type, NAMED), .names = classes},
+    {"pid", RARE(Resource, pid, ID)},
+    {"id", RARE(Resource, id, ADDRESS)},
+    {0},
+};
+
+static const Field call[] = {
+    {"known", RARE(FutexCall, known, FLAG)},
+    {"command", RARE(FutexCall, command, BYTE)},
+    {"shared", RARE(FutexCall, shared, BYTE)},
+    {"timed", RARE(FutexCall, timed, BYTE)},
+    {"value", RARE(FutexCall, value, WORD)},
+    {"requeued", RARE(FutexCall, requeued, FLAG)},
+    {0},
+};
+
+static const Field counts[] = {
+    {"waits", RARE(Counts, waits, SUM)},
+    {"wait_ns", RARE(Counts, wait_ns, SUM)},
+    {"max_wait_ns", RARE(Counts, max_wait_ns, SUM)},
+    {"timeouts", RARE(Counts, timeouts, SUM)},
+    {"retries", RARE(Counts, retries, SUM)},
+    {"wakes", RARE(Counts, wakes, SUM)},
+    {"wakes_after_wait", RARE(Counts, wakes_after_wait, SUM)},
+    {"blamed_ns", RARE(Counts, blamed_ns, SUM)},
+    {"handoff_ns", RARE(Counts, handoff_ns, SUM)},
+    {"held_ns", RARE(Counts, held_ns, SUM)},
+    {"spin_ns", RARE(Counts, spin_ns, SUM)},
+    {"histogram", RARE(Counts, histogram, HISTOGRAM)},
+    {0},
+};
+
+static const Field span[] = {
+    {"tid", RARE(Span, tid, ID)},
+    {"stack", RARE(Span, stack, WORD)},
+    {"start_ns", RARE(Span, start_ns, MOMENT)},
+    {"end_ns", RARE(Span, end_ns, MOMENT)},
+    {0},
+};
+
+static const Field activity[] = {
+    {"state", RARE(Activity, state, NAMED), .names = jsonfields_holder_states},
+    {"syscall", RARE(Activity, syscall, INT)},
+    {"waits_for", RARE(Activity, futex, RECORD), .fields = resource},
+    {"stack", RARE(Activity, stack, WORD)},
+    {"weight_ns", RARE(Activity, weight_ns, SUM)},
+    {"samples", RARE(Activity, samples, SUM)},
+    {0},
+};
+
+const Field capture_fields_share[] = {
+    {"tid", RARE(Share, tid, ID)},
+    {"stack", RARE(Share, stack, WORD)},
+    {"weight_ns", RARE(Share, weight_ns, SUM)},
+    {"samples", RARE(Share, samples, SUM)},
+    {0},
+};
+
+const Field capture_fields_tally[] = {
+    {"resource", RARE(Tally, key, RECORD), .fields = resource},
+    {"counts", RARE(Tally, counts, RECORD), .fields = counts},
+    {"call", RARE(Tally, call, RECORD), .fields = call},
+    {"annotated", RARE(Tally, annotated, FLAG)},
+    {"name", RARE(Tally, name, TEXT)},
+    {"kind", RARE(Tally, kind, KIND)},
+    {"runtime", RARE(Tally, runtime, TEXT)},
+    {"nearby", RARE(Tally, nearby, BYTES), .bytes = NEARBY_BYTES},
+    {"longest_waits", RARE(Tally, longest[SIDE_WAITERS], RECORDS), OF(Span, span)},
+    {"longest_holds", RARE(Tally, longest[SIDE_HOLDERS], RECORDS), OF(Span, span)},
+    {"releases", RARE(Tally, releases, RECORDS), OF(Span, span)},
+    {"activities", RARE(Tally, activities, RECORDS), OF(Activity, activity)},
+    {"timeline_ns", RARE(Tally, timeline_ns, SUMS), .bytes = CAPTURE_SLOTS * sizeof(gint64)},
+    {0},
+};
+
+static const Field open_wait[] = {
+    {"resource", RARE(OpenWait, key, RECORD), .fields = resource},
+    {"call", RARE(OpenWait, call, RECORD), .fields = call},
+    {"tid", RARE(OpenWait, tid, ID)},
+    {"stack", RARE(OpenWait, stack, WORD)},
+    {"start_ns", RARE(OpenWait, start_ns, MOMENT)},
+    {0},
+};
+
+const Field capture_fields_stretch[] = {
+    {"tid", RARE(Stretch, tid, ID)},
+    {"state", RARE(Stretch, state, NAMED), .names = stretch_states},
+    {"syscall", RARE(Stretch, syscall, INT)},
+    {"stack", RARE(Stretch, stack, WORD)},
+    {"weight_ns", RARE(Stretch, weight_ns, SUM)},
+    {"samples", RARE(Stretch, samples, SUM)},
+    {0},
+};
+
+const Field capture_fields_word[] = {
+    {"word", RARE(NamedWord, word, RECORD), .fields = resource},
+    {"name", RARE(NamedWord, name.name, TEXT)},
+    {"type", RARE(NamedWord, name.type, TEXT)},
+    {"declared", RARE(NamedWord, name.declared, TEXT)},
+    {"module", RARE(NamedWord, name.module, TEXT)},
+    {"build_id", RARE(NamedWord, name.build_id, TEXT)},
+    {"in_file", RARE(NamedWord, name.in_file, ADDRESS)},
+    {"start", RARE(NamedWord, name.start, ADDRESS)},
+    {0},
+};
+
+const Field capture_fields_watch[] = {
+    {"pid", RARE(WatchedLock, pid, ID)},
+    {"word", RARE(WatchedLock, word, ADDRESS)},
+    {"name", RARE(WatchedLock, name, TEXT)},
+    {"type", RARE(WatchedLock, type, TEXT)},
+    {"note", RARE(WatchedLock, note, TEXT)},
+    {"hits", RARE(WatchedLock, hits, RECORDS), OF(Watched, jsonfields_watched)},
+    {0},
+};
+
+/* Of a Stack *. */
+const Field capture_fields_stack[] = {
+    {"frames", .type = FIELD_STACK, .cut_key = "cut"},
+    {0},
+};
+
+const Field capture_fields_whole[] = {
+    {"pid", AT(Capture, pid, ID)},
+    {"command", AT(Capture, command, TEXT)},
+    {"thread_count", AT(Capture, thread_count, FIGURE)},
+    {"exit_status", AT(Capture, exit_status, FIGURE)},
+    {"exited", AT(Capture, exited, FLAG)},
+    {"started_unix_ns", AT(Capture, started_unix_ns, MOMENT)},
+    {"tracer", AT(Capture, tracer, TEXT)},
+    {"start_ns", AT(Capture, start_ns, MOMENT)},
+    {"end_ns", AT(Capture, end_ns, MOMENT)},
+    {"slot_ns", AT(Capture, slot_ns, SUM)},
+    {"totals_estimated", AT(Capture, totals_estimated, FLAG)},
+    {"shares_estimated", AT(Capture, shares_estimated, FLAG)},
+    {"has_waits", AT(Capture, has_waits, FLAG)},
+    {"has_wakes", AT(Capture, has_wakes, FLAG)},
+    {"sleeps_only", AT(Capture, sleeps_only, FLAG)},
+    {"allowed_cpus", AT(Capture, allowed_cpus, REAL)},
+    {"open_waits", AT(Capture, open_waits, RECORDS), OF(OpenWait, open_wait)},
+    {"notes", AT(Capture, notes, TEXTS)},
+    {"quality", AT(Capture, quality, RECORD), .fields = jsonfields_quality},
+    {"other_locks", RARE(Capture, other.futexes, SUM)},
+    {"other_waits", RARE(Capture, other.waits, SUM)},
+    {"other_wait_ns", RARE(Capture, other.wait_ns, SUM)},
+    {"modules", AT(Capture, binaries, RECORDS), OF(Binary, jsonfields_binary)},
+    {"watcher", AT(Capture, watcher, TEXT)},
+    {"longest_pause_ns", AT(Capture, longest_pause_ns, FIGURE)},
+    {0},
+};
