@@ -1,4 +1,4 @@
-/* What the frames above a futex call say about the futex: one table of the lock implementations
+/* What the frames above a futex call say about the futex, by the rules of the lock implementations
  * that whylock knows. */
 #pragma once
 
@@ -25,10 +25,10 @@ typedef struct {
 typedef struct RuleCache RuleCache;
 
 RuleCache *rules_new(void);
-void rules_free(RuleCache *runtimes);
+void rules_free(RuleCache *cache);
 
 /* The first rule of the table that matches a frame below the call site, or NULL. */
-const LockRule *rules_match(RuleCache *runtimes, const Stack *stack, int callsite);
+const LockRule *rules_match(RuleCache *cache, const Stack *stack, int callsite);
 
 /* The runtime that a process has if it maps this file, such as "jvm" or "musl"; or NULL. */
 const char *rules_of_module(const char *path);

@@ -1,9 +1,9 @@
 /* A module's .eh_frame: the bounds of its functions, and steps through them with libunwind. */
 #pragma once
 
+#include "runtimes/step.h"
 #include "symbols/elffile.h"
 #include "symbols/ranges.h"
-#include "symbols/registers.h"
 
 typedef struct EhFrame EhFrame;
 

@@ -1,7 +1,7 @@
 /* How to find a frame's caller where libunwind has no table for it. */
 #pragma once
 
-#include "symbols/registers.h"
+#include "runtimes/step.h"
 
 #include <elfutils/libdw.h>
 

@@ -1,0 +1,16 @@
+/* InnoDB's latches in MariaDB. */
+#include "runtimes/runtime.h"
+
+static const LockRule innodb_rules[] = {
+    /* ssux_lock is a mutex for the writer, followed by a word that counts the readers. */
+    LOCKS("ssux_lock_impl*::wr_wait", "innodb", KIND_RWLOCK, .offset_bytes = 4),
+    LOCKS("ssux_lock_impl*::rd_*", "innodb", KIND_RWLOCK),
+    LOCKS("srw_mutex_impl*::*", "innodb", KIND_MUTEX),
+    {0},
+};
+
+const Runtime runtime_innodb = {
+    .name = "innodb",
+    .rules = innodb_rules,
+    .modules = "mariadbd|mysqld",
+};

@@ -1,0 +1,31 @@
+/* The locks of Rust's standard library and of parking_lot. */
+#include "runtimes/runtime.h"
+
+static const LockRule parking_lot_rules[] = {
+    LOCKS("*parking_lot::raw_mutex::*", "parking_lot", KIND_MUTEX, PER_THREAD),
+    LOCKS("*parking_lot::raw_rwlock::*", "parking_lot", KIND_RWLOCK, PER_THREAD),
+    LOCKS("parking_lot::condvar::*", "parking_lot", KIND_CONDVAR, PER_THREAD),
+    {0},
+};
+
+const Runtime runtime_parking_lot = {
+    .name = "parking_lot",
+    .rules = parking_lot_rules,
+    .caveat =
+        "parking_lot puts each thread to sleep on a word of its own, so its rows are call sites: "
+        "one lock may be several rows, and one row several locks.",
+};
+
+static const LockRule rust_rules[] = {
+    LOCKS("std::sys*Mutex::lock*|std::sys*Mutex::wake|std::sys*Mutex::unlock", "rust", KIND_MUTEX),
+    LOCKS("std::sys*RwLock::write_contended", "rust", KIND_RWLOCK, .offset_bytes = 4),
+    LOCKS("std::sys*RwLock::read_contended", "rust", KIND_RWLOCK),
+    LOCKS("std::sys*Condvar::*|std::sync::*Condvar::*", "rust", KIND_CONDVAR),
+    LOCKS("std::thread::park*|std::sys*Parker::*", "rust", KIND_UNKNOWN, .idle = TRUE),
+    {0},
+};
+
+const Runtime runtime_rust = {
+    .name = "rust",
+    .rules = rust_rules,
+};
