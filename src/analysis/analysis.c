@@ -20,6 +20,8 @@ static void copy_facts(const Analysis *state, Report *report)
     report->exited = capture->exited;
     report->started_unix_ns = capture->started_unix_ns;
     g_array_append_vals(report->binaries, capture->binaries->data, capture->binaries->len);
+    report->with_children = capture->with_children;
+    report->children_left_out = capture->children_left_out;
     report->tracer = capture->tracer;
     report->duration_ns = state->duration_ns;
     report->slot_ns = state->slot_ns;

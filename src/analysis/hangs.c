@@ -265,12 +265,10 @@ static void blame(Search *search, const Waiter *waiter, int tid, Stack *stack, g
             blame_row(groups->pdata[i], tid, stack, wait_ns);
 }
 
-static void give_verdict(Lock *row, const char *verdict)
+static void give_verdict(Lock *row, HangKind kind)
 {
-    if (!row)
-        return;
-    row->cause = intern_text("deadlock");
-    row->verdict = intern_text(verdict);
+    if (row)
+        row->finding = (Finding){.cause = CAUSE_DEADLOCK, .hang = kind};
 }
 
 static Waiter *blocker_of(const Search *search, const Waiter *waiter)
@@ -298,10 +296,7 @@ static void add_cycle(Search *search, Waiter *first)
         cover_lock(search, previous, &wait_ns);
         Stack *stack = add_waiter(search, hang, waiter, lock_address(previous));
         blame(search, previous, waiter->thread.tid, stack, wait_ns);
-        give_verdict(previous->row,
-                     alone ? "Its holder is waiting to take it again: release it first, or make "
-                             "it recursive."
-                           : "It is part of a deadlock: take these locks in one order everywhere.");
+        give_verdict(previous->row, hang->kind);
         if (alone)
             g_string_printf(summary, "%s waits for %s, which it holds itself",
                             thread_label(search, waiter->thread), lock_label(waiter));
@@ -365,8 +360,7 @@ static void add_dead_owner(Search *search, const Waiter *waiter)
         "Thread %d%s %s while holding %s; %s for it.", tid, nested ? " (in its own namespace)" : "",
         !nested && task_alive(tid, tid) ? "was left behind by a fork" : "exited",
         lock_label(waiter), count_waiters(cover_lock(search, waiter, &wait_ns)));
-    give_verdict(waiter->row, "Its holder is gone: unlock it on every way out of the thread, and "
-                              "hold no lock across a fork.");
+    give_verdict(waiter->row, HANG_DEAD_OWNER);
 }
 
 static void add_long_hold(Search *search, const Waiter *waiter)

@@ -74,11 +74,6 @@ static gboolean has_symbol(const char *label)
            !g_str_has_prefix(label, "??");
 }
 
-const char *names_as_call(const char *function)
-{
-    return has_symbol(function) ? intern_printf("%s()", function) : function;
-}
-
 /* A name should come out the same in the next run and the next build. */
 static void guess_name(const Row *row, Lock *lock)
 {

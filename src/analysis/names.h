@@ -9,8 +9,5 @@ void names_give(Analysis *state, const GPtrArray *rows);
 /* The application's function that has most of the sites' weight, with that weight; or NULL. */
 const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns);
 
-/* For a sentence: "compact()", but "shop+0x1a2b" as it is. */
-const char *names_as_call(const char *function);
-
 /* For a sentence: the name, or else the address. */
 const char *names_of(const Lock *lock);

@@ -1,5 +1,7 @@
 #include "analysis/sites.h"
 
+#include "runtimes/callsite.h"
+
 #include <math.h>
 
 typedef struct {
@@ -178,4 +180,31 @@ void sites_write(Sites *sites, gint64 total_ns, guint max_sites, guint max_threa
         write_threads(sum, max_threads, site);
     }
     g_ptr_array_sort(out, compare_sites);
+}
+
+const Frame *sites_top_frame(const GPtrArray *sites, gint64 *weight_ns)
+{
+    typedef struct {
+        const Frame *heaviest;
+        gint64 weight_ns;
+    } Function;
+    g_autoptr(GHashTable) functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    const Function *top = NULL;
+    for (guint i = 0; i < sites->len; i++) {
+        const Site *site = sites->pdata[i];
+        int index = callsite_index(site->stack);
+        if (index < 0)
+            continue;
+        const Frame *frame = &site->stack->frames[index];
+        Function *function = g_hash_table_lookup(functions, stack_frame_label(frame));
+        if (!function) {
+            function = g_memdup2(&(Function){frame, 0}, sizeof *function);
+            g_hash_table_insert(functions, (gpointer)stack_frame_label(frame), function);
+        }
+        function->weight_ns += site->weight_ns;
+        if (!top || function->weight_ns > top->weight_ns)
+            top = function;
+    }
+    *weight_ns = top ? top->weight_ns : 0;
+    return top ? top->heaviest : NULL;
 }

@@ -17,3 +17,7 @@ double sites_weight_ns(const Sites *sites);
 /* Appends the sites, heaviest first, scaled so that they sum to total_ns. Past max_sites the least
  * become one site with an empty stack, and past max_threads one thread with a tid of 0. */
 void sites_write(Sites *sites, gint64 total_ns, guint max_sites, guint max_threads, GPtrArray *out);
+
+/* The application's function that has most of the sites' weight, at its heaviest line, and that
+ * function's weight. NULL if no site has a frame of the application's. */
+const Frame *sites_top_frame(const GPtrArray *sites, gint64 *weight_ns);

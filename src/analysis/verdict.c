@@ -15,7 +15,6 @@
 #define LONG_HOLD_NS (100 * NS_PER_US)
 #define SLOW_HANDOFF_NS (200 * NS_PER_US) /* a wake-up with a CPU free takes a tenth of this */
 #define CONVOY_RELEASES_PER_S 500
-#define MAX_CHAIN_LOCKS 8
 
 #define BUSY_WAITS_PER_S 50
 #define BUSY_WAITING_THREADS 0.25
@@ -99,8 +98,7 @@ typedef struct {
     const Doing *block, *nest;  /* the largest of each */
     double hold_ns, handoff_ns; /* per contended release; 0 where unknown */
     double releases_per_s;
-    const char *culprit; /* the function with most of the blame, or NULL */
-    gboolean mid_hold;   /* its stacks are not of unlocks, so it may be a callee of the taker */
+    Culprit culprit;
 } Evidence;
 
 static gboolean is_nested(const Doing *doing)
@@ -138,70 +136,33 @@ static Evidence weigh(const Analysis *state, const Lock *lock, const GArray *doi
     }
     const char *top = names_top_function(lock->holders, &top_ns);
     if (top_ns >= CULPRIT * held_ns)
-        evidence.culprit = top;
-    evidence.mid_hold = lock->releases <= 0;
+        evidence.culprit.function = top;
+    evidence.culprit.mid_hold = lock->releases <= 0;
+    if (evidence.block && evidence.block->row) {
+        evidence.culprit.sleeps_on = names_of(evidence.block->row->lock);
+        evidence.culprit.sleep_kind = evidence.block->row->identity.kind;
+    } else if (evidence.block && evidence.block->syscall >= 0) {
+        evidence.culprit.syscall = syscall_name_of(evidence.block->syscall);
+    }
     return evidence;
 }
 
-static const char *subject(const Evidence *evidence)
-{
-    if (!evidence->culprit)
-        return "It is held";
-    return intern_printf("%s%s holds it", evidence->mid_hold ? "A thread in " : "",
-                         names_as_call(evidence->culprit));
-}
-
-static const char *holder(const Evidence *evidence)
-{
-    if (!evidence->culprit)
-        return "a thread";
-    return intern_printf("%s%s", evidence->mid_hold ? "a thread in " : "",
-                         names_as_call(evidence->culprit));
-}
-
-static void conclude(Lock *lock, const char *cause, const char *verdict)
-{
-    lock->cause = intern_text(cause);
-    lock->verdict = intern_text(verdict);
-}
-
-static const char *blocked_in(const Doing *block)
-{
-    if (block->row)
-        return intern_printf("waiting on a %s (%s)",
-                             block->row->identity.kind == KIND_UNKNOWN
-                                 ? "futex"
-                                 : lock_kind_name(block->row->identity.kind),
-                             names_of(block->row->lock));
-    if (block->syscall < 0)
-        return "asleep outside any syscall, as in a page fault";
-    return intern_printf("asleep in %s", syscall_name_of(block->syscall));
-}
-
 /* Follows holders that wait for other locks, to the lock whose holder does not. */
-static void conclude_nested(Analysis *state, Lock *lock, const Evidence *evidence)
+static void follow_chain(Analysis *state, Lock *lock, const Row *next)
 {
-    const Row *next = evidence->nest->row, *root = next;
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "%s while waiting for %s", subject(evidence), names_of(next->lock));
+    Finding *finding = &lock->finding;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_hash_table_add(seen, lock);
-    while (next && g_hash_table_add(seen, next->lock) &&
-           g_hash_table_size(seen) <= MAX_CHAIN_LOCKS) {
-        if (next != root)
-            g_string_append_printf(text, ", whose holder waits for %s", names_of(next->lock));
-        root = next;
+    finding->chain[0] = names_of(next->lock);
+    for (guint i = 0; i < FINDING_MAX_CHAIN && next && g_hash_table_add(seen, next->lock); i++) {
+        finding->chain[i] = names_of(next->lock);
         gint64 samples;
-        g_autoptr(GArray) doings = doings_of(state, root, &samples);
-        Evidence further = weigh(state, root->lock, doings);
+        g_autoptr(GArray) doings = doings_of(state, next, &samples);
+        Evidence further = weigh(state, next->lock, doings);
         next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
-        if (!next && further.blocked >= MAJORITY && further.block)
-            g_string_append_printf(text, ", which %s holds while %s", holder(&further),
-                                   blocked_in(further.block));
+        finding->root = further.culprit;
+        finding->root_sleeps = !next && further.blocked >= MAJORITY && further.block;
     }
-    g_string_append_printf(text, ": start with %s, or let go of this lock first.",
-                           names_of(root->lock));
-    conclude(lock, "nested", text->str);
 }
 
 /* A rare long hold hides in the mean among many short ones, but not among the longest waits. */
@@ -213,7 +174,8 @@ static gboolean has_long_holds(const Lock *lock, const Evidence *evidence)
         evidence->hold_ns >= LONG_HOLD_NS)
         return TRUE;
     gint64 weight_ns;
-    if (!evidence->culprit || evidence->culprit == names_top_function(lock->waiters, &weight_ns))
+    const char *culprit = evidence->culprit.function;
+    if (!culprit || culprit == names_top_function(lock->waiters, &weight_ns))
         return FALSE;
     guint long_holds = 0;
     for (guint i = 0; i < lock->longest->len; i++)
@@ -230,36 +192,23 @@ static void judge(Analysis *state, Lock *lock, const GArray *doings)
     gboolean brisk = evidence.releases_per_s >= CONVOY_RELEASES_PER_S &&
                      evidence.hold_ns < LONG_HOLD_NS && !slow_handoff;
 
-    if (lock->kind == KIND_MALLOC)
-        conclude(lock, "allocator",
-                 starved >= MAJORITY
-                     ? "Threads contend in the allocator, mostly behind threads that wait for a "
-                       "CPU: give the process more CPUs, or allocate less often."
-                     : "Threads contend in the allocator: allocate less often, or give them more "
-                       "arenas (MALLOC_ARENA_MAX) or an allocator with larger per-thread caches.");
-    else if (evidence.blocked >= MAJORITY && evidence.block)
-        conclude(lock, "blocking",
-                 intern_printf("%s while %s: move that out of the critical section.",
-                               subject(&evidence), blocked_in(evidence.block)));
-    else if (evidence.nested >= MAJORITY && evidence.nest)
-        conclude_nested(state, lock, &evidence);
-    else if (evidence.running >= MAJORITY && has_long_holds(lock, &evidence))
-        conclude(lock, "computation",
-                 intern_printf("%s through a long computation: do that work outside the critical "
-                               "section, or on a copy.",
-                               subject(&evidence)));
-    else if (starved >= MAJORITY)
-        conclude(lock, "cpu_shortage",
-                 intern_printf("%s waiting for a CPU, which is not the code's fault: give the "
-                               "process more CPUs or quota, or run fewer threads.",
-                               evidence.runnable >= starved / 2
-                                   ? "Its holders spend most of their time"
-                                   : "Threads that are woken to take it are left"));
-    else if (brisk && churn >= MAJORITY)
-        conclude(lock, "convoy",
-                 intern_printf("Threads queue behind many short holds, %.0f a second (a convoy): "
-                               "shard the lock, or do more work each time it is taken.",
-                               evidence.releases_per_s));
+    Finding *finding = &lock->finding;
+    finding->culprit = evidence.culprit;
+    finding->preempted = evidence.runnable >= starved / 2;
+    if (lock->kind == KIND_MALLOC) {
+        finding->cause = CAUSE_ALLOCATOR;
+    } else if (evidence.blocked >= MAJORITY && evidence.block) {
+        finding->cause = CAUSE_BLOCKING;
+    } else if (evidence.nested >= MAJORITY && evidence.nest) {
+        finding->cause = CAUSE_NESTED;
+        follow_chain(state, lock, evidence.nest->row);
+    } else if (evidence.running >= MAJORITY && has_long_holds(lock, &evidence)) {
+        finding->cause = CAUSE_COMPUTATION;
+    } else if (starved >= MAJORITY) {
+        finding->cause = CAUSE_CPU_SHORTAGE;
+    } else if (brisk && churn >= MAJORITY) {
+        finding->cause = CAUSE_CONVOY;
+    }
 }
 
 static gboolean matters(const Analysis *state, gint64 wait_ns)
@@ -281,9 +230,7 @@ void verdict_give(Analysis *state, const GPtrArray *rows)
         if (i >= MAX_VERDICTS || !matters(state, lock->wait_ns))
             continue;
         if (row->identity.scope == SCOPE_PROCESS)
-            conclude(lock, "gil",
-                     "Only one thread runs Python code at a time: use processes, or move the work "
-                     "into code that releases the GIL.");
+            lock->finding.cause = CAUSE_GIL;
         else
             judge(state, lock, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
     }
@@ -316,7 +263,7 @@ void verdict_point_at_idle(Report *report)
         return;
     double duration_s = (double)report->duration_ns / NS_PER_S;
     for (guint i = 0; i < report->idle->len; i++) {
-        const Lock *lock = report->idle->pdata[i];
+        Lock *lock = report->idle->pdata[i];
         double waiting_threads = (double)lock->wait_ns / report->duration_ns;
         if (waiting_threads < BUSY_WAITING_THREADS)
             return;
@@ -324,14 +271,7 @@ void verdict_point_at_idle(Report *report)
             lock->waits < BUSY_WAITS_PER_S * duration_s || lock->timeouts > lock->waits / 2 ||
             share_woken_by_waiters(lock) < 0.8)
             continue;
-        gint64 weight_ns;
-        const char *function = names_top_function(lock->waiters, &weight_ns);
-        report_say(report->hints,
-                   "Busy threads keep blocking on a %s%s%s and waking each other, as with a lock: "
-                   "%.1f threads wait there on average. It may be the bottleneck; --idle shows it "
-                   "with its wakers.",
-                   lock->kind == KIND_CONDVAR ? "condition variable" : "semaphore",
-                   function ? " in " : "", function ? function : "", waiting_threads);
+        lock->finding.cause = CAUSE_GATE;
         return;
     }
 }

@@ -83,6 +83,8 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     if (!target_release(target, error) || !record(plan, &setup, tracer, error))
         return NULL;
     capture->exited = target_exited(target);
+    capture->with_children = target_follows_children(target);
+    capture->children_left_out = target_children_hint(target) != NULL;
     g_autoptr(GArray) threads = target_threads(target);
     if (!capture->exited)
         capture->thread_count = threads->len;
@@ -93,9 +95,6 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     Report *report = analysis_run(capture);
     if (!capture->exited)
         hangs_find(report, capture, target, symbols);
-    const char *children = target_children_hint(target);
-    if (children)
-        report_say(report->hints, "%s", children);
     return report;
 }
 

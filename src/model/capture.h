@@ -111,6 +111,7 @@ typedef struct {
     gint64 thread_count; /* at the end; UNKNOWN if it had exited */
     gint64 exit_status;  /* of a launched command, 128 + N for signal N; otherwise UNKNOWN */
     gboolean exited;     /* before the trace's end */
+    gboolean with_children, children_left_out;
 
     gint64 started_unix_ns;  /* or UNKNOWN */
     const char *tracer;      /* "bpf", "perf", "stap", "proc", or "file" */

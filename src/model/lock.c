@@ -15,6 +15,11 @@ static void clear_long_wait(gpointer data)
     stack_unref(wait->holder_stack);
 }
 
+static void clear_holder_time(gpointer time)
+{
+    stack_unref(((HolderTime *)time)->stack);
+}
+
 Lock *lock_new(void)
 {
     Lock *lock = g_new0(Lock, 1);
@@ -26,6 +31,8 @@ Lock *lock_new(void)
     lock->waiters = g_ptr_array_new_with_free_func(free_site);
     lock->holders = g_ptr_array_new_with_free_func(free_site);
     lock->holder_time = g_array_new(FALSE, TRUE, sizeof(HolderTime));
+    lock->inside = g_array_new(FALSE, TRUE, sizeof(HolderTime));
+    g_array_set_clear_func(lock->inside, clear_holder_time);
     lock->longest = g_array_new(FALSE, TRUE, sizeof(LongWait));
     g_array_set_clear_func(lock->longest, clear_long_wait);
     lock->watched = watch_new_hits();
@@ -40,6 +47,7 @@ void lock_free(Lock *lock)
     g_ptr_array_unref(lock->waiters);
     g_ptr_array_unref(lock->holders);
     g_array_unref(lock->holder_time);
+    g_array_unref(lock->inside);
     g_array_unref(lock->longest);
     g_array_unref(lock->watched);
     g_free(lock);

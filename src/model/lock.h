@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/capture.h"
-#include "model/stack.h"
+#include "model/finding.h"
 
 typedef struct {
     int tid;
@@ -24,6 +24,7 @@ typedef struct {
     const char *syscall; /* HOLDER_ASLEEP; NULL outside any */
     guint64 futex;       /* HOLDER_ON_FUTEX: the address of that row, or 0 */
     double share;        /* of 1 */
+    Stack *stack;        /* in Lock.inside; otherwise NULL */
 } HolderTime;
 
 /* One of the longest waits. Times count from the start of the trace. */
@@ -51,6 +52,7 @@ typedef struct {
     gint64 waits, wait_ns, max_wait_ns, p50_ns, p99_ns;
     gint64 spin_ns;     /* the part of wait_ns that was spent on a CPU */
     gboolean estimated; /* some of wait_ns comes from samples */
+    gint64 burnt_ns;    /* other CPU time, in its futex calls; 0 if none was seen */
     gint64 timeouts, retries, releases;
     /* With the holders' weights, these two add up to wait_ns. */
     gint64 handoff_ns, unattributed_ns;
@@ -60,8 +62,12 @@ typedef struct {
     GPtrArray *waiters, *holders; /* Site; for an idle wait the holders are its wakers */
     GArray *holder_time;          /* HolderTime */
     GArray *longest;              /* LongWait */
-    const char *cause;            /* a keyword for scripts, or NULL where the evidence is weak */
-    const char *verdict;          /* the same as a sentence, with the remedy */
+    GArray *inside;               /* HolderTime: holder_time, split by stack */
+
+    Finding finding;
+    Gain gain;
+    gboolean saved;            /* it was read from a report, which holds of its finding only... */
+    const char *saved_verdict; /* ...the cause and this sentence */
 
     GArray *watched;        /* Watched */
     const char *watch_note; /* why there are no hits, or fewer than asked for */

@@ -26,6 +26,8 @@ Report *report_new(void)
     report->samples = g_array_new(FALSE, TRUE, sizeof(SampleRow));
     report->hangs = g_ptr_array_new_with_free_func(free_hang);
     report->threads = g_hash_table_new(NULL, NULL);
+    report->thread_waits = g_array_new(FALSE, TRUE, sizeof(ThreadShare));
+    report->finding = g_ptr_array_new();
     report->hints = g_ptr_array_new();
     report->notes = g_ptr_array_new();
     report->binaries = g_array_new(FALSE, TRUE, sizeof(Binary));
@@ -42,6 +44,8 @@ void report_free(Report *report)
     g_array_unref(report->samples);
     g_ptr_array_unref(report->hangs);
     g_hash_table_unref(report->threads);
+    g_array_unref(report->thread_waits);
+    g_ptr_array_unref(report->finding);
     g_ptr_array_unref(report->hints);
     g_ptr_array_unref(report->notes);
     g_array_unref(report->binaries);

@@ -61,10 +61,16 @@ typedef struct {
         gint64 running_ns, runnable_ns, asleep_ns; /* asleep includes waiting for locks */
     } time;
 
-    GArray *binaries;    /* Binary */
-    GHashTable *threads; /* tid -> interned name */
-    GPtrArray *hints;    /* interned sentences for the first screen: what to look at next */
-    GPtrArray *notes;    /* interned sentences: what the report lacks, and why */
+    GArray *binaries;     /* Binary */
+    GHashTable *threads;  /* tid -> interned name */
+    GArray *thread_waits; /* ThreadShare: all of each thread's waiting for locks; unordered */
+
+    Bound bound_by;
+    gboolean with_children, children_left_out;
+    gboolean saved;             /* it was read from a report, and has that one's sentences: */
+    GPtrArray *finding, *hints; /* interned; render/wording.h gives those of any report */
+
+    GPtrArray *notes; /* interned sentences: what the report lacks, and why */
     Quality quality;
 } Report;
 

@@ -15,6 +15,7 @@ typedef struct {
     const char *source;   /* the text of the line, where the file was at hand */
     const char *build_id; /* of the module */
     gboolean exact;       /* the offset is a program counter, not a return address */
+    gboolean wrapper;     /* was found to take or release a lock only for its callers */
 } Frame;
 
 /* Reference counted. Not changed once it is shared. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "render/view.h"
+#include "render/wording.h"
 
 typedef struct {
     Report *report;
@@ -26,6 +27,7 @@ static void add_to_other(Report *report, const Lock *lock)
 static gboolean keep_locks(const Filter *filter, gboolean (*keeps)(const Filter *, Lock *))
 {
     Report *report = filter->report;
+    wording_keep(report);
     /* Whether a group adds anything to its members can be told only from the whole report. */
     for (guint i = report->groups->len; i-- > 0;)
         if (!view_group_matters(report, report->groups->pdata[i]))
@@ -133,6 +135,9 @@ gboolean filter_threads(Report *report, const char *text, GError **error)
     for (guint i = report->samples->len; i-- > 0;)
         if (!is_chosen_thread(&filter, g_array_index(report->samples, SampleRow, i).tid))
             g_array_remove_index(report->samples, i);
+    for (guint i = report->thread_waits->len; i-- > 0;)
+        if (!is_chosen_thread(&filter, g_array_index(report->thread_waits, ThreadShare, i).tid))
+            g_array_remove_index(report->thread_waits, i);
     report_say(report->hints,
                "Only the stacks of the threads that match '%s' are shown. A lock's totals and "
                "verdict are still those of all threads.",

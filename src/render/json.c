@@ -1,6 +1,7 @@
 #include "render/json.h"
 
 #include "render/view.h"
+#include "render/wording.h"
 #include "store/json_fields.h"
 #include "store/json_value.h"
 
@@ -18,9 +19,21 @@ static json_t *sites_value(const Lock *lock, Side side)
     return list;
 }
 
+static json_t *site_value(const Lock *lock, Side side)
+{
+    const Frame *frame = view_site(lock, side);
+    return frame ? jsonvalue_record(jsonfields_frame, frame) : json_null();
+}
+
 static json_t *lock_value(const Lock *lock)
 {
     json_t *object = jsonvalue_record(jsonfields_lock, lock);
+    json_object_set_new(object, "verdict", jsonvalue_text(wording_verdict(lock)));
+    json_object_set_new(object, "site", site_value(lock, SIDE_WAITERS));
+    json_object_set_new(object, "held_by", site_value(lock, SIDE_HOLDERS));
+    json_object_set_new(object, "gain",
+                        lock->gain.high > 0 ? jsonvalue_record(jsonfields_gain, &lock->gain)
+                                            : json_null());
     for (Side side = 0; side < SIDE_COUNT; side++)
         json_object_set_new(object, jsonfields_sides[side], sites_value(lock, side));
     json_t *timeline = json_array();
@@ -58,13 +71,26 @@ static int compare_tids(gconstpointer a, gconstpointer b)
 
 static json_t *threads_value(const Report *report)
 {
+    g_autoptr(GHashTable) totals = g_hash_table_new(NULL, NULL); /* tid -> ThreadShare or NULL */
+    g_autoptr(GList) named = g_hash_table_get_keys(report->threads);
+    for (const GList *item = named; item; item = item->next)
+        g_hash_table_insert(totals, item->data, NULL);
+    for (guint i = 0; i < report->thread_waits->len; i++) {
+        ThreadShare *total = &g_array_index(report->thread_waits, ThreadShare, i);
+        g_hash_table_insert(totals, GINT_TO_POINTER(total->tid), total);
+    }
+    /* Waiting that no thread is known to have done leaves each one's total unknown. */
+    gint64 none_ns = report->thread_waits->len || !report_wait_ns(report) ? 0 : UNKNOWN;
     json_t *list = json_array();
-    g_autoptr(GList) tids = g_list_sort(g_hash_table_get_keys(report->threads), compare_tids);
+    g_autoptr(GList) tids = g_list_sort(g_hash_table_get_keys(totals), compare_tids);
     for (const GList *item = tids; item; item = item->next) {
         int tid = GPOINTER_TO_INT(item->data);
+        const ThreadShare *total = g_hash_table_lookup(totals, item->data);
         if (tid > 0)
-            json_array_append_new(list, json_pack("{si so}", "tid", tid, "name",
-                                                  jsonvalue_text(report_thread_name(report, tid))));
+            json_array_append_new(
+                list, json_pack("{si so so}", "tid", tid, "name",
+                                jsonvalue_text(report_thread_name(report, tid)), "wait_ns",
+                                jsonvalue_figure(total ? total->weight_ns : none_ns)));
     }
     return list;
 }
@@ -72,7 +98,11 @@ static json_t *threads_value(const Report *report)
 json_t *jsonwriter_document(const Report *report)
 {
     json_t *document = json_pack("{si}", "format", JSONFIELDS_FORMAT);
-    jsonvalue_add_fields(document, jsonfields_report, report);
+    g_autoptr(GPtrArray) finding = wording_finding(report), hints = wording_hints(report);
+    Report worded = *report;
+    worded.finding = finding;
+    worded.hints = hints;
+    jsonvalue_add_fields(document, jsonfields_report, &worded);
     json_object_set_new(document, "deadlocks", hangs_value(report, FALSE));
     json_object_set_new(document, "long_holds", hangs_value(report, TRUE));
     json_object_set_new(document, "locks", locks_value(report->locks));

@@ -1,5 +1,6 @@
 #include "render/view.h"
 
+#include "analysis/sites.h"
 #include "base/intern.h"
 #include "render/units.h"
 #include "runtimes/callsite.h"
@@ -54,6 +55,38 @@ const char *view_activity(const Report *report, const HolderTime *time)
                          view_name_at(report, time->futex));
 }
 
+const char *view_call(const char *label)
+{
+    gboolean named = !strstr(label, "+0x") && !g_str_has_prefix(label, "0x") &&
+                     !g_str_has_prefix(label, "??") && !g_str_has_suffix(label, "()");
+    return named ? intern_printf("%s()", label) : label;
+}
+
+const char *view_place(const Frame *frame)
+{
+    if (!frame->file || frame->line <= 0)
+        return NULL;
+    g_autofree char *name = g_path_get_basename(frame->file);
+    return intern_printf("%s:%d", name, frame->line);
+}
+
+const char *view_frame(const Frame *frame)
+{
+    const char *label = stack_frame_label(frame), *place = view_place(frame);
+    return place ? intern_printf("%s %s", label, place) : label;
+}
+
+const Frame *view_site(const Lock *lock, Side side)
+{
+    gint64 weight_ns;
+    return sites_top_frame(view_sites(lock, side), &weight_ns);
+}
+
+const Frame *view_own_frame(const Stack *stack)
+{
+    return &stack->frames[view_first_frame(stack)];
+}
+
 guint view_first_frame(const Stack *stack)
 {
     int index = callsite_index(stack);
@@ -85,17 +118,6 @@ gint64 view_whole_ns(const Lock *lock, Side side)
     return MAX(sum_ns, lock->wait_ns);
 }
 
-/* The application's frame in the heaviest waiter's stack, or NULL. */
-static const Frame *call_site(const Lock *lock)
-{
-    for (guint i = 0; i < lock->waiters->len; i++) {
-        const Stack *stack = ((const Site *)lock->waiters->pdata[i])->stack;
-        if (stack->depth_frames)
-            return &stack->frames[view_first_frame(stack)];
-    }
-    return NULL;
-}
-
 Stack *view_outline(const Stack *stack)
 {
     Stack *outline = stack_new();
@@ -123,7 +145,7 @@ gboolean view_group_has(const Lock *group, const Lock *lock)
 {
     if (lock->kind != group->kind || lock->wait_ns > group->wait_ns)
         return FALSE;
-    const Frame *own = call_site(lock), *site = call_site(group);
+    const Frame *own = view_site(lock, SIDE_WAITERS), *site = view_site(group, SIDE_WAITERS);
     return group->kind == KIND_MALLOC ||
            (own && site && stack_frame_label(own) == stack_frame_label(site));
 }

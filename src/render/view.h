@@ -16,6 +16,19 @@ const char *view_thread(const Report *report, int tid);
 /* "asleep in nanosleep", "waiting for a CPU"... */
 const char *view_activity(const Report *report, const HolderTime *time);
 
+/* "compact()", but "shop+0x1a2b" as it is. */
+const char *view_call(const char *label);
+
+/* "shop.c:41", or NULL; and "compact shop.c:41". */
+const char *view_place(const Frame *frame);
+const char *view_frame(const Frame *frame);
+
+/* Where a lock is most waited for, or its holder with the most blame; or NULL. */
+const Frame *view_site(const Lock *lock, Side side);
+
+/* The frame at view_first_frame of a stack that is not empty. */
+const Frame *view_own_frame(const Stack *stack);
+
 /* The application's innermost frame, or 0; and one past the thread's entry function. */
 guint view_first_frame(const Stack *stack);
 guint view_end_frame(const Stack *stack);

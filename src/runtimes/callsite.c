@@ -218,7 +218,8 @@ int callsite_named_index(const Stack *stack)
 {
     for (guint i = 0; i < stack->depth_frames; i++) {
         const Frame *frame = &stack->frames[i];
-        if (frame->function && !is_runtime(frame) && !is_wrapper(frame->function))
+        if (frame->function && !frame->wrapper && !is_runtime(frame) &&
+            !is_wrapper(frame->function))
             return i;
     }
     return -1;
@@ -231,7 +232,8 @@ int callsite_index(const Stack *stack)
         const Frame *frame = &stack->frames[i];
         if (is_runtime(frame))
             continue;
-        if (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i))
+        if (!frame->wrapper &&
+            (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i)))
             return i;
         wrapper = i;
     }

@@ -148,6 +148,8 @@ const Field capture_fields_whole[] = {
     {"command", AT(Capture, command, TEXT)},
     {"thread_count", AT(Capture, thread_count, FIGURE)},
     {"exit_status", AT(Capture, exit_status, FIGURE)},
+    {"with_children", AT(Capture, with_children, FLAG)},
+    {"children_left_out", AT(Capture, children_left_out, FLAG)},
     {"exited", AT(Capture, exited, FLAG)},
     {"started_unix_ns", AT(Capture, started_unix_ns, MOMENT)},
     {"tracer", AT(Capture, tracer, TEXT)},

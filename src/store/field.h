@@ -17,7 +17,7 @@ typedef enum {
     FIELD_ADDRESS,   /* guint64; 0 is null */
     FIELD_SHARE,     /* double, of 1 */
     FIELD_REAL,      /* double, 0 or more */
-    FIELD_NAMED,     /* an enum, by `names` */
+    FIELD_NAMED,     /* an enum, by `names`; an empty first one is null, and stands for new ones */
     FIELD_KIND,      /* LockKind */
     FIELD_STACK,     /* Stack *, with its flag under `cut_key` */
     FIELD_HISTOGRAM, /* Histogram */

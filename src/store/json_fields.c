@@ -8,6 +8,31 @@ const char *const jsonfields_holder_states[] = {
     NULL,
 };
 
+static const char *const causes[] = {
+    [CAUSE_NONE] = "",
+    [CAUSE_BLOCKING] = "blocking",
+    [CAUSE_NESTED] = "nested",
+    [CAUSE_COMPUTATION] = "computation",
+    [CAUSE_CPU_SHORTAGE] = "cpu_shortage",
+    [CAUSE_CONVOY] = "convoy",
+    [CAUSE_ALLOCATOR] = "allocator",
+    [CAUSE_GIL] = "gil",
+    [CAUSE_DEADLOCK] = "deadlock",
+    [CAUSE_SHARED] = "shared",
+    [CAUSE_GATE] = "gate",
+    NULL,
+};
+
+static const char *const bounds[] = {
+    [BOUND_UNKNOWN] = "",
+    [BOUND_LOCK] = "lock",
+    [BOUND_CPU] = "cpu",
+    [BOUND_IO] = "io",
+    [BOUND_IDLE] = "idle",
+    [BOUND_DEADLOCK] = "deadlock",
+    NULL,
+};
+
 static const char *const hang_kinds[] = {
     [HANG_CYCLE] = "cycle",
     [HANG_SELF] = "self",
@@ -27,6 +52,7 @@ const Field jsonfields_target[] = {
 
 const Field jsonfields_report[] = {
     {"target", .type = FIELD_RECORD, .fields = jsonfields_target},
+    {"bound_by", AT(Report, bound_by, NAMED), .names = bounds},
     {"tracer", AT(Report, tracer, TEXT)},
     {"started_unix_ns", AT(Report, started_unix_ns, MOMENT)},
     {"duration_ns", AT(Report, duration_ns, FIGURE)},
@@ -40,6 +66,7 @@ const Field jsonfields_report[] = {
     {"time", .type = FIELD_RECORD, .fields = jsonfields_time},
     {"other", .type = FIELD_RECORD, .fields = jsonfields_other},
     {"quality", AT(Report, quality, RECORD), .fields = jsonfields_quality},
+    {"finding", AT(Report, finding, TEXTS)},
     {"hints", AT(Report, hints, TEXTS)},
     {"notes", AT(Report, notes, TEXTS)},
     {"samples", AT(Report, samples, RECORDS), OF(SampleRow, jsonfields_sample)},
@@ -86,6 +113,8 @@ const Field jsonfields_lock[] = {
     {"members", AT(Lock, members, FIGURE)},
     {"waits", AT(Lock, waits, FIGURE)},
     {"wait_ns", AT(Lock, wait_ns, SUM)},
+    {"spin_ns", AT(Lock, spin_ns, FIGURE)},
+    {"burnt_ns", AT(Lock, burnt_ns, FIGURE)},
     {"max_wait_ns", AT(Lock, max_wait_ns, FIGURE)},
     {"p50_ns", AT(Lock, p50_ns, FIGURE)},
     {"p99_ns", AT(Lock, p99_ns, FIGURE)},
@@ -94,10 +123,10 @@ const Field jsonfields_lock[] = {
     {"releases", AT(Lock, releases, FIGURE)},
     {"handoff_ns", AT(Lock, handoff_ns, FIGURE)},
     {"unattributed_ns", AT(Lock, unattributed_ns, FIGURE)},
-    {"cause", AT(Lock, cause, TEXT)},
-    {"verdict", AT(Lock, verdict, TEXT)},
+    {"cause", AT(Lock, finding.cause, NAMED), .names = causes},
     {"watch_note", AT(Lock, watch_note, TEXT)},
     {"holder_time", AT(Lock, holder_time, RECORDS), OF(HolderTime, jsonfields_holder_time)},
+    {"inside", AT(Lock, inside, RECORDS), OF(HolderTime, jsonfields_inside)},
     {"watched", AT(Lock, watched, RECORDS), OF(Watched, jsonfields_watched)},
     {"longest", AT(Lock, longest, RECORDS), OF(LongWait, jsonfields_long_wait)},
     {"histogram", AT(Lock, histogram, HISTOGRAM)},
@@ -116,6 +145,23 @@ const Field jsonfields_holder_time[] = {
     {"syscall", AT(HolderTime, syscall, TEXT)},
     {"lock", AT(HolderTime, futex, ADDRESS)},
     {"share", AT(HolderTime, share, SHARE)},
+    {0},
+};
+
+const Field jsonfields_inside[] = {
+    {"share", AT(HolderTime, share, SHARE)},
+    {"state", AT(HolderTime, state, NAMED), .names = jsonfields_holder_states},
+    {"syscall", AT(HolderTime, syscall, TEXT)},
+    {"lock", AT(HolderTime, futex, ADDRESS)},
+    {"stack", AT(HolderTime, stack, STACK), .cut_key = "cut"},
+    {0},
+};
+
+const Field jsonfields_gain[] = {
+    {"low", AT(Gain, low, REAL)},
+    {"high", AT(Gain, high, REAL)},
+    {"cpu_limited", AT(Gain, cpu_limited, FLAG)},
+    {"serial", AT(Gain, serial, SHARE)},
     {0},
 };
 
@@ -164,6 +210,7 @@ const Field jsonfields_frame[] = {
     {"offset", AT(Frame, offset, ADDRESS)},
     {"inlined", RARE(Frame, inlined, FLAG)},
     {"tail_call", RARE(Frame, tail_call, FLAG)},
+    {"wrapper", RARE(Frame, wrapper, FLAG)},
     {"args", RARE(Frame, args, TEXT)},
     {"source", RARE(Frame, source, TEXT)},
     {"build_id", RARE(Frame, build_id, TEXT)},

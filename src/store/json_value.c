@@ -98,8 +98,10 @@ static json_t *field_value(const Field *field, gconstpointer member)
         return jsonvalue_address(*(const guint64 *)member);
     case FIELD_SHARE:
         return json_real(CLAMP(*(const double *)member, 0, 1));
-    case FIELD_NAMED:
-        return json_string(field->names[*(const guint *)member]);
+    case FIELD_NAMED: {
+        const char *name = field->names[*(const guint *)member];
+        return *name ? json_string(name) : json_null();
+    }
     case FIELD_KIND:
         return json_string(lock_kind_name(*(const LockKind *)member));
     case FIELD_STACK:

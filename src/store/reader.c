@@ -61,7 +61,9 @@ static guint read_named(Reader *reader, const Field *field, const json_t *value)
     for (guint i = 0; field->names[i]; i++)
         if (g_strcmp0(json_string_value(value), field->names[i]) == 0)
             return i;
-    g_autofree char *names = g_strjoinv(" or ", (char **)field->names);
+    if (!*field->names[0] && json_is_string(value))
+        return 0;
+    g_autofree char *names = g_strjoinv(" or ", (char **)field->names + !*field->names[0]);
     reader_fail(reader, field->key, names);
     return 0;
 }

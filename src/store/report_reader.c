@@ -35,6 +35,11 @@ static void read_lock(Reader *reader, const json_t *item, gpointer locks)
     reader_fields(reader, item, jsonfields_lock, lock);
     reader_list(reader, item, jsonfields_sides[SIDE_WAITERS], read_waiter, lock->waiters);
     reader_list(reader, item, jsonfields_sides[SIDE_HOLDERS], read_holder, lock->holders);
+    if (reader_get(item, "gain"))
+        reader_fields(reader, reader_get(item, "gain"), jsonfields_gain, &lock->gain);
+    lock->saved = TRUE;
+    if (reader_get(item, "verdict"))
+        lock->saved_verdict = reader_text(reader, "verdict", reader_get(item, "verdict"));
     reader_list(reader, item, "timeline_ns", read_slot, lock->timeline_ns);
 }
 
@@ -47,7 +52,10 @@ static void read_hang(Reader *reader, const json_t *item, gpointer usual_kind)
 static void read_thread(Reader *reader, const json_t *item, gpointer threads)
 {
     int tid = (int)reader_number(reader, "tid", reader_get(item, "tid"), G_MAXINT);
-    const json_t *name = reader_get(item, "name");
+    const json_t *name = reader_get(item, "name"), *wait = reader_get(item, "wait_ns");
+    ThreadShare total = {tid, wait ? reader_figure(reader, "wait_ns", wait) : 0, UNKNOWN};
+    if (total.weight_ns)
+        g_array_append_val(((Report *)reader->whole)->thread_waits, total);
     g_hash_table_insert(threads, GINT_TO_POINTER(tid),
                         name ? (gpointer)reader_text(reader, "name", name) : NULL);
 }
@@ -55,6 +63,7 @@ static void read_thread(Reader *reader, const json_t *item, gpointer threads)
 static void read_report(Reader *reader, const json_t *document, gpointer into)
 {
     Report *report = into;
+    report->saved = TRUE;
     reader_fields(reader, document, jsonfields_report, report);
     reader_list(reader, document, "locks", read_lock, report->locks);
     reader_list(reader, document, "groups", read_lock, report->groups);

@@ -59,9 +59,18 @@ def test_colour_is_for_terminals_only():
     assert "\033" not in on_terminal(100, "report", FORMAT1, NO_COLOR="1") + render(FORMAT1)
 
 
+def holds_all_of(new, old):
+    """Whether `new` is `old` with nothing but fields added."""
+    if isinstance(old, dict):
+        return all(key in new and holds_all_of(new[key], old[key]) for key in old)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds_all_of, new, old))
+    return new == old
+
+
 def test_the_kept_report_loses_nothing_when_saved_again():
     again = json.loads(render(FORMAT1, "--format", "json"))
-    assert again == KEPT
+    assert holds_all_of(again, KEPT)
     validate(again)
 
 

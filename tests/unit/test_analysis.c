@@ -1,3 +1,4 @@
+#include "render/wording.h"
 #include "scripted.h"
 #include "unit.h"
 
@@ -112,37 +113,37 @@ static void holder_does(Tally *tally, HolderState state, guint64 futex, gint64 s
                                             STACK_NONE, samples, samples});
 }
 
-static const Lock *judged(Script *script, const char *cause)
+static const Lock *judged(Script *script, Cause cause)
 {
     const Lock *lock = report_lock_at(script_run(script), 0x1000);
-    assert_string_equal(lock->cause ? lock->cause : "none", cause);
-    assert_true(!lock->cause == !lock->verdict);
+    assert_int_equal(lock->finding.cause, cause);
+    assert_true(!cause == !wording_verdict(lock));
     return lock;
 }
 
 static void test_verdicts_follow_the_evidence(void **state)
 {
     Tally *tally = busy_lock(*state, 0x1000, UNLOCK("save"), 100);
-    judged(*state, "none");
+    judged(*state, CAUSE_NONE);
     holder_does(tally, HOLDER_ASLEEP, 0, 1);
-    judged(*state, "none");
+    judged(*state, CAUSE_NONE);
     holder_does(tally, HOLDER_ASLEEP, 0, 9);
-    assert_string_equal(judged(*state, "blocking")->verdict,
+    assert_string_equal(wording_verdict(judged(*state, CAUSE_BLOCKING)),
                         "save() holds it while asleep in fsync: move that out of the critical "
                         "section.");
     holder_does(tally, HOLDER_RUNNING, 0, 10);
     holder_does(tally, HOLDER_RUNNABLE, 0, 10);
-    assert_int_equal(judged(*state, "none")->holder_time->len, 3);
+    assert_int_equal(judged(*state, CAUSE_NONE)->holder_time->len, 3);
     holder_does(tally, HOLDER_RUNNABLE, 0, 100);
-    judged(*state, "cpu_shortage");
+    judged(*state, CAUSE_CPU_SHORTAGE);
     holder_does(tally, HOLDER_RUNNING, 0, 1000);
-    judged(*state, "computation");
+    judged(*state, CAUSE_COMPUTATION);
 }
 
 static void test_many_short_holds_are_a_convoy(void **state)
 {
     holder_does(busy_lock(*state, 0x1000, UNLOCK("get"), 1000000), HOLDER_RUNNING, 0, 100);
-    judged(*state, "convoy");
+    judged(*state, CAUSE_CONVOY);
 }
 
 static void test_a_lock_that_costs_little_has_no_verdict(void **state)
@@ -151,7 +152,7 @@ static void test_a_lock_that_costs_little_has_no_verdict(void **state)
     script_wait(*state, tally, 1, LOCK("get"), 0, 50);
     script_hold(*state, tally, 2, UNLOCK("save"), 0, 50);
     holder_does(tally, HOLDER_ASLEEP, 0, 50);
-    judged(*state, "none");
+    judged(*state, CAUSE_NONE);
 }
 
 static void test_nesting_is_followed_to_its_root(void **state)
@@ -160,13 +161,14 @@ static void test_nesting_is_followed_to_its_root(void **state)
     holder_does(busy_lock(*state, 0x2000, UNLOCK("middle"), 100), HOLDER_ON_FUTEX, 0x3000, 10);
     Tally *root = busy_lock(*state, 0x3000, UNLOCK("save"), 100);
     holder_does(root, HOLDER_ASLEEP, 0, 10);
-    const Lock *lock = judged(*state, "nested");
-    assert_string_equal(lock->verdict, "outer() holds it while waiting for mu2, whose holder waits "
-                                       "for mu3, which save() holds while asleep in fsync: start "
-                                       "with mu3, or let go of this lock first.");
+    const Lock *lock = judged(*state, CAUSE_NESTED);
+    assert_string_equal(wording_verdict(lock),
+                        "outer() holds it while waiting for mu2, whose holder waits "
+                        "for mu3, which save() holds while asleep in fsync: start "
+                        "with mu3, or let go of this lock first.");
     assert_int_equal(g_array_index(lock->holder_time, HolderTime, 0).futex, 0x2000);
     holder_does(root, HOLDER_ON_FUTEX, 0x1000, 1000);
-    assert_non_null(strstr(judged(*state, "nested")->verdict, "start with mu3"));
+    assert_non_null(strstr(wording_verdict(judged(*state, CAUSE_NESTED)), "start with mu3"));
 }
 
 static void test_blame_is_not_left_with_a_thread_that_only_passed_the_lock_on(void **state)
@@ -188,7 +190,7 @@ static void test_blame_is_not_left_with_a_thread_that_only_passed_the_lock_on(vo
     }
     const Lock *lock = script_row(script_run(*state)->locks, 0);
     assert_true(script_site(lock->holders, 0)->weight_ns > 0.9 * lock->wait_ns);
-    assert_true(g_str_has_prefix(lock->verdict, "save() holds it while asleep"));
+    assert_true(g_str_has_prefix(wording_verdict(lock), "save() holds it while asleep"));
 }
 
 static void test_a_condvar_is_pointed_at_when_its_waiters_wake_each_other(void **state)
@@ -200,9 +202,9 @@ static void test_a_condvar_is_pointed_at_when_its_waiters_wake_each_other(void *
             script_hold(*state, tally, own ? tid : 9, "libc:pthread_cond_signal < leave", 0, 5000);
         }
         tally->counts.waits = 100000;
-        assert_int_equal(script_run(*state)->hints->len, own);
+        g_autoptr(GPtrArray) hints = wording_hints(script_run(*state));
+        assert_int_equal(hints->len && strstr(hints->pdata[0], "variable in enter"), own);
     }
-    assert_non_null(strstr(((Script *)*state)->report->hints->pdata[0], "variable in enter"));
 }
 
 static void test_table_counts_samples_or_else_hits(void **state)

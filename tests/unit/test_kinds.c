@@ -98,7 +98,7 @@ static void test_saved_ranking_has_no_evidence_and_no_figures(void **state)
     const Lock *lock = only_row(script, FALSE);
     assert_int_equal(lock->waits, 4);
     assert_null(lock->name);
-    assert_null(lock->cause);
+    assert_int_equal(lock->finding.cause, CAUSE_NONE);
     assert_true(lock->max_wait_ns == UNKNOWN && lock->p50_ns == UNKNOWN);
     assert_true(lock->handoff_ns == UNKNOWN && lock->releases == UNKNOWN);
     assert_true(script->report->idle_threads == UNKNOWN);

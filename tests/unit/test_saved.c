@@ -35,7 +35,8 @@ static Stack *any_stack(GRand *random)
         stack_append(stack,
                      &(Frame){any_text(random), any_text(random), pick(random, 3), any_text(random),
                               pick(random, 3), pick(random, 2), pick(random, 2), any_text(random),
-                              any_text(random), any_text(random), pick(random, 2)});
+                              any_text(random), any_text(random), pick(random, 2),
+                              .wrapper = pick(random, 2)});
     stack->cut = pick(random, 2);
     return stack;
 }
@@ -58,8 +59,11 @@ static void add_details(GRand *random, Lock *lock)
     add_site(random, lock->holders);
     g_autoptr(Stack) stack = any_stack(random);
     watch_add_hits(lock->watched, pick(random, 4), stack, any_sum(random));
-    HolderTime time = {pick(random, 4), any_text(random), pick(random, 4), pick(random, 9) / 8.0};
+    HolderTime time = {pick(random, 4), any_text(random), pick(random, 4), pick(random, 9) / 8.0,
+                       NULL};
     g_array_append_val(lock->holder_time, time);
+    time.stack = any_stack(random);
+    g_array_append_val(lock->inside, time);
     LongWait wait = {pick(random, 4), any_sum(random), any_sum(random), any_stack(random),
                      pick(random, 4), any_sum(random), any_sum(random), any_stack(random)};
     g_array_append_val(lock->longest, wait);
@@ -75,14 +79,16 @@ static Lock *any_lock(GRand *random)
                          &lock->members,  &lock->unattributed_ns};
     for (guint i = 0; i < G_N_ELEMENTS(figures); i++)
         *figures[i] = any_figure(random);
-    const char **texts[] = {&lock->name,  &lock->type,    &lock->declared,  &lock->runtime,
-                            &lock->cause, &lock->verdict, &lock->watch_note};
+    const char **texts[] = {&lock->name, &lock->type, &lock->declared, &lock->runtime,
+                            &lock->watch_note};
     for (guint i = 0; i < G_N_ELEMENTS(texts); i++)
         *texts[i] = any_text(random);
     lock->address = pick(random, 4);
     lock->word = pick(random, 4);
     lock->pid = pick(random, 3);
     lock->kind = pick(random, KIND_COUNT);
+    lock->finding = (Finding){.cause = pick(random, CAUSE_GATE + 1), .chain = {"other"}};
+    lock->gain = pick(random, 2) ? (Gain){1.25, 2.5, pick(random, 2), 0.25} : (Gain){0};
     lock->name_guessed = pick(random, 2);
     lock->wait_ns = any_sum(random) + 1;
     for (int i = pick(random, 4); i > 0; i--)
@@ -105,6 +111,7 @@ static Report *any_report(guint seed)
                          &report->samples_are_hits};
     for (guint i = 0; i < G_N_ELEMENTS(flags); i++)
         *flags[i] = pick(random, 2);
+    report->bound_by = pick(random, BOUND_DEADLOCK + 1);
     report->pid = pick(random, 3);
     report->command = any_text(random);
     report->tracer = any_text(random);

@@ -3,6 +3,7 @@
 #include "render/breakdown.h"
 #include "render/units.h"
 #include "render/view.h"
+#include "render/wording.h"
 
 #define MAX_BACKTRACES 3
 #define LESSER_BACKTRACE_FRAMES 3 /* from the application's on */
@@ -10,7 +11,7 @@
 typedef struct {
     Page *page;
     const Report *report;
-    const TextRow *row;
+    const RankingRow *row;
     const char *title; /* for the next line only */
 } Section;
 
@@ -82,7 +83,7 @@ static void render_heaviest(Section *section, const GPtrArray *sites, const char
     page_backtrace(section->page, ((const Site *)sites->pdata[0])->stack, G_MAXUINT);
 }
 
-static void render_heading(Page *page, const Report *report, const TextRow *row)
+static void render_heading(Page *page, const Report *report, const RankingRow *row)
 {
     const Lock *lock = row->lock;
     g_autoptr(GString) facts = g_string_new(NULL);
@@ -125,22 +126,22 @@ static void render_facts(Section *section)
     }
 }
 
-void textlock_render(Page *page, const Report *report, const TextRow *row)
+void textlock_render(Page *page, const Report *report, const RankingRow *row)
 {
     const Lock *lock = row->lock;
-    if (!lock->verdict && !lock->waiters->len && !lock->holders->len && !lock->watched->len &&
-        !lock->watch_note)
+    if (!wording_verdict(lock) && !lock->waiters->len && !lock->holders->len &&
+        !lock->watched->len && !lock->watch_note)
         return; /* its row of the ranking says all there is */
 
     Section section = {.page = page, .report = report, .row = row};
     page_end_line(page);
     render_heading(page, report, row);
-    if (lock->verdict) {
+    if (wording_verdict(lock)) {
         page_put(page, STYLE_PLAIN, "   ");
         if (row->same_verdict)
             page_say(page, STYLE_FAINT, "The same cause as %s.", row->same_verdict);
         else
-            page_say(page, STYLE_ADVICE, "%s", lock->verdict);
+            page_say(page, STYLE_ADVICE, "%s", wording_verdict(lock));
     }
     gboolean holder_whole = render_side(&section, SIDE_HOLDERS);
     if (!row->brief)

@@ -6,13 +6,10 @@
 #include "render/text/lock_detail.h"
 #include "render/units.h"
 #include "render/view.h"
+#include "render/wording.h"
 
-#define DEFAULT_LOCKS 10
-#define MAX_GROUPS 3
 #define MAX_HANG_THREADS 8
 #define MAX_SAMPLE_ROWS 30
-#define MAX_FULL_SECTIONS 3
-#define BRIEF_BELOW_SHARE 0.05
 #define RANKING_COLUMNS 45 /* all but the name and the quantiles, at their widest */
 #define QUANTILE_COLUMNS 9
 #define WANTED_NAME_COLUMNS 32
@@ -61,62 +58,7 @@ static void render_hangs(Page *page, const Report *report, gboolean long_holds)
     }
 }
 
-static guint locks_shown(const Page *page, const GPtrArray *locks)
-{
-    return MIN(locks->len, page->options->locks ? page->options->locks : DEFAULT_LOCKS);
-}
-
-static void add_row(GArray *rows, char prefix, guint index, TextRow row)
-{
-    g_snprintf(row.label, sizeof row.label, "%c%u", prefix, index + 1);
-    g_array_append_val(rows, row);
-}
-
-/* A group's section stands for its members, and a verdict is spelt out once. */
-static void spare_repeats(GArray *rows, gboolean shorten)
-{
-    for (guint i = 0; i < rows->len; i++) {
-        TextRow *row = &g_array_index(rows, TextRow, i);
-        for (guint j = i; j-- > 0;) {
-            const TextRow *earlier = &g_array_index(rows, TextRow, j);
-            if (earlier->lock->verdict == row->lock->verdict)
-                row->same_verdict = earlier->label;
-            if (shorten && earlier->label[0] == 'G' && view_group_has(earlier->lock, row->lock))
-                row->brief = TRUE;
-        }
-    }
-}
-
-/* Groups come before the locks when they outweigh the first, since then they are the answer. */
-static GArray *choose_rows(const Page *page, const Report *report)
-{
-    GArray *rows = g_array_new(FALSE, FALSE, sizeof(TextRow));
-    g_autoptr(GArray) lesser_groups = g_array_new(FALSE, FALSE, sizeof(TextRow));
-    gint64 top_ns = report->locks->len ? ((const Lock *)report->locks->pdata[0])->wait_ns : 0;
-    for (guint i = 0, shown = 0; i < report->groups->len && shown < MAX_GROUPS; i++) {
-        const Lock *group = report->groups->pdata[i];
-        if (view_group_matters(report, group))
-            add_row(group->wait_ns > top_ns ? rows : lesser_groups, 'G', shown++,
-                    (TextRow){.lock = group});
-    }
-    for (guint i = 0; i < locks_shown(page, report->locks); i++)
-        add_row(rows, '#', i, (TextRow){.lock = report->locks->pdata[i]});
-    g_array_append_vals(rows, lesser_groups->data, lesser_groups->len);
-
-    double least_ns = BRIEF_BELOW_SHARE * MAX(report_wait_ns(report), 0);
-    if (rows->len)
-        least_ns =
-            MAX(least_ns, 2 * BRIEF_BELOW_SHARE * g_array_index(rows, TextRow, 0).lock->wait_ns);
-    for (guint i = 0; i < rows->len; i++) {
-        TextRow *row = &g_array_index(rows, TextRow, i);
-        row->brief = !page->options->filtered && (view_is_quiet(report) || i >= MAX_FULL_SECTIONS ||
-                                                  (i && row->lock->wait_ns < least_ns));
-    }
-    spare_repeats(rows, !page->options->filtered);
-    return rows;
-}
-
-static char *row_name(const TextRow *row, guint max_columns)
+static char *row_name(const RankingRow *row, guint max_columns)
 {
     g_autoptr(GString) marks = g_string_new(row->lock->name_guessed ? " ?" : "");
     if (row->lock->members > 1)
@@ -133,7 +75,7 @@ static void render_ranking(Page *page, const Report *report, const GArray *rows,
     /* On a narrow terminal, names matter more than quantiles. */
     guint wanted_columns = 0;
     for (guint i = 0; i < rows->len; i++) {
-        g_autofree char *name = row_name(&g_array_index(rows, TextRow, i), WANTED_NAME_COLUMNS);
+        g_autofree char *name = row_name(&g_array_index(rows, RankingRow, i), WANTED_NAME_COLUMNS);
         wanted_columns = MAX(wanted_columns, units_columns(name));
     }
     guint name_columns = page->width_columns - RANKING_COLUMNS - !!report->totals_estimated;
@@ -142,11 +84,11 @@ static void render_ranking(Page *page, const Report *report, const GArray *rows,
         name_columns -= QUANTILE_COLUMNS;
     const char *times[] = {">P50", ">P99", ">MAX", NULL, NULL};
     g_autoptr(Table) table = table_new(
-        "> #", g_array_index(rows, TextRow, 0).idle ? "IDLE WAIT" : "LOCK", "KIND", ">WAITED",
+        "> #", g_array_index(rows, RankingRow, 0).idle ? "IDLE WAIT" : "LOCK", "KIND", ">WAITED",
         ">SHARE", ">WAITS", times[dropped], times[dropped + 1], times[dropped + 2], NULL);
     const char *about = report->totals_estimated ? "~" : "";
     for (guint i = 0; i < rows->len; i++) {
-        const TextRow *row = &g_array_index(rows, TextRow, i);
+        const RankingRow *row = &g_array_index(rows, RankingRow, i);
         const Lock *lock = row->lock;
         g_autofree char *name = row_name(row, name_columns);
         table_cell(table, "%s", row->label + (row->label[0] == '#'));
@@ -166,7 +108,7 @@ static void render_legend(Page *page, const Report *report, const GArray *rows)
 {
     gboolean guesses = FALSE, groups = FALSE, borrowed = FALSE;
     for (guint i = 0; i < rows->len; i++) {
-        const TextRow *row = &g_array_index(rows, TextRow, i);
+        const RankingRow *row = &g_array_index(rows, RankingRow, i);
         guesses |= row->lock->name_guessed;
         groups |= row->label[0] == 'G';
         for (Side side = 0; side < SIDE_COUNT; side++) {
@@ -192,14 +134,17 @@ static void render_legend(Page *page, const Report *report, const GArray *rows)
 static void render_unlisted(Page *page, const Report *report, const char *indent)
 {
     gint64 locks = MAX(report->other.locks, 0), wait_ns = report->other.wait_ns;
-    for (guint i = locks_shown(page, report->locks); i < report->locks->len; i++, locks++)
+    for (guint i = ranking_shown(report->locks, page->options); i < report->locks->len;
+         i++, locks++)
         wait_ns += ((const Lock *)report->locks->pdata[i])->wait_ns;
     if (locks || wait_ns) {
         page_put(page, STYLE_PLAIN, "%s", indent);
         page_say(page, STYLE_PLAIN, "%s more lock%s: %s%s, %s%s", units_count(locks).text,
                  units_plural(locks), report->totals_estimated ? "~" : "", units_time(wait_ns).text,
                  units_share(wait_ns, report_wait_ns(report)).text,
-                 locks_shown(page, report->locks) < report->locks->len ? " (-m lists more)" : "");
+                 ranking_shown(report->locks, page->options) < report->locks->len
+                     ? " (-m lists more)"
+                     : "");
     }
 
     if (!report->idle->len || page->options->idle)
@@ -220,19 +165,15 @@ static void render_unlisted(Page *page, const Report *report, const char *indent
 static void render_sections(Page *page, const Report *report, const GArray *rows)
 {
     for (guint i = 0; i < rows->len; i++)
-        textlock_render(page, report, &g_array_index(rows, TextRow, i));
+        textlock_render(page, report, &g_array_index(rows, RankingRow, i));
 }
 
 static void render_idle(Page *page, const Report *report)
 {
-    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(TextRow));
+    g_autoptr(GArray) rows = ranking_idle_rows(report, page->options);
     gint64 total_ns = 0;
-    for (guint i = 0; i < report->idle->len; i++) {
-        const Lock *lock = report->idle->pdata[i];
-        total_ns += lock->wait_ns;
-        if (i < locks_shown(page, report->idle))
-            add_row(rows, 'I', i, (TextRow){.lock = lock, .idle = TRUE});
-    }
+    for (guint i = 0; i < report->idle->len; i++)
+        total_ns += ((const Lock *)report->idle->pdata[i])->wait_ns;
     if (!rows->len) {
         page_end_line(page);
         page_say(page, STYLE_PLAIN, "No idle waits were seen.");
@@ -347,10 +288,11 @@ void text_render(const Report *report, const RenderOptions *options, GString *ou
         page_end_line(&page);
     page_say(&page, STYLE_PLAIN, "%s", view_total(report));
     render_soundness(&page, report, "Warning: ");
-    for (guint i = 0; i < report->hints->len; i++)
-        say_indented(&page, "Hint: ", STYLE_ADVICE, report->hints->pdata[i]);
+    g_autoptr(GPtrArray) hints = wording_hints(report);
+    for (guint i = 0; i < hints->len; i++)
+        say_indented(&page, "Hint: ", STYLE_ADVICE, hints->pdata[i]);
 
-    g_autoptr(GArray) rows = choose_rows(&page, report);
+    g_autoptr(GArray) rows = ranking_rows(report, options);
     render_ranking(&page, report, rows, report_wait_ns(report));
     render_unlisted(&page, report, rows->len ? "    " : "");
     render_legend(&page, report, rows);

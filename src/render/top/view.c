@@ -6,6 +6,7 @@
 #include "render/top/table.h"
 #include "render/units.h"
 #include "render/view.h"
+#include "render/wording.h"
 
 #define HEADER_LINES 2
 #define FOOTER_LINES 1
@@ -141,7 +142,8 @@ static void render_header(const TopView *view, Page *page)
                  units_time(trends->interval_ns).text);
     }
     g_autofree char *faults = describe_faults(report);
-    if (*faults || report->notes->len || report->hints->len)
+    g_autoptr(GPtrArray) hints = wording_hints(report);
+    if (*faults || report->notes->len || hints->len)
         page_put(page, *faults ? STYLE_ALARM : STYLE_ADVICE, "  [? has %s]",
                  *faults ? "warnings" : "notes");
     page_end_line(page);
@@ -149,7 +151,7 @@ static void render_header(const TopView *view, Page *page)
 
 static void render_summary(const TopView *view, const Trend *trend, Page *page)
 {
-    TextRow row = {.lock = trend->lock, .idle = view->table.list == LIST_IDLE};
+    RankingRow row = {.lock = trend->lock, .idle = view->table.list == LIST_IDLE};
     static const char *const labels[LIST_COUNT] = {"Lock:", "Idle wait:", "Group:"};
     g_strlcpy(row.label, labels[view->table.list], sizeof row.label);
     gsize before = page->out->len;
@@ -214,10 +216,10 @@ static void render_help(const TopView *view, Page *page)
     page_end_line(page);
     for (char **warning = warnings; *warning; warning++)
         page_say(page, STYLE_ALARM, "%s", *warning);
-    const GPtrArray *lists[] = {report->hints, report->notes};
-    for (gsize list = 0; list < G_N_ELEMENTS(lists); list++)
-        for (guint i = 0; i < lists[list]->len; i++)
-            page_say(page, STYLE_ADVICE, "%s", (const char *)lists[list]->pdata[i]);
+    g_autoptr(GPtrArray) sentences = wording_hints(report);
+    g_ptr_array_extend(sentences, report->notes, NULL, NULL);
+    for (guint i = 0; i < sentences->len; i++)
+        page_say(page, STYLE_ADVICE, "%s", (const char *)sentences->pdata[i]);
     if (count_lines(page->out) > 1)
         page_end_line(page);
     for (gsize i = 0; i < G_N_ELEMENTS(help); i++) {

@@ -1,0 +1,67 @@
+/* Why a lock was waited for, and what a fix would gain, as data. render/wording.h makes the
+ * sentences. Strings are interned, and NULL where unknown. */
+#pragma once
+
+#include "model/kind.h"
+#include "model/stack.h"
+
+#define FINDING_MAX_CHAIN 7
+
+typedef enum {
+    CAUSE_NONE, /* it costs little, or the evidence is weak */
+    CAUSE_BLOCKING,
+    CAUSE_NESTED,
+    CAUSE_COMPUTATION,
+    CAUSE_CPU_SHORTAGE,
+    CAUSE_CONVOY,
+    CAUSE_ALLOCATOR,
+    CAUSE_GIL,
+    CAUSE_DEADLOCK,
+    CAUSE_SHARED, /* its kind says what to do, whatever its holders did */
+    CAUSE_GATE,   /* an idle wait that busy threads use as they would a lock */
+} Cause;
+
+/* A function that holds a lock, and what it sleeps on meanwhile. */
+typedef struct {
+    const char *function;
+    gboolean mid_hold; /* its stacks are not of unlocks, so it may be a callee of the taker */
+    const char *syscall;
+    const char *sleeps_on; /* the name of an idle wait, of sleep_kind */
+    LockKind sleep_kind;
+} Culprit;
+
+typedef struct {
+    Cause cause;
+    Culprit culprit;
+
+    /* The line that takes most of the hold, what it calls, and its share of the hold (or 0). */
+    Frame line;
+    const char *callee;
+    double line_share;
+
+    /* CAUSE_NESTED: the locks that holder after holder waits for, and the last one's holder. */
+    const char *chain[FINDING_MAX_CHAIN + 1];
+    Culprit root;
+    gboolean root_sleeps;
+
+    gboolean preempted; /* CAUSE_CPU_SHORTAGE: holders wait for a CPU, more than woken waiters */
+    int hang;           /* CAUSE_DEADLOCK: the HangKind */
+} Finding;
+
+/* Bounds on the factor by which the throughput of a lock's users would rise without its
+ * contention, under a load that keeps up. All are 0 where they cannot be told. */
+typedef struct {
+    double low, high;
+    gboolean cpu_limited; /* the CPUs would run out first */
+    double serial;        /* the share of its users' CPU work that is done holding it */
+} Gain;
+
+/* What holds the whole target back. */
+typedef enum {
+    BOUND_UNKNOWN,
+    BOUND_LOCK,
+    BOUND_CPU,
+    BOUND_IO,
+    BOUND_IDLE,
+    BOUND_DEADLOCK,
+} Bound;

@@ -1,0 +1,78 @@
+#include "render/ranking.h"
+
+#include "render/view.h"
+#include "render/wording.h"
+
+#define DEFAULT_LOCKS 10
+#define MAX_GROUPS 3
+#define MAX_FULL_SECTIONS 3
+#define BRIEF_BELOW_SHARE 0.05
+
+guint ranking_shown(const GPtrArray *locks, const RenderOptions *options)
+{
+    return MIN(locks->len, options->locks ? options->locks : DEFAULT_LOCKS);
+}
+
+static void add_row(GArray *rows, char prefix, guint index, RankingRow row)
+{
+    g_snprintf(row.label, sizeof row.label, "%c%u", prefix, index + 1);
+    g_array_append_val(rows, row);
+}
+
+/* A group's section stands for its members, and a verdict is spelt out once. */
+static void spare_repeats(GArray *rows, gboolean shorten)
+{
+    for (guint i = 0; i < rows->len; i++) {
+        RankingRow *row = &g_array_index(rows, RankingRow, i);
+        const char *verdict = wording_verdict(row->lock);
+        for (guint j = i; j-- > 0;) {
+            const RankingRow *earlier = &g_array_index(rows, RankingRow, j);
+            if (verdict && wording_verdict(earlier->lock) == verdict)
+                row->same_verdict = earlier->label;
+            if (shorten && earlier->label[0] == 'G' && view_group_has(earlier->lock, row->lock))
+                row->brief = TRUE;
+        }
+    }
+}
+
+GArray *ranking_rows(const Report *report, const RenderOptions *options)
+{
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(RankingRow));
+    g_autoptr(GArray) lesser_groups = g_array_new(FALSE, FALSE, sizeof(RankingRow));
+    gint64 top_ns = report->locks->len ? ((const Lock *)report->locks->pdata[0])->wait_ns : 0;
+    for (guint i = 0, shown = 0; i < report->groups->len && shown < MAX_GROUPS; i++) {
+        const Lock *group = report->groups->pdata[i];
+        if (view_group_matters(report, group))
+            add_row(group->wait_ns > top_ns ? rows : lesser_groups, 'G', shown++,
+                    (RankingRow){.lock = group});
+    }
+    for (guint i = 0; i < ranking_shown(report->locks, options); i++)
+        add_row(rows, '#', i, (RankingRow){.lock = report->locks->pdata[i]});
+    g_array_append_vals(rows, lesser_groups->data, lesser_groups->len);
+
+    double least_ns = BRIEF_BELOW_SHARE * MAX(report_wait_ns(report), 0);
+    if (rows->len)
+        least_ns =
+            MAX(least_ns, 2 * BRIEF_BELOW_SHARE * g_array_index(rows, RankingRow, 0).lock->wait_ns);
+    for (guint i = 0; i < rows->len; i++) {
+        RankingRow *row = &g_array_index(rows, RankingRow, i);
+        row->brief = !options->filtered && (view_is_quiet(report) || i >= MAX_FULL_SECTIONS ||
+                                            (i && row->lock->wait_ns < least_ns));
+    }
+    spare_repeats(rows, !options->filtered);
+    return rows;
+}
+
+GArray *ranking_idle_rows(const Report *report, const RenderOptions *options)
+{
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(RankingRow));
+    for (guint i = 0; i < ranking_shown(report->idle, options); i++)
+        add_row(rows, 'I', i, (RankingRow){.lock = report->idle->pdata[i], .idle = TRUE});
+    return rows;
+}
+
+const Lock *ranking_first(const Report *report)
+{
+    g_autoptr(GArray) rows = ranking_rows(report, &(RenderOptions){.locks = 1});
+    return rows->len ? g_array_index(rows, RankingRow, 0).lock : NULL;
+}

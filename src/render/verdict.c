@@ -1,0 +1,252 @@
+/* The sentences about one lock. */
+#include "render/wording.h"
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "render/units.h"
+#include "render/view.h"
+
+#include <math.h>
+
+#define LITTLE_GAIN 1.25
+#define LEAST_SERIAL 0.02 /* a smaller share is a handful of samples */
+#define STANDOUT_NS (20 * NS_PER_MS)
+#define STANDOUT_FACTOR 10 /* over the median, or over the 99th percentile of many waits */
+#define MANY_WAITS 200
+
+static const char *const hang_remedies[] = {
+    [HANG_CYCLE] = "It is part of a deadlock: take these locks in one order everywhere.",
+    [HANG_SELF] = "Its holder is waiting to take it again: release it first, or make it recursive.",
+    [HANG_DEAD_OWNER] = "Its holder is gone: unlock it on every way out of the thread, and hold no "
+                        "lock across a fork.",
+};
+
+/* Where the kind of lock knows a better way out than a shorter hold. The first match counts. */
+static const struct {
+    LockKind kind;
+    const char *in_name, *remedy;
+} remedies[] = {
+    {KIND_LIBC, "rand()", "call rand_r() or random_r(), with a state for each thread"},
+    {KIND_LIBC, "time zone",
+     "convert times less often, as by keeping the last second's result; localtime_r() takes it "
+     "too"},
+    {KIND_LIBC, "stdio stream", "write less, or give each thread a buffer or stream of its own"},
+    {KIND_LIBC, "stdio", "keep streams open, or use plain descriptors"},
+    {KIND_LIBC, "loader", "look symbols and modules up once, and keep the results"},
+    {KIND_LIBC, "syslog", "log less, or hand the lines to one thread"},
+    {KIND_MALLOC, "jemalloc",
+     "give them more arenas (narenas in MALLOC_CONF), or allocate less often"},
+    {KIND_MALLOC, "tcmalloc",
+     "give them larger thread caches (TCMALLOC_MAX_TOTAL_THREAD_CACHE_BYTES), or allocate less "
+     "often"},
+    {KIND_MALLOC, "",
+     "allocate less often, or give them more arenas (MALLOC_ARENA_MAX) or an allocator with "
+     "larger per-thread caches"},
+    {KIND_FILE, "", "do that without the lock, or lock separate ranges or files"},
+    {KIND_KERNEL, "address space",
+     "map, unmap and protect memory less often and in smaller pieces, or reuse it"},
+    {KIND_KERNEL, "", "spread these calls over more files or objects, or make fewer of them"},
+    {KIND_SPIN, "", "its waiters burn CPU, so shorten the hold, shard the lock, or use a mutex"},
+    {KIND_SEMAPHORE, "", "raise its count if what it guards can take more, or post it sooner"},
+    {KIND_POOL, "", "make the pool bigger, or give its items back sooner"},
+};
+
+static const char *remedy_for(const Lock *lock, const char *usual)
+{
+    for (guint i = 0; i < G_N_ELEMENTS(remedies); i++)
+        if (remedies[i].kind == lock->kind && strstr(view_lock_name(lock), remedies[i].in_name))
+            return remedies[i].remedy;
+    return usual;
+}
+
+static const char *who(const Culprit *culprit, const char *a_thread)
+{
+    if (!culprit->function)
+        return a_thread;
+    const char *call = view_call(culprit->function);
+    return culprit->mid_hold ? intern_printf("%s in %s", a_thread, call) : call;
+}
+
+static const char *holds_it(const Lock *lock)
+{
+    const Culprit *culprit = &lock->finding.culprit;
+    if (lock->kind == KIND_POOL)
+        return intern_printf("%s keeps an item", who(culprit, "A thread"));
+    return culprit->function ? intern_printf("%s holds it", who(culprit, "A thread"))
+                             : "It is held";
+}
+
+static const char *sleep_of(const Culprit *culprit)
+{
+    if (culprit->sleeps_on)
+        return intern_printf(
+            "waiting on a %s (%s)",
+            culprit->sleep_kind == KIND_UNKNOWN ? "futex" : lock_kind_name(culprit->sleep_kind),
+            culprit->sleeps_on);
+    return culprit->syscall ? intern_printf("asleep in %s", culprit->syscall)
+                            : "asleep outside any syscall, as in a page fault";
+}
+
+/* " at shop.c:44", or nothing. */
+static const char *at_line(const Finding *finding)
+{
+    const char *place = finding->line_share > 0 ? view_place(&finding->line) : NULL;
+    return place ? intern_printf(" at %s", place) : "";
+}
+
+static const char *word_blocking(const Lock *lock)
+{
+    const Finding *finding = &lock->finding;
+    const char *under =
+        finding->callee ? intern_printf(" under %s", view_call(finding->callee)) : "";
+    return intern_printf("%s while %s%s%s: %s.", holds_it(lock), sleep_of(&finding->culprit), under,
+                         at_line(finding),
+                         remedy_for(lock, "move that out of the critical section"));
+}
+
+static const char *word_computation(const Lock *lock)
+{
+    const Finding *finding = &lock->finding;
+    if (!finding->callee && !*at_line(finding))
+        return intern_printf(
+            "%s through a long computation: %s.", holds_it(lock),
+            remedy_for(lock, "do that work outside the critical section, or on a copy"));
+    return intern_printf("%s, and spends %s of that%s%s%s: %s.", holds_it(lock),
+                         units_share(finding->line_share, 1).text, finding->callee ? " in " : "",
+                         finding->callee ? view_call(finding->callee) : "", at_line(finding),
+                         remedy_for(lock, "move that out of the critical section"));
+}
+
+static const char *word_nested(const Lock *lock)
+{
+    const Finding *finding = &lock->finding;
+    const char *root = finding->chain[0];
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%s while waiting for %s", holds_it(lock), root);
+    for (const char *const *next = finding->chain + 1; *next; next++)
+        g_string_append_printf(text, ", whose holder waits for %s", root = *next);
+    if (finding->root_sleeps)
+        g_string_append_printf(text, ", which %s holds while %s", who(&finding->root, "a thread"),
+                               sleep_of(&finding->root));
+    return intern_printf("%s: start with %s, or let go of this lock first.", text->str, root);
+}
+
+/* " in lookup() at shop.c:25", or nothing. */
+static const char *in_site(const Lock *lock)
+{
+    const Frame *site = view_site(lock, SIDE_WAITERS);
+    if (!site)
+        return "";
+    const char *place = view_place(site);
+    return intern_printf(" in %s%s%s", view_call(stack_frame_label(site)), place ? " at " : "",
+                         place ? place : "");
+}
+
+static const char *word_shared(const Lock *lock)
+{
+    const char *holder = lock->finding.culprit.function;
+    const Frame *site = view_site(lock, SIDE_WAITERS);
+    gboolean other = holder && site && holder != stack_frame_label(site);
+    return intern_printf("Threads take turns at it%s%s%s: %s.", in_site(lock),
+                         other ? ", behind " : "", other ? view_call(holder) : "",
+                         remedy_for(lock, "shard the lock, or hold it for less"));
+}
+
+const char *wording_verdict(const Lock *lock)
+{
+    const Finding *finding = &lock->finding;
+    if (lock->saved)
+        return lock->saved_verdict;
+    switch (finding->cause) {
+    case CAUSE_BLOCKING:
+        return word_blocking(lock);
+    case CAUSE_NESTED:
+        return word_nested(lock);
+    case CAUSE_COMPUTATION:
+        return word_computation(lock);
+    case CAUSE_SHARED:
+        return word_shared(lock);
+    case CAUSE_CPU_SHORTAGE:
+        return intern_printf("%s waiting for a CPU: run fewer threads, or give the process more "
+                             "CPUs or quota.",
+                             finding->preempted ? "Its holders spend most of their time"
+                                                : "Threads that are woken to take it are left");
+    case CAUSE_CONVOY:
+        return intern_printf("Threads queue behind many short holds%s (a convoy): %s.",
+                             in_site(lock),
+                             remedy_for(lock, "shard the lock, or take it less often"));
+    case CAUSE_ALLOCATOR:
+        return intern_printf("Threads contend in the allocator%s: %s.", in_site(lock),
+                             remedy_for(lock, "allocate less often"));
+    case CAUSE_GIL:
+        return intern_text("Only one thread runs Python code at a time: use processes, or move the "
+                           "work into code that releases the GIL.");
+    case CAUSE_DEADLOCK:
+        return (guint)finding->hang < G_N_ELEMENTS(hang_remedies)
+                   ? intern_text(hang_remedies[finding->hang])
+                   : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static const char *factor(double gain)
+{
+    return intern_printf("%.*f", gain < 10, gain);
+}
+
+/* Work that is done under the lock runs on one CPU at a time. */
+static const char *with_more_cpus(const Gain *gain)
+{
+    if (gain->serial <= 0)
+        return "";
+    if (gain->serial < LEAST_SERIAL)
+        return " Little of the work is done under it, so more CPUs would help.";
+    double cpus = 1 / gain->serial;
+    return intern_printf(" About %s of the work is done under it, so it would be the limit at "
+                         "%.0f CPU%s.",
+                         units_share(gain->serial, 1).text, ceil(cpus - 0.1),
+                         units_plural((gint64)ceil(cpus - 0.1)));
+}
+
+const char *wording_gain(const Lock *lock)
+{
+    const Gain *gain = &lock->gain;
+    if (gain->high <= 0)
+        return NULL;
+    const char *low = factor(gain->low), *high = factor(gain->high);
+    if (gain->high < LITTLE_GAIN)
+        return intern_printf("Removing its contention would gain little here, %s times the "
+                             "throughput at most%s%s",
+                             high, gain->cpu_limited ? ": the CPUs are the limit." : ".",
+                             gain->cpu_limited ? with_more_cpus(gain) : "");
+    return intern_printf("Without its contention, %s %s %s times the throughput%s.",
+                         low == high ? "expect" : intern_printf("expect %s", low),
+                         low == high ? "about" : "to", high,
+                         gain->cpu_limited ? ", and then the CPUs run out" : "");
+}
+
+const char *wording_standout(const Report *report, const Lock *lock)
+{
+    if (!lock->longest->len)
+        return NULL;
+    const LongWait *wait = &g_array_index(lock->longest, LongWait, 0);
+    gint64 usual_ns = lock->waits >= MANY_WAITS ? lock->p99_ns : lock->p50_ns;
+    if (wait->wait_ns < STANDOUT_NS || usual_ns < 0 || wait->wait_ns / STANDOUT_FACTOR < usual_ns)
+        return NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "One wait took %s: thread %s", units_time(wait->wait_ns).text,
+                    view_thread(report, wait->tid));
+    if (wait->stack && wait->stack->depth_frames)
+        g_string_append_printf(text, " in %s", view_frame(view_own_frame(wait->stack)));
+    if (wait->start_ns >= 0)
+        g_string_append_printf(text, ", %s into the trace", units_time(wait->start_ns).text);
+    if (wait->holder_tid)
+        g_string_append_printf(text, ", behind thread %s", view_thread(report, wait->holder_tid));
+    if (wait->holder_tid && wait->holder_stack && wait->holder_stack->depth_frames)
+        g_string_append_printf(text, " in %s", view_frame(view_own_frame(wait->holder_stack)));
+    if (wait->holder_tid && wait->hold_ns >= 0)
+        g_string_append_printf(text, " for %s of it",
+                               units_time(MIN(wait->hold_ns, wait->wait_ns)).text);
+    return intern_printf("%s.", text->str);
+}

@@ -1,0 +1,187 @@
+/* The sentences about a whole report. */
+#include "render/wording.h"
+
+#include "base/intern.h"
+#include "render/ranking.h"
+#include "render/units.h"
+#include "render/view.h"
+
+/* Threads in a state, on average, below which that state is little. */
+#define NOTABLE_THREADS 0.1
+#define NOTABLE_LOCK_SHARE 0.2
+#define NOTABLE_QUEUE_SHARE (1 / 3.0)
+#define MATTERING_LOCKS 3
+#define MATTERING_SHARE 0.1
+#define MAX_STRIPPED 2
+
+static double threads_of(const Report *report, gint64 time_ns)
+{
+    return report->duration_ns > 0 ? (double)MAX(time_ns, 0) / report->duration_ns : 0;
+}
+
+static void add(GPtrArray *sentences, const char *sentence)
+{
+    if (sentence)
+        report_say(sentences, "%s", sentence);
+}
+
+static const char *name_in_sentence(const Lock *lock)
+{
+    const char *name = view_lock_name(lock);
+    if (lock->members > 1)
+        return intern_printf("%s %s", units_count(lock->members).text, name);
+    return lock->name_guessed ? intern_printf("the %s", name) : name;
+}
+
+static const char *bound_elsewhere(const Report *report)
+{
+    double running = threads_of(report, report->time.running_ns);
+    double queued = threads_of(report, report->time.runnable_ns);
+    if (report->bound_by == BOUND_IO)
+        return "Bound by I/O, not by locks: the threads mostly wait for a disk or a reply.";
+    if (report->bound_by == BOUND_IDLE)
+        return intern_printf("Mostly idle, not held back by locks: it used %.0f%% of one CPU.",
+                             running * 100);
+    if (queued < NOTABLE_THREADS)
+        return intern_printf("Bound by CPU work, not by locks: %.1f threads ran at a time.",
+                             running);
+    return intern_printf(
+        "Bound by the CPUs, not by locks: %.1f threads ran at a time while %.1f queued for a CPU.",
+        running, queued);
+}
+
+GPtrArray *wording_finding(const Report *report)
+{
+    GPtrArray *sentences = g_ptr_array_copy(report->finding, NULL, NULL);
+    if (sentences->len || report->bound_by == BOUND_DEADLOCK)
+        return sentences;
+    const Lock *first = view_is_quiet(report) ? NULL : ranking_first(report);
+    if (report->bound_by == BOUND_LOCK && first) {
+        report_say(sentences, "Bound by %s: %s.",
+                   first->members > 1         ? "locks"
+                   : first->kind == KIND_POOL ? "a pool"
+                                              : "a lock",
+                   name_in_sentence(first));
+        add(sentences, wording_gain(first));
+        add(sentences, wording_verdict(first));
+    } else if (report->bound_by != BOUND_UNKNOWN && report->bound_by != BOUND_LOCK) {
+        add(sentences, bound_elsewhere(report));
+        if (first && wording_gain(first))
+            report_say(sentences, "The most waited for %s %s. %s",
+                       first->members > 1 ? "are" : "is", name_in_sentence(first),
+                       wording_gain(first));
+    } else if (first && !report->hangs->len && wording_verdict(first)) {
+        report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
+        add(sentences, wording_gain(first));
+        add(sentences, wording_verdict(first));
+    }
+    return sentences;
+}
+
+/* A subcommand on the same target. One that has ended has to be started again. */
+static const char *command_for(const Report *report, const char *subcommand)
+{
+    const char *children = report->with_children ? " --children" : "";
+    if (report->exited || report->exit_status >= 0 || report->pid <= 0)
+        return intern_printf("whylock %s%s -- COMMAND", subcommand, children);
+    return intern_printf("whylock %s%s -p %d", subcommand, children, report->pid);
+}
+
+static void hint_at_subcommand(const Report *report, GPtrArray *hints)
+{
+    if (report->time.running_ns < 0 || report->duration_ns <= 0 || report->hangs->len ||
+        report->bound_by == BOUND_LOCK)
+        return;
+    double locked = threads_of(report, report_wait_ns(report));
+    double running = threads_of(report, report->time.running_ns);
+    double queued = threads_of(report, report->time.runnable_ns);
+    if (report->bound_by == BOUND_UNKNOWN && locked >= NOTABLE_THREADS &&
+        locked >= NOTABLE_LOCK_SHARE * (locked + running + queued))
+        return;
+    if (report->bound_by == BOUND_IO || report->bound_by == BOUND_IDLE ||
+        running + queued < NOTABLE_THREADS)
+        report_say(hints, "'%s' shows the calls that the threads sleep in.",
+                   command_for(report, "syscalls"));
+    else if (queued >= NOTABLE_QUEUE_SHARE * (running + queued))
+        report_say(hints, "'%s' shows where the CPU time goes, and '%s' what competes for it.",
+                   command_for(report, "cpu"), command_for(report, "sched"));
+    else
+        report_say(hints, "'%s' shows where the CPU time goes.", command_for(report, "cpu"));
+}
+
+static gboolean hint_at_gate(const Report *report, GPtrArray *hints)
+{
+    for (guint i = 0; i < report->idle->len; i++) {
+        const Lock *lock = report->idle->pdata[i];
+        if (lock->finding.cause != CAUSE_GATE)
+            continue;
+        const Frame *site = view_site(lock, SIDE_WAITERS);
+        report_say(hints,
+                   "Busy threads keep blocking on a %s%s%s and waking each other, as with a lock: "
+                   "%.1f threads wait there on average. It may be the bottleneck; --idle shows it "
+                   "with its wakers.",
+                   lock->kind == KIND_CONDVAR ? "condition variable" : "semaphore",
+                   site ? " in " : "", site ? stack_frame_label(site) : "",
+                   threads_of(report, lock->wait_ns));
+        return TRUE;
+    }
+    return FALSE;
+}
+
+/* Only the modules in which the locks that matter are taken or held. */
+static void hint_at_symbols(const Report *report, GPtrArray *hints)
+{
+    g_autoptr(GPtrArray) modules = g_ptr_array_new();
+    for (guint i = 0; !view_is_quiet(report) && i < MIN(report->locks->len, MATTERING_LOCKS); i++) {
+        const Lock *lock = report->locks->pdata[i];
+        if (i && lock->wait_ns < MATTERING_SHARE * report_wait_ns(report))
+            break;
+        for (Side side = 0; side < SIDE_COUNT; side++) {
+            const Frame *site = view_site(lock, side);
+            if (site && site->module && site->module[0] == '/' &&
+                (!site->function || (!site->file && lock->name_guessed)))
+                add(modules, site->module);
+        }
+    }
+    for (guint i = 0; i < MIN(modules->len, MAX_STRIPPED); i++) {
+        const char *path = modules->pdata[i];
+        g_autofree char *name = g_path_get_basename(path);
+        gboolean packaged = (g_str_has_prefix(path, "/usr/") || g_str_has_prefix(path, "/lib")) &&
+                            !g_str_has_prefix(path, "/usr/local/");
+        if (packaged)
+            report_say(hints,
+                       "%s has no debug info. For its names and lines, add --debuginfod, with "
+                       "DEBUGINFOD_URLS=https://debuginfod.elfutils.org/ in the environment.",
+                       name);
+        else
+            report_say(hints,
+                       "%s has no debug info. For its names and lines, add --debug-dir DIR, where "
+                       "DIR holds its debug file or the build before it was stripped.",
+                       name);
+    }
+}
+
+GPtrArray *wording_hints(const Report *report)
+{
+    GPtrArray *hints = g_ptr_array_new();
+    if (!report->saved) {
+        /* Each of these says where the time may be, so the likelier one stands alone. */
+        if (report->children_left_out)
+            add(hints, "Its child processes were left out: --children includes them.");
+        else if (report->bound_by == BOUND_LOCK || !hint_at_gate(report, hints))
+            hint_at_subcommand(report, hints);
+        hint_at_symbols(report, hints);
+    }
+    g_ptr_array_extend(hints, report->hints, NULL, NULL);
+    return hints;
+}
+
+void wording_keep(Report *report)
+{
+    GPtrArray *finding = wording_finding(report), *hints = wording_hints(report);
+    g_ptr_array_unref(report->finding);
+    g_ptr_array_unref(report->hints);
+    report->finding = finding;
+    report->hints = hints;
+    report->saved = TRUE;
+}

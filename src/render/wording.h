@@ -1,0 +1,21 @@
+/* The sentences of a report's findings. Every format takes them from here. A report that was read
+ * from a file keeps the sentences that it was saved with. Strings are interned. */
+#pragma once
+
+#include "model/report.h"
+
+/* The finding that a report opens with, in one to three sentences. The first is the headline. */
+GPtrArray *wording_finding(const Report *report);
+
+/* What to look at next, or to fix for a better report. */
+GPtrArray *wording_hints(const Report *report);
+
+/* Fixes the finding and the hints as they read now, before the report is narrowed. */
+void wording_keep(Report *report);
+
+/* Each is NULL where there is nothing to say. Why a lock is waited for, with the remedy: */
+const char *wording_verdict(const Lock *lock);
+/* What removing its contention would bring: */
+const char *wording_gain(const Lock *lock);
+/* Its longest wait and who caused it, if that is far longer than its usual ones: */
+const char *wording_standout(const Report *report, const Lock *lock);
