@@ -18,7 +18,7 @@ static void each_byte_and_lock_counts_once(G_GNUC_UNUSED void **state)
         {MACHINE_RUNNABLE, 3},
         {MACHINE_MEMORY_USED_BYTES, 400 * 1024},
         {MACHINE_MEMORY_CACHE_BYTES, 450 * 1024},
-        {MACHINE_DISK_READS, 11},
+        {MACHINE_DISK_READS, 111},
         {MACHINE_DISK_WRITTEN_BYTES, 216 * 512},
         {MACHINE_NET_RECEIVED_BYTES, 12345678901},
         {MACHINE_NET_SENT_BYTES, 500},
