@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import pwd
+import re
 import resource
 import shutil
 import stat
@@ -81,6 +82,11 @@ def test_the_children_of_another_users_command_end_with_it():
         f"/proc/{pid}/status" for pid in result.stderr.split()), os.devnull]).returncode != 0)
 
 
+def locking(limit_kib):
+    limit = min(limit_kib << 10, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] % 2**63)
+    return lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+
+
 @needs_root
 @pytest.mark.parametrize("limit_kib", [64, 8192])
 def test_perf_without_the_right_to_lock_memory(limit_kib):
@@ -88,5 +94,48 @@ def test_perf_without_the_right_to_lock_memory(limit_kib):
         result = json.loads(subprocess.check_output(
             ["setpriv", "--bounding-set", "-ipc_lock", WHYLOCK, "--tracer", "perf", "-p",
              str(target.pid), "-d", "1", "--watch", "none", "--format", "json"], timeout=PATIENCE_S,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit_kib << 10,) * 2)))
+            preexec_fn=locking(limit_kib)))
     assert result["locks"][0]["name"] == "cache.shards[3].mu"
+
+
+def on_many_cpus(directory, count, *command, **options):
+    """Runs the command where one CPU is listed that many times, and so gets that many rings."""
+    (directory / "online").write_text(",".join([str(min(os.sched_getaffinity(0)))] * count))
+    return subprocess.run(
+        ["unshare", "--mount", "sh", "-c",
+         'mount --bind "$0" /sys/devices/system/cpu/online && exec "$@"', directory / "online",
+         *map(str, command)], capture_output=True, text=True, timeout=PATIENCE_S, **options)
+
+
+def ring_sizes(result):
+    assert result.returncode == 0, result.stderr
+    return [int(end, 16) - int(start, 16)
+            for start, end in re.findall(r"(?m)^(\w+)-(\w+) .*perf_event", result.stderr)]
+
+
+SHOW_RINGS = ["--", "sh", "-c", "cat /proc/$PPID/maps"]
+
+
+@needs_root
+def test_rings_share_the_allowance_evenly(tmp_path):
+    sizes = ring_sizes(on_many_cpus(tmp_path, 16, "setpriv", "--bounding-set", "-ipc_lock", WHYLOCK,
+                                    "cpu", "-F", 1, *SHOW_RINGS, preexec_fn=locking(4096)))
+    assert len(sizes) >= 16 and len(set(sizes[:16])) == 1
+
+
+@needs_root
+def test_rings_of_a_big_host_keep_to_their_total(tmp_path):
+    sizes = ring_sizes(on_many_cpus(tmp_path, 512, WHYLOCK, "--tracer", "perf", *SHOW_RINGS))
+    assert len(sizes) >= 1024 and sum(sizes) - len(sizes) * resource.getpagesize() <= 256 << 20
+
+
+@needs_root
+def test_past_its_own_descriptor_limit_whylock_does_not_blame_ulimit(tmp_path):
+    with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
+        if int(paranoid.read()) not in (1, 2):
+            pytest.skip("needs a kernel that lets users sample their threads, but not whole CPUs")
+    rights = ["setpriv", "--bounding-set", "-perfmon,-sys_admin"]
+    with running(*rights, build("turnover.c"), 300) as target:
+        error = on_many_cpus(tmp_path, 64, *rights, WHYLOCK, "cpu", "-d", 0.1, "-p", target.pid)
+    said = " ".join((error.stdout + error.stderr).split())
+    assert "16384" in said and "ulimit" not in said

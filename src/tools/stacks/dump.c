@@ -293,6 +293,7 @@ static gboolean read_frame(Reader *reader, char *line, gboolean cut)
         if (addressed)
             skip(&text, "in");
         read_gdb_frame(reader, &frame, text);
+        thread->name_unfinished |= cut && !strchr(text, '(') && !is_remark(text);
     }
     stack_append(thread->stack, &frame);
     return TRUE;
