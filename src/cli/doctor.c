@@ -52,18 +52,11 @@ static const char *with_sudo(const char *remedy)
     return geteuid() == 0 ? intern_text(remedy) : intern_printf("run with sudo, or %s", remedy);
 }
 
-/* An error reads "what failed; what to do". */
 static void add_check(Findings *findings, const char *kind, const char *name, const GError *failure)
 {
     Check check = {.kind = kind, .name = name};
-    if (failure) {
-        g_autoptr(GRegex) surplus = g_regex_new("(, or|;) see 'whylock doctor'|\\n.*", 0, 0, NULL);
-        g_autofree char *message =
-            g_regex_replace_literal(surplus, intern_text(failure->message), -1, 0, "", 0, NULL);
-        g_auto(GStrv) parts = g_strsplit(message, "; ", 2);
-        check.problem = intern_text(parts[0] ? parts[0] : "it failed");
-        check.remedy = intern_text(parts[0] ? parts[1] : NULL);
-    }
+    if (failure)
+        error_split(failure, &check.problem, &check.remedy);
     for (guint i = 0; i < G_N_ELEMENTS(permissions); i++)
         if (g_error_matches(failure, WHYLOCK_ERROR, ERROR_DENIED) &&
             g_str_equal(kind, permissions[i].kind) && g_str_equal(name, permissions[i].name))

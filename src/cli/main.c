@@ -43,7 +43,8 @@ int main(int argc, char **argv)
     if (!error)
         return status;
     if (!g_error_matches(error, WHYLOCK_ERROR, ERROR_USAGE)) {
-        output_warn("%s", error->message);
+        gboolean denied = g_error_matches(error, WHYLOCK_ERROR, ERROR_DENIED);
+        output_warn("%s%s", error->message, denied ? "\nSee 'whylock doctor'." : "");
         return STATUS_FAILED;
     }
     output_warn("%s\nSee '%s --help'.", error->message, g_get_prgname());

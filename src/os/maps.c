@@ -47,7 +47,7 @@ GArray *maps_read(int pid, GError **error)
     if (!file && errno != ENOENT && errno != ESRCH) {
         ErrorCode code = error_code_of_errno(errno);
         error_set(error, code, "cannot read the memory map of pid %d: %s", pid,
-                  code == ERROR_DENIED ? "not permitted; run with sudo, or see 'whylock doctor'"
+                  code == ERROR_DENIED ? "not permitted; run with sudo"
                                        : g_strerror(errno));
         return NULL;
     }
