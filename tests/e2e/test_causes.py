@@ -140,3 +140,10 @@ def test_names_by_what_symbols_there_are(flags, name, guessed):
         lock = answers.trace_until(process, answers.has_waits(20))["locks"][0]
         assert lock["address"] == harness.truth(process)["address"]
     assert (lock["name"], lock["name_guessed"]) == (name, guessed)
+
+
+def test_a_verdict_uses_the_name_that_the_watch_found():
+    with harness.running(harness.build("journal.c")) as process:
+        result = harness.report("-p", process.pid, "-d", 1, "--hits", 8, "--max-pause", 60000)
+    locks = {lock["name"]: lock for lock in result["locks"]}
+    assert "journal::mu" in locks and "journal::mu" in locks["orders"]["verdict"]
