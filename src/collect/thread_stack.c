@@ -185,8 +185,7 @@ gboolean thread_stack_check(Target *target, GError **error)
         return error_set(error, ERROR_GONE, "pid %d has exited", pid);
     if (code == ERROR_DENIED)
         return error_set(error, code,
-                         "cannot read the threads of pid %d: not permitted; run with sudo",
-                         pid);
+                         "cannot read the threads of pid %d: not permitted; run with sudo", pid);
     return error_set(error, code, "cannot read /proc/%d/task/%d/syscall: %s", pid, tid,
                      g_strerror(errno));
 }

@@ -47,8 +47,7 @@ GArray *maps_read(int pid, GError **error)
     if (!file && errno != ENOENT && errno != ESRCH) {
         ErrorCode code = error_code_of_errno(errno);
         error_set(error, code, "cannot read the memory map of pid %d: %s", pid,
-                  code == ERROR_DENIED ? "not permitted; run with sudo"
-                                       : g_strerror(errno));
+                  code == ERROR_DENIED ? "not permitted; run with sudo" : g_strerror(errno));
         return NULL;
     }
     g_autoptr(GArray) maps = g_array_new(FALSE, FALSE, sizeof(Mapping));

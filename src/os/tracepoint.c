@@ -61,8 +61,7 @@ gboolean tracepoint_find(const char *system, const char *name, const char *const
         g_thread_join(g_thread_new("tracefs", read_from_private_mount, &lookup));
     g_autofree char *text = lookup.text;
     if (error_code_of_errno(lookup.mount_errno) == ERROR_DENIED)
-        return error_set(error, ERROR_DENIED,
-                         "cannot read or mount " TRACEFS ": not permitted; %s",
+        return error_set(error, ERROR_DENIED, "cannot read or mount " TRACEFS ": not permitted; %s",
                          geteuid() == 0 ? "mount tracefs there" : "run with sudo");
     if (lookup.mount_errno)
         return error_set(error, ERROR_UNSUPPORTED,

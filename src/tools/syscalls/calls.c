@@ -45,8 +45,7 @@ static gboolean may_sample(Target *target, GError **error)
     if (task_read_syscall(pid, pid, &call) || (errno != EACCES && errno != EPERM))
         return TRUE;
     return error_set(error, ERROR_DENIED,
-                     "cannot see the syscalls of pid %d: not permitted; run with sudo",
-                     pid);
+                     "cannot see the syscalls of pid %d: not permitted; run with sudo", pid);
 }
 
 Calls *calls_start(Window *window, CallFunc each, gpointer data, GError **error)
