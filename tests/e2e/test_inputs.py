@@ -122,7 +122,7 @@ def test_decimal_commas(name):
 
 def test_futexctn_summary_is_by_process():
     result = read(RANKINGS, "".join(
-        f"shop[{pid}] lock 0x1000 contended 2 times, {pid} avg usecs [max: 900 usecs, min 1 usecs]\n"
+        f"shop[{pid}] lock 0x1000 contended 2 times, {pid} avg usecs [max: 900 usecs]\n"
         "     usecs               : count    distribution\n" for pid in (100, 200)))
     assert (result["target"]["pid"], result["locks"][0]["wait_ns"]) == (200, 400_000)
     assert any("pid 100" in note for note in result["notes"])

@@ -148,7 +148,7 @@ def test_filters():
     (b"", "is empty"),
     (FORMAT1.read_bytes()[:5000], "is truncated"),
     (b"shop (pid 1): 10 s", "not a JSON report"),
-    (FORMAT1.read_text().encode("utf-16"), "not a JSON report in UTF-8"),
+    (FORMAT1.read_text().encode("utf-16-be"), "not a JSON report"),
     (b'{"format": 1, "stacks": []}', "not a whylock report"),
     (b'{"format": 2, "locks": 7}', "format 2, newer"),
     (b'{"format": 1, "locks": []}\n{"format": 1, "locks": []}\n', "not valid JSON: line 2"),
