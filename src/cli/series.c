@@ -45,14 +45,11 @@ static void append_json(GString *out, json_t *value, size_t flags)
 
 static void append_row(const Series *series, guint64 index, gint64 duration_ns, GString *out)
 {
-    if (series->document) {
-        g_string_append(out, index ? ",\n " : "\n ");
-        append_json(out, series->json_row(series->data, duration_ns), 0);
-        return;
-    }
     if (index > 0 && index % ROWS_PER_HEADER == 0)
         series->header(series->data, out);
-    series->row(series->data, duration_ns, out);
+    json_auto_t *row = series->row(series->data, duration_ns, out);
+    if (series->document)
+        append_json(g_string_assign(out, index ? ",\n " : "\n "), json_incref(row), 0);
 }
 
 gboolean series_run(const Series *series, GError **error)

@@ -12,14 +12,13 @@ typedef struct {
     Target *target;     /* whose exit ends the series; may be NULL */
     gpointer data;
 
-    /* Text: each appends lines. `row` takes the reading for the time since the last. */
     const char *preface;
     void (*header)(gpointer data, GString *out);
-    void (*row)(gpointer data, gint64 duration_ns, GString *out);
+    /* Takes the reading for the time since the last. Appends it as text, and returns it as JSON. */
+    json_t *(*row)(gpointer data, gint64 duration_ns, GString *out);
 
-    /* JSON, chosen by a document that holds the other members. The series drops the reference. */
+    /* Chooses JSON, and holds the other members. The series drops the reference. */
     json_t *document;
-    json_t *(*json_row)(gpointer data, gint64 duration_ns);
 } Series;
 
 /* Sets `json` from --format's argument, which may be NULL. */

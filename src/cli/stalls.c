@@ -110,25 +110,17 @@ static void append_header(G_GNUC_UNUSED gpointer stalls, GString *out)
     stalls_view_header(out);
 }
 
-static void append_row(gpointer stalls, G_GNUC_UNUSED gint64 duration_ns, GString *out)
+static json_t *take_row(gpointer stalls, gint64 duration_ns, GString *out)
 {
     StallRow row = stalls_next(stalls);
     stalls_view_row(&row, out);
-}
-
-static json_t *make_json_row(gpointer stalls, gint64 duration_ns)
-{
-    StallRow row = stalls_next(stalls);
     return stalls_view_json_row(&row, duration_ns);
 }
 
 int command_stalls(int argc, char **argv, GError **error)
 {
     g_auto(Arguments) arguments = {0};
-    Series series = {.interval_ns = NS_PER_S,
-                     .header = append_header,
-                     .row = append_row,
-                     .json_row = make_json_row};
+    Series series = {.interval_ns = NS_PER_S, .header = append_header, .row = take_row};
     StallEvents events;
     gboolean json = FALSE;
     g_autoptr(GArray) cpus = NULL;

@@ -9,35 +9,23 @@
 typedef struct {
     MachineExtras extras;
     MachineReading last;
-    double values[MACHINE_FIGURES];
 } Watch;
-
-static void take_reading(Watch *watch, gint64 duration_ns)
-{
-    MachineReading now = machine_read("/", watch->extras);
-    machine_compare(&watch->last, &now, duration_ns, watch->values);
-    watch->last = now;
-}
 
 static void append_header(gpointer data, GString *out)
 {
     system_view_header(((Watch *)data)->extras, out);
 }
 
-static void append_row(gpointer data, gint64 duration_ns, GString *out)
+static json_t *take_row(gpointer data, gint64 duration_ns, GString *out)
 {
     Watch *watch = data;
     g_autoptr(GDateTime) time = g_date_time_new_now_local();
-    take_reading(watch, duration_ns);
-    system_view_row(watch->extras, time, watch->values, out);
-}
-
-static json_t *make_json_row(gpointer data, gint64 duration_ns)
-{
-    Watch *watch = data;
-    g_autoptr(GDateTime) time = g_date_time_new_now_local();
-    take_reading(watch, duration_ns);
-    return system_view_json_row(watch->extras, time, duration_ns, watch->values);
+    MachineReading now = machine_read("/", watch->extras);
+    double values[MACHINE_FIGURES];
+    machine_compare(&watch->last, &now, duration_ns, values);
+    watch->last = now;
+    system_view_row(watch->extras, time, values, out);
+    return system_view_json_row(watch->extras, time, duration_ns, values);
 }
 
 static gboolean parse_operands(char **operands, Series *series, GError **error)
@@ -80,8 +68,7 @@ int command_system(int argc, char **argv, GError **error)
                      .data = &watch,
                      .preface = system_view_preface,
                      .header = append_header,
-                     .row = append_row,
-                     .json_row = make_json_row};
+                     .row = take_row};
     if (!options_parse(&usage, argc, argv, error) || !series_choose_format(format, &json, error) ||
         !parse_operands(operands, &series, error))
         return STATUS_FAILED;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "base/lines.h"
+#include "model/report.h"
 #include "symbols/demangle.h"
 #include "tools/stacks/jstack.h"
 
@@ -49,9 +50,7 @@ static void drop_unfinished_frame(Reader *reader)
     Thread *thread = &reader->thread;
     thread->stack->depth_frames -= thread->name_unfinished;
     thread->stack->cut = TRUE;
-    const char *note = intern_printf(DUMP_CUT_NOTE, reader->file);
-    if (!g_ptr_array_find(reader->stacks->notes, note, NULL))
-        g_ptr_array_add(reader->stacks->notes, (gpointer)note);
+    report_say(reader->stacks->notes, DUMP_CUT_NOTE, reader->file);
 }
 
 static void end_thread(Reader *reader)

@@ -7,7 +7,7 @@
 #include "tools/stacks/jstack.h"
 
 #include "base/intern.h"
-#include "model/kind.h"
+#include "model/report.h"
 #include "render/units.h"
 #include "runtimes/callsite.h"
 #include "tools/stacks/dump.h"
@@ -70,13 +70,6 @@ void jstack_free(Jstack *jstack)
     g_free(jstack);
 }
 
-static void note(Jstack *jstack, const char *text)
-{
-    text = intern_text(text);
-    if (!g_ptr_array_find(jstack->stacks->notes, text, NULL))
-        g_ptr_array_add(jstack->stacks->notes, (gpointer)text);
-}
-
 static const char *function_of(const JavaThread *thread)
 {
     const Stack *stack = thread->stack;
@@ -104,7 +97,7 @@ static void note_deadlocks(Jstack *jstack)
             next = blocker_of(next ? next : thread);
             g_string_append_printf(text, " waits for \"%s\"", next->name);
         }
-        note(jstack, g_string_append_c(text, '.')->str);
+        report_say(jstack->stacks->notes, "%s.", text->str);
     }
 }
 
@@ -133,7 +126,7 @@ static void note_monitor(Jstack *jstack, const Monitor *monitor)
     else
         g_string_append_printf(text, ". \"%s\" holds it, and is in %s.", owner->name,
                                function_of(owner));
-    note(jstack, text->str);
+    report_say(jstack->stacks->notes, "%s", text->str);
 }
 
 static void end_dump(Jstack *jstack)
@@ -156,7 +149,8 @@ static void end_dump(Jstack *jstack)
         if (jstack->lock_notes++ < MAX_LOCK_NOTES)
             note_monitor(jstack, next->data);
         else
-            note(jstack, "More locks are waited for: '--by stack' shows where.");
+            report_say(jstack->stacks->notes,
+                       "More locks are waited for: '--by stack' shows where.");
     g_hash_table_remove_all(jstack->monitors);
     g_ptr_array_set_size(jstack->threads, 0);
     jstack->current = NULL;
@@ -191,7 +185,7 @@ static void add_frame(Jstack *jstack, char *text)
     Stack *stack = jstack->current->stack;
     char *place = strchr(text, '('), *end = place ? strchr(place, ')') : NULL;
     if (!end)
-        note(jstack, intern_printf(DUMP_CUT_NOTE, jstack->file));
+        report_say(jstack->stacks->notes, DUMP_CUT_NOTE, jstack->file);
     stack->cut |= !end || stack->depth_frames == DUMP_MAX_FRAMES;
     /* A lambda's generated class is named by its address, and would keep equal stacks apart. */
     if (stack->cut || strstr(text, "$$Lambda"))
