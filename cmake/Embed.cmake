@@ -1,5 +1,5 @@
-# Puts scripts, pages and BPF objects inside the binary, so that it runs from any prefix.
-# C code declares them with EMBEDDED() from base/embedded.h.
+# Puts scripts, pages and BPF objects inside the binary, so that it runs from any prefix. C code
+# declares the files with EMBEDDED() from base/embedded.h, and includes <NAME.skel.h> for NAME.bpf.c.
 
 function(whylock_embed file)
   get_filename_component(name ${file} NAME)
@@ -16,15 +16,19 @@ foreach(file ${files})
 endforeach()
 
 find_program(CLANG NAMES clang clang-14 REQUIRED)
+find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS src/*.bpf.c)
 file(GLOB_RECURSE bpf_headers CONFIGURE_DEPENDS src/*.bpf.h src/*_abi.h)
 foreach(program ${programs})
-  get_filename_component(name ${program} NAME_WLE)
-  set(object ${CMAKE_BINARY_DIR}/generated/${name}.o)
-  add_custom_command(OUTPUT ${object}
+  get_filename_component(name ${program} NAME_WE)
+  set(stem ${CMAKE_BINARY_DIR}/generated/${name})
+  # Linking the one object drops its DWARF.
+  add_custom_command(OUTPUT ${stem}.skel.h
     COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g ${warnings} -Wno-unused-parameter
-            -D__TARGET_ARCH_x86 -I${PROJECT_SOURCE_DIR}/src
-            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${program} -o ${object}
+            -Wno-missing-field-initializers -D__TARGET_ARCH_x86 -I${PROJECT_SOURCE_DIR}/src
+            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${program} -o ${stem}.o
+    COMMAND ${BPFTOOL} gen object ${stem}.bpf.o ${stem}.o
+    COMMAND ${BPFTOOL} gen skeleton ${stem}.bpf.o > ${stem}.skel.h
     DEPENDS ${program} ${bpf_headers})
-  whylock_embed(${object})
+  target_sources(whylock_core PRIVATE ${stem}.skel.h)
 endforeach()

@@ -1,5 +1,5 @@
-/* Files built into the binary by cmake/Embed.cmake. EMBEDDED(futex_bpf_o) declares the contents of
- * futex.bpf.o as embedded_futex_bpf_o, followed by a NUL that embedded_futex_bpf_o_bytes omits. */
+/* Files built into the binary by cmake/Embed.cmake. EMBEDDED(whylock_stp) declares the contents of
+ * whylock.stp as embedded_whylock_stp, followed by a NUL that embedded_whylock_stp_bytes omits. */
 #pragma once
 
 #include <stddef.h>

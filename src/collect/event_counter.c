@@ -1,8 +1,8 @@
 #include "collect/event_counter.h"
 
+#include "collect/blame_abi.h"
+
 #include <errno.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
 
 typedef enum {
     THREAD_NEW,
@@ -20,14 +20,9 @@ typedef struct {
     gboolean restartable;
 } Thread;
 
-/* The waiters of one futex. Each moment of each wait goes to exactly one of pending_ns,
- * Counts.blamed_ns and Counts.handoff_ns. */
 typedef struct {
     Resource key;
-    gint64 waiters, woken;
-    gboolean released; /* nobody has come or gone since the last wake, so nobody is seen to hold */
-    gint64 settled_ns, hold_start_ns, wake_ns;
-    gint64 pending_ns; /* for the next release to answer for */
+    struct blame blame;
 } Queue;
 
 struct EventCounter {
@@ -43,29 +38,19 @@ struct EventCounter {
     gint64 loss_end_ns;
 };
 
-gboolean event_of_syscall(FutexEvent *event, long number, const guint64 args[6])
+gboolean event_of_syscall(FutexEvent *event, long number, const guint64 args[6],
+                          const struct futex_entry *first)
 {
-    event->key.id = args[0];
-    if (number == SYS_restart_syscall) {
-        event->type = FUTEX_EVENT_RESTART;
-    } else if (number == FUTEX_NR_WAIT) {
-        event->type = FUTEX_EVENT_WAIT;
-        event->call = futex_call_of(FUTEX_COMMAND_WAITV | (args[3] & FUTEX_PRIVATE_FLAG), args[1],
-                                    args[4] != 0);
-    } else if (number == FUTEX_NR_WAKE) {
-        event->type = FUTEX_EVENT_WAKE;
-        event->call = futex_call_of(FUTEX_WAKE | (args[3] & FUTEX_PRIVATE_FLAG), args[2], FALSE);
-    } else if (number == SYS_futex) {
-        event->call = futex_call_of(args[1], args[2], args[3] != 0);
-        event->type = futex_command_waits(event->call.command)   ? FUTEX_EVENT_WAIT
-                      : futex_command_wakes(event->call.command) ? FUTEX_EVENT_WAKE
-                                                                 : FUTEX_EVENT_OTHER;
-        if (event->call.command == FUTEX_UNLOCK_PI)
-            event->call.value = 1;
-    } else {
-        return FALSE;
-    }
-    return TRUE;
+    struct futex_meaning call = futex_decode(number, (const __u64 *)args);
+    if (call.listed && first)
+        futex_decode_entry(&call, first);
+    event->key.id = call.address;
+    event->call = futex_call_of(call.op, call.value, FALSE);
+    event->type = number == __NR_restart_syscall                 ? FUTEX_EVENT_RESTART
+                  : call.listed || call.role <= FUTEX_ROLE_OTHER ? FUTEX_EVENT_OTHER
+                  : call.role == FUTEX_ROLE_WAIT                 ? FUTEX_EVENT_WAIT
+                                                                 : FUTEX_EVENT_WAKE;
+    return call.role != FUTEX_ROLE_NONE || number == __NR_restart_syscall;
 }
 
 EventCounter *event_counter_new(Capture *capture, gboolean live, EventSampleFunc sample,
@@ -110,21 +95,29 @@ static void add_sample(EventCounter *counter, Side side, const FutexEvent *event
         capture_add_sample(counter->capture, capture_tally(counter->capture, event->key), &sample);
 }
 
-static void settle(EventCounter *counter, Queue *queue)
+/* The sums live in the capture, and are lent to the queue for one event. */
+static struct blame *borrow_sums(EventCounter *counter, Queue *queue)
 {
-    gint64 elapsed_ns = counter->now_ns - queue->settled_ns;
-    gint64 handed = queue->released ? queue->waiters : queue->woken;
-    if (handed > 0)
-        counts_of(counter, queue->key)->handoff_ns += handed * elapsed_ns;
-    if (queue->pending_ns == 0)
-        queue->hold_start_ns = queue->settled_ns;
-    queue->pending_ns += (queue->waiters - handed) * elapsed_ns;
-    queue->settled_ns = counter->now_ns;
+    const Counts *counts = counts_of(counter, queue->key);
+    queue->blame.blamed_ns = counts->blamed_ns;
+    queue->blame.handoff_ns = counts->handoff_ns;
+    queue->blame.held_ns = counts->held_ns;
+    return &queue->blame;
+}
+
+static void return_sums(EventCounter *counter, Queue *queue)
+{
+    Counts *counts = counts_of(counter, queue->key);
+    counts->blamed_ns = queue->blame.blamed_ns;
+    counts->handoff_ns = queue->blame.handoff_ns;
+    counts->held_ns = queue->blame.held_ns;
+    if (queue->blame.waiting == 0 && queue->blame.charge_ns == 0)
+        g_hash_table_remove(counter->queues, &queue->key);
 }
 
 static gboolean is_deserted(G_GNUC_UNUSED gpointer key, gpointer queue, G_GNUC_UNUSED gpointer data)
 {
-    return ((Queue *)queue)->waiters == 0;
+    return ((Queue *)queue)->blame.waiting == 0;
 }
 
 static void join_queue(EventCounter *counter, Resource key)
@@ -140,41 +133,17 @@ static void join_queue(EventCounter *counter, Resource key)
         queue->key = key;
         g_hash_table_insert(counter->queues, &queue->key, queue);
     }
-    settle(counter, queue);
-    queue->waiters++;
-    queue->released = FALSE;
-}
-
-static gint64 take(gint64 *from_ns, gint64 wanted_ns)
-{
-    gint64 taken_ns = MIN(*from_ns, wanted_ns);
-    *from_ns -= taken_ns;
-    return taken_ns;
-}
-
-/* Removes time that turned out to be no waiting, first from where it most likely went. */
-static void take_back(EventCounter *counter, Queue *queue, gint64 owed_ns)
-{
-    Counts *counts = counts_of(counter, queue->key);
-    gint64 since_wake_ns = MIN(owed_ns, counter->now_ns - queue->wake_ns);
-    owed_ns -= take(&counts->blamed_ns, owed_ns - since_wake_ns);
-    owed_ns -= take(&queue->pending_ns, owed_ns);
-    owed_ns -= take(&counts->handoff_ns, owed_ns);
-    take(&counts->blamed_ns, owed_ns);
+    blame_join(borrow_sums(counter, queue), counter->now_ns);
+    return_sums(counter, queue);
 }
 
 /* Of the thread's time in the queue, only wait_ns was waiting. */
 static void leave_queue(EventCounter *counter, Thread *thread, gint64 wait_ns, gboolean woken)
 {
     Queue *queue = g_hash_table_lookup(counter->queues, &thread->wait.key);
-    settle(counter, queue);
-    if (counter->now_ns - thread->queued_ns > wait_ns)
-        take_back(counter, queue, counter->now_ns - thread->queued_ns - wait_ns);
-    queue->waiters--;
-    queue->woken = CLAMP(queue->woken - woken, 0, queue->waiters);
-    queue->released = FALSE;
-    if (queue->waiters == 0 && queue->pending_ns == 0)
-        g_hash_table_remove(counter->queues, &thread->wait.key);
+    blame_leave(borrow_sums(counter, queue), woken, counter->now_ns);
+    blame_take_back(&queue->blame, counter->now_ns - thread->queued_ns - wait_ns, counter->now_ns);
+    return_sums(counter, queue);
     thread->state = THREAD_OUTSIDE;
 }
 
@@ -202,9 +171,7 @@ static void begin_wait(EventCounter *counter, Thread *thread, const FutexEvent *
 static void end_wait(EventCounter *counter, Thread *thread, const FutexEvent *event)
 {
     int error = event->error;
-    gboolean slept =
-        error == 0 || error == ETIMEDOUT || error == EINTR ||
-        (error >= FUTEX_EVENT_ERESTARTSYS && error <= FUTEX_EVENT_ERESTART_RESTARTBLOCK);
+    gboolean slept = futex_has_slept(error);
     gint64 wait_ns =
         event->measured ? event->duration_ns : MAX(event->time_ns - thread->wait.time_ns, 0);
     leave_queue(counter, thread, slept ? wait_ns : 0, error == 0);
@@ -223,17 +190,11 @@ static void wake(EventCounter *counter, const Thread *thread, const FutexEvent *
     Queue *queue = g_hash_table_lookup(counter->queues, &event->key);
     if (!queue)
         return;
-    settle(counter, queue);
-    counts->blamed_ns += queue->pending_ns;
-    if (queue->pending_ns > 0)
-        add_sample(counter, SIDE_HOLDERS, event, queue->hold_start_ns, counter->now_ns,
-                   queue->pending_ns);
-    queue->pending_ns = 0;
-    queue->woken = MIN(queue->woken + event->call.value, queue->waiters);
-    queue->released = TRUE;
-    queue->wake_ns = counter->now_ns;
-    if (queue->waiters == 0)
-        g_hash_table_remove(counter->queues, &event->key);
+    struct blame_hold hold =
+        blame_release(borrow_sums(counter, queue), event->call.value, counter->now_ns);
+    return_sums(counter, queue);
+    if (hold.charge_ns)
+        add_sample(counter, SIDE_HOLDERS, event, hold.start_ns, counter->now_ns, hold.charge_ns);
 }
 
 /* Each open wait counts up to here, which is all that is certain of it. The release that it was
@@ -288,8 +249,8 @@ static void follow_thread(EventCounter *counter, Thread *thread, const FutexEven
     } else if (event->type == FUTEX_EVENT_WAKE && counted) {
         wake(counter, thread, event);
     }
-    thread->restartable = waited && event->type == FUTEX_EVENT_RETURN &&
-                          event->error == FUTEX_EVENT_ERESTART_RESTARTBLOCK;
+    thread->restartable =
+        waited && event->type == FUTEX_EVENT_RETURN && event->error == FUTEX_ERESTART_RESTARTBLOCK;
     thread->heard_ns = counter->now_ns;
 }
 
@@ -353,7 +314,9 @@ void event_counter_sync(EventCounter *counter, gint64 end_ns, const GArray *slee
         if (thread->state != THREAD_WAITING)
             continue;
         const FutexEvent *wait = &thread->wait;
-        settle(counter, g_hash_table_lookup(counter->queues, &wait->key));
+        Queue *queue = g_hash_table_lookup(counter->queues, &wait->key);
+        blame_settle(borrow_sums(counter, queue), counter->now_ns);
+        return_sums(counter, queue);
         OpenWait open = {wait->key, wait->call, wait->tid, wait->stack, thread->queued_ns};
         g_array_append_val(capture->open_waits, open);
     }

@@ -15,12 +15,6 @@ typedef enum {
     FUTEX_EVENT_LOSS,    /* any thread's events may be missing, from now for duration_ns */
 } FutexEventType;
 
-/* The kernel's own errno values for an interrupted call, which only tracers see. */
-enum {
-    FUTEX_EVENT_ERESTARTSYS = 512,
-    FUTEX_EVENT_ERESTART_RESTARTBLOCK = 516,
-};
-
 typedef struct {
     FutexEventType type;
     int tid;
@@ -36,9 +30,11 @@ typedef struct {
     gint64 duration_ns;
 } FutexEvent;
 
-/* Sets type, key.id and call from the arguments of a syscall. FALSE if it is not futex,
- * futex_wait, futex_wake or restart_syscall. */
-gboolean event_of_syscall(FutexEvent *event, long number, const guint64 args[6]);
+/* Sets type, key.id and call from the arguments of a syscall. FALSE if it is no futex call, nor
+ * restart_syscall. futex_waitv and futex_requeue give FUTEX_EVENT_OTHER, unless `first`, which may
+ * be NULL, is the first entry of their list. */
+gboolean event_of_syscall(FutexEvent *event, long number, const guint64 args[6],
+                          const struct futex_entry *first);
 
 typedef struct EventCounter EventCounter;
 typedef void (*EventSampleFunc)(Resource key, const Sample *sample, gpointer data);

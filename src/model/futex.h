@@ -1,17 +1,8 @@
 /* What a futex syscall means. */
 #pragma once
 
+#include "model/futex_abi.h"
 #include "model/resource.h"
-
-/* Syscalls that are newer than Debian 12's headers, or than older ones. */
-enum {
-    FUTEX_NR_WAITV = 449,
-    FUTEX_NR_WAKE = 454,
-    FUTEX_NR_WAIT = 455,
-};
-
-/* Stands in the place of `op & 127` for futex_waitv and futex_wait, which have no command. */
-#define FUTEX_COMMAND_WAITV 31
 
 /* How a thread went to sleep: evidence for the kind of lock. */
 typedef struct {
@@ -23,8 +14,5 @@ typedef struct {
     gboolean requeued; /* it slept on a condition, and was moved to this word: a mutex's */
 } FutexCall;
 
-gboolean futex_command_waits(guint command);
-gboolean futex_command_wakes(guint command);
-
-/* From the arguments of futex(2). */
+/* `op` is futex(2)'s, or that of a struct futex_meaning. */
 FutexCall futex_call_of(guint op, guint32 value, gboolean timed);

@@ -160,7 +160,8 @@ gboolean task_read_syscall(int pid, int tid, TaskSyscall *call)
 static gboolean restarts_futex(int pid, int tid, const TaskSyscall *call)
 {
     char function[128];
-    if (!futex_command_waits(call->args[1] & 127) || call->args[1] >> 9 || call->args[0] < 4096)
+    if (futex_role_of(call->args[1]) != FUTEX_ROLE_WAIT || call->args[1] >> 9 ||
+        call->args[0] < 4096)
         return FALSE;
     if (read_text(pid, tid, "wchan", function, sizeof function) && !g_str_equal(function, "0"))
         return strstr(function, "futex") != NULL;
@@ -170,32 +171,17 @@ static gboolean restarts_futex(int pid, int tid, const TaskSyscall *call)
 gboolean task_futex_wait(int pid, int tid, const TaskSyscall *call, guint64 *address,
                          FutexCall *futex)
 {
-    const guint64 *args = call->args;
     if (call->running)
         return FALSE;
-    if (call->number == SYS_futex ||
-        (call->number == SYS_restart_syscall && restarts_futex(pid, tid, call))) {
-        *address = args[0];
-        *futex = futex_call_of(args[1], args[2], args[3] != 0);
-        return futex_command_waits(futex->command);
-    }
-    if (call->number == FUTEX_NR_WAIT) {
-        *address = args[0];
-        *futex = futex_call_of(FUTEX_COMMAND_WAITV | (args[3] & FUTEX_PRIVATE_FLAG), args[1],
-                               args[4] != 0);
-        return TRUE;
-    }
-    struct {
-        guint64 value, address;
-        guint32 flags, reserved;
-    } first; /* struct futex_waitv */
-    if (call->number != FUTEX_NR_WAITV ||
-        task_read_memory(tid, args[0], &first, sizeof first) != sizeof first)
-        return FALSE;
-    *address = first.address;
-    *futex = futex_call_of(FUTEX_COMMAND_WAITV | (first.flags & FUTEX_PRIVATE_FLAG), first.value,
-                           args[3] != 0);
-    return TRUE;
+    gboolean restarted = call->number == SYS_restart_syscall && restarts_futex(pid, tid, call);
+    struct futex_meaning wait =
+        futex_decode(restarted ? SYS_futex : call->number, (const __u64 *)call->args);
+    struct futex_entry first;
+    if (wait.listed && task_read_memory(tid, wait.address, &first, sizeof first) == sizeof first)
+        futex_decode_entry(&wait, &first);
+    *address = wait.address;
+    *futex = futex_call_of(wait.op, wait.value, FALSE);
+    return wait.role == FUTEX_ROLE_WAIT && !wait.listed;
 }
 
 gboolean task_alive(int pid, int tid)

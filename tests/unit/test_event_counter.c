@@ -97,7 +97,7 @@ static void eagain_is_taken_back(G_GNUC_UNUSED void **state)
 static void timeouts_and_restarts_count(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Capture) capture =
-        LIVE(WAIT(100, 2), RETURN(200, 2, FUTEX_EVENT_ERESTART_RESTARTBLOCK),
+        LIVE(WAIT(100, 2), RETURN(200, 2, FUTEX_ERESTART_RESTARTBLOCK),
              CALL(FUTEX_EVENT_RESTART, 300, 2, 0), RETURN(700, 2, ETIMEDOUT),
              /* This one goes on with some other syscall. */
              CALL(FUTEX_EVENT_RESTART, 800, 2, 0), RETURN(5000, 2, 0));

@@ -1,9 +1,10 @@
 #include "collect/bpf/annotations.h"
 
-#include "base/embedded.h"
 #include "base/error.h"
+#include "collect/bpf/tracer_abi.h"
 #include "os/maps.h"
 
+#include <annotation.skel.h>
 #include <errno.h>
 #include <gelf.h>
 #include <string.h>
@@ -11,21 +12,26 @@
 
 #define PROVIDER "whylock"
 
-EMBEDDED(annotation_bpf_o);
-
 struct Annotations {
-    const BpfObject *tracer;
+    const struct bpf_object *tracer;
     Capture *capture;
-    BpfObject *object;    /* loaded when the first probe is found */
+    struct annotation_bpf *skeleton; /* loaded when the first probe is found */
+    GPtrArray *links;
     GHashTable *searched; /* "pid:device:inode" */
 };
 
-Annotations *annotations_new(const BpfObject *tracer, Capture *capture)
+static void destroy_link(gpointer link)
+{
+    bpf_link__destroy(link);
+}
+
+Annotations *annotations_new(const struct bpf_object *tracer, Capture *capture)
 {
     Annotations *annotations = g_new0(Annotations, 1);
     annotations->tracer = tracer;
     annotations->capture = capture;
     annotations->searched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    annotations->links = g_ptr_array_new_with_free_func(destroy_link);
     elf_version(EV_CURRENT);
     return annotations;
 }
@@ -34,7 +40,8 @@ void annotations_free(Annotations *annotations)
 {
     if (!annotations)
         return;
-    bpfobject_free(annotations->object);
+    g_ptr_array_unref(annotations->links);
+    annotation_bpf__destroy(annotations->skeleton);
     g_hash_table_unref(annotations->searched);
     g_free(annotations);
 }
@@ -55,34 +62,49 @@ static gboolean mentions_provider(int fd)
     return found;
 }
 
+/* A map of variables is named for its object and then its section. */
+static const char *shared_name(const struct bpf_map *map)
+{
+    return strchr(bpf_map__name(map), '.') ?: bpf_map__name(map);
+}
+
 static gboolean load(Annotations *annotations, GError **error)
 {
-    g_autoptr(BpfObject) object =
-        bpfobject_open(embedded_annotation_bpf_o, embedded_annotation_bpf_o_bytes, error);
-    if (!object)
+    struct annotation_bpf *skeleton = SKELETON_OPEN(annotation_bpf, error);
+    if (!skeleton)
         return FALSE;
-    bpf_program__set_autoload(bpfobject_program(object, "scope_find"), false);
-    bpf_program__set_autoload(bpfobject_program(object, "scope_fork"), false);
-    bpfobject_share(object, annotations->tracer);
-    if (!bpfobject_load(object, error))
-        return FALSE;
-    annotations->object = g_steal_pointer(&object);
-    return TRUE;
+    bpf_program__set_autoload(skeleton->progs.scope_find, false);
+    bpf_program__set_autoload(skeleton->progs.scope_fork, false);
+    struct bpf_map *map, *twin;
+    bpf_object__for_each_map (map, skeleton->obj)
+        bpf_object__for_each_map (twin, annotations->tracer)
+            if (g_str_equal(shared_name(map), shared_name(twin)))
+                bpf_map__reuse_fd(map, bpf_map__fd(twin));
+    if (annotation_bpf__load(skeleton) == 0) {
+        annotations->skeleton = skeleton;
+        return TRUE;
+    }
+    skeleton_refused("load a BPF program", error);
+    annotation_bpf__destroy(skeleton);
+    return FALSE;
 }
 
 static gboolean attach(Annotations *annotations, int pid, int fd, GError **error)
 {
     /* The wait comes last: none may begin before its end can be seen. */
     static const char *const probes[] = {"release", "acquire", "wait"};
-    if (!annotations->object && !load(annotations, error))
+    if (!annotations->skeleton && !load(annotations, error))
         return FALSE;
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    const struct annotation_bpf *skeleton = annotations->skeleton;
+    const struct bpf_program *programs[] = {skeleton->progs.annotation_release,
+                                            skeleton->progs.annotation_acquire,
+                                            skeleton->progs.annotation_wait};
     for (guint i = 0; i < G_N_ELEMENTS(probes); i++) {
-        g_autofree char *name = g_strconcat("annotation_", probes[i], NULL);
-        struct bpf_link *link = bpf_program__attach_usdt(
-            bpfobject_program(annotations->object, name), pid, path, PROVIDER, probes[i], NULL);
+        struct bpf_link *link =
+            bpf_program__attach_usdt(programs[i], pid, path, PROVIDER, probes[i], NULL);
         if (link)
-            bpfobject_keep(annotations->object, link);
+            g_ptr_array_add(annotations->links, link);
         else if (errno != ENOENT || !g_str_equal(probes[i], "release")) /* only blame needs that */
             return error_set(error, error_code_of_errno(errno), "cannot attach to probe '%s': %s",
                              probes[i], g_strerror(errno));

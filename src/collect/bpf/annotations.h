@@ -1,13 +1,13 @@
 /* Finds the probes of include/whylock/annotate.h in a target, and hands them to the BPF tracer. */
 #pragma once
 
-#include "collect/bpf/object.h"
+#include "collect/bpf/skeleton.h"
 #include "model/capture.h"
 
 typedef struct Annotations Annotations;
 
 /* Borrows both. Probes that can't be attached become a note in the capture. */
-Annotations *annotations_new(const BpfObject *tracer, Capture *capture);
+Annotations *annotations_new(const struct bpf_object *tracer, Capture *capture);
 void annotations_free(Annotations *annotations);
 
 /* Attaches to the files of that process that it has not looked at yet. */

@@ -1,13 +1,15 @@
 #include "collect/bpf/hold_time.h"
 
-static gint64 overlap_ns(const struct futex_stretch *stretch, gint64 from_ns, gint64 to_ns)
+#include "collect/bpf/tallies.h"
+
+static gint64 overlap_ns(const struct stretch *stretch, gint64 from_ns, gint64 to_ns)
 {
     return MIN((gint64)stretch->end_ns, to_ns) - MAX((gint64)stretch->start_ns, from_ns);
 }
 
 /* A stretch says how long the thread was on a run queue, but not when. After a sleep that is at its
  * end. Otherwise a hold that had waiters most likely contains at least one of the delays. */
-static gint64 runnable_within_ns(const struct futex_stretch *stretch, gint64 inside_ns)
+static gint64 runnable_within_ns(const struct stretch *stretch, gint64 inside_ns)
 {
     double whole_ns = stretch->end_ns - stretch->start_ns;
     gint64 one_delay_ns = stretch->runnable_ns / MAX(stretch->arrivals, 1);
@@ -24,11 +26,11 @@ static void add_part(Tally *tally, Activity activity, gint64 part_ns, double wei
 }
 
 void holdtime_explain(Tally *tally, const Sample *hold,
-                      const struct futex_stretch stretches[FUTEX_STRETCHES])
+                      const struct stretch stretches[TRACER_STRETCHES])
 {
     /* If even the oldest stretch lies within the hold, the part from there on stands for all. */
     gint64 oldest_ns = G_MAXINT64, to_ns = hold->span.end_ns;
-    for (guint i = 0; i < FUTEX_STRETCHES; i++)
+    for (guint i = 0; i < TRACER_STRETCHES; i++)
         oldest_ns = MIN(oldest_ns, (gint64)stretches[i].start_ns);
     gint64 from_ns = MAX(hold->span.start_ns, oldest_ns);
     if (to_ns <= from_ns)
@@ -36,14 +38,14 @@ void holdtime_explain(Tally *tally, const Sample *hold,
     double weight_per_ns = (double)hold->weight_ns / (to_ns - from_ns);
 
     gint64 running_ns = to_ns - from_ns, runnable_ns = 0;
-    for (guint i = 0; i < FUTEX_STRETCHES; i++) {
-        const struct futex_stretch *stretch = &stretches[i];
+    for (guint i = 0; i < TRACER_STRETCHES; i++) {
+        const struct stretch *stretch = &stretches[i];
         gint64 inside_ns = overlap_ns(stretch, from_ns, to_ns);
         if (inside_ns <= 0)
             continue;
-        Activity sleep = {.state = stretch->futex.pid ? HOLDER_ON_FUTEX : HOLDER_ASLEEP,
+        Activity sleep = {.state = stretch->lock.pid ? HOLDER_ON_FUTEX : HOLDER_ASLEEP,
                           .syscall = stretch->syscall,
-                          .futex = resource_futex(stretch->futex.pid, stretch->futex.address)};
+                          .futex = bpftallies_key(stretch->lock)};
         /* It was still waiting for this very lock, so another thread held it then. */
         if (resource_equal(&sleep.futex, &tally->key)) {
             running_ns -= inside_ns;

@@ -2,9 +2,9 @@
  * of its thread. */
 #pragma once
 
-#include "collect/bpf/futex_abi.h"
+#include "collect/bpf/tracer_abi.h"
 #include "model/capture.h"
 
 /* Splits the sample's weight among the tally's activities. */
 void holdtime_explain(Tally *tally, const Sample *hold,
-                      const struct futex_stretch stretches[FUTEX_STRETCHES]);
+                      const struct stretch stretches[TRACER_STRETCHES]);

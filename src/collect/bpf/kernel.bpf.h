@@ -2,17 +2,27 @@
  * build does not depend on its host's kernel; libbpf finds the real offsets at load time. */
 #pragma once
 
-#include <linux/bpf.h>
-#include <linux/types.h>
+#include "arch/registers.bpf.h"
+
 #include <stdbool.h>
 
 #include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct pt_regs {
-    unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, sp;
+/* Only its size is wanted. */
+struct pt_regs___whole {
+    char unused;
+};
+
+enum bpf_func_id___lately {
+    BPF_FUNC_get_current_task_btf___lately = 1,
+    BPF_FUNC_find_vma___lately,
+};
+
+/* Before Linux 5.14. */
+struct task_struct___older {
+    long state;
 };
 
 struct upid {
@@ -49,10 +59,6 @@ struct sched_entity {
     __u64 sum_exec_runtime;
 };
 
-struct thread_struct {
-    unsigned long fsbase;
-};
-
 struct restart_block {
     struct {
         __u32 *uaddr;
@@ -62,6 +68,7 @@ struct restart_block {
 
 struct task_struct {
     unsigned int __state;
+    void *stack;
     int pid, tgid;
     char comm[16];
     unsigned long nvcsw, nivcsw;
@@ -91,6 +98,24 @@ struct bpf_iter__task {
 #include <bpf/bpf_tracing.h>
 
 #define TASK_INTERRUPTIBLE 1
+#define TASK_UNINTERRUPTIBLE 2
+#define TASK_DEAD 0x80
+
+#define KERNEL_HAS_HELPER(name)                                                                    \
+    bpf_core_enum_value_exists(enum bpf_func_id___lately, BPF_FUNC_##name##___lately)
+
+/* A field of the running task. Before Linux 5.11 that takes a call. */
+#define CURRENT(field)                                                                             \
+    (KERNEL_HAS_HELPER(get_current_task_btf)                                                       \
+         ? bpf_get_current_task_btf()->field                                                       \
+         : BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), field))
+
+static __always_inline __u32 task_state(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->__state))
+        return task->__state;
+    return ((struct task_struct___older *)task)->state;
+}
 
 /* The kernel offers the helpers that read memory only to programs that declare this. */
 char LICENSE[] SEC("license") = "GPL";

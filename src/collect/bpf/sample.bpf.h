@@ -1,120 +1,135 @@
-/* Chooses the waits and holds that get a stack, and copies it for whylock to unwind. */
+/* Chooses the waits and holds that get a stack, and copies it for whylock to unwind. A sample and
+ * its stack are separate records, since a stack can be read only while its thread runs. */
 #pragma once
 
 #include "collect/bpf/state.bpf.h"
 
-#include <linux/futex.h>
-
-static __always_inline void sample_thread(struct futex_thread *thread, struct task_struct *task)
+static __always_inline void sample_thread(struct record_thread *thread, struct task_struct *task)
 {
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-    __u64 *to = thread->registers;
-    to[0] = regs->ax, to[1] = regs->dx, to[2] = regs->cx, to[3] = regs->bx;
-    to[4] = regs->si, to[5] = regs->di, to[6] = regs->bp, to[7] = regs->sp;
-    to[8] = regs->r8, to[9] = regs->r9, to[10] = regs->r10, to[11] = regs->r11;
-    to[12] = regs->r12, to[13] = regs->r13, to[14] = regs->r14, to[15] = regs->r15;
-    to[16] = regs->ip;
+    arch_read_registers(thread->registers, (__u64)BPF_CORE_READ(task, stack) + scope.registers_at);
     thread->pid = scope_pid(task);
     thread->tid = scope_tid(task);
-    bpf_probe_read_kernel(thread->comm, sizeof thread->comm, task->comm);
+    BPF_CORE_READ_INTO(&thread->comm, task, comm);
 }
 
 /* A thread's control block lies just above its stack. The main thread has start_stack instead. */
 static __always_inline __u64 pages_in_use(struct task_struct *task, __u64 base)
 {
-    __u64 bytes = task->thread.fsbase - base, main_bytes = task->mm->start_stack - base;
-    if (main_bytes < bytes)
-        bytes = main_bytes;
-    __u64 pages = bytes / FUTEX_PAGE_BYTES + 1;
-    return pages < FUTEX_MAX_STACK_PAGES ? pages : FUTEX_MAX_STACK_PAGES;
+    __u64 bytes = BPF_CORE_READ(task, ARCH_THREAD_POINTER) - base;
+    __u64 main_bytes = BPF_CORE_READ(task, mm, start_stack) - base;
+    __u64 pages = (main_bytes < bytes ? main_bytes : bytes) / TRACER_PAGE_BYTES + 1;
+    return pages < TRACER_MAX_STACK_PAGES ? pages : TRACER_MAX_STACK_PAGES;
 }
 
 /* Page by page, since a large frame may have pages that were never touched; those read as zeros. */
-static __always_inline struct futex_sample *copy_stack(__u64 base, __u64 pages, const __u64 room)
+static __always_inline struct record_stack *copy_stack(__u64 base, __u64 pages, const __u64 room)
 {
-    struct futex_sample *sample =
-        bpf_ringbuf_reserve(&records, sizeof *sample + room * FUTEX_PAGE_BYTES, 0);
-    if (!sample)
+    struct record_stack *stack =
+        bpf_ringbuf_reserve(&records, sizeof *stack + room * TRACER_PAGE_BYTES, 0);
+    if (!stack)
         return NULL;
 #pragma nounroll
     for (__u64 page = 0; page < room; page++) {
-        __u64 offset = page * FUTEX_PAGE_BYTES;
-        if (base + offset >= base + pages * FUTEX_PAGE_BYTES)
+        __u64 offset = page * TRACER_PAGE_BYTES;
+        if (base + offset >= base + pages * TRACER_PAGE_BYTES)
             break;
-        bpf_probe_read_user((char *)(sample + 1) + offset, FUTEX_PAGE_BYTES,
+        bpf_probe_read_user((char *)(stack + 1) + offset, TRACER_PAGE_BYTES,
                             (void *)(base + offset));
     }
-    return sample;
+    return stack;
 }
 
-struct sample_request {
-    struct futex_name name;
-    __u64 start_ns, end_ns, weight_ns;
-    __u32 kind;
-};
-
-/* Returns what the sample cost, in units of the budget. It is a global function so that the
- * verifier checks it once, not once per path that leads to it. */
-__noinline int sample_emit(struct sample_request *request)
+/* Copies the running thread's stack, and returns what that cost in units of a budget. It is a
+ * global function so that the verifier checks it once, not once per path that leads to it. */
+__noinline int sample_stack(void)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_state *state = state_of(task);
-    if (!request || !state)
-        return 0;
-    __u64 base = ((struct pt_regs *)bpf_task_pt_regs(task))->sp & -FUTEX_PAGE_BYTES;
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct call call;
+    scope_read_call(&call, CURRENT(stack));
+    __u64 base = call.sp & -TRACER_PAGE_BYTES;
     __u64 pages = pages_in_use(task, base);
-    struct futex_sample *sample = pages <= 4    ? copy_stack(base, pages, 4)
-                                  : pages <= 16 ? copy_stack(base, pages, 16)
-                                                : copy_stack(base, pages, FUTEX_MAX_STACK_PAGES);
-    if (!sample) {
+    struct record_stack *stack = pages <= 4    ? copy_stack(base, pages, 4)
+                                 : pages <= 16 ? copy_stack(base, pages, 16)
+                                               : copy_stack(base, pages, TRACER_MAX_STACK_PAGES);
+    if (!stack) {
         MISHAP(lost_stacks, 1);
         return 1;
     }
-    sample->kind = request->kind;
-    sample->stack_pages = pages;
-    sample->name = request->name;
-    sample->start_ns = request->start_ns;
-    sample->end_ns = request->end_ns;
-    sample->weight_ns = request->weight_ns;
-    sample_thread(&sample->thread, task);
-    bpf_probe_read_kernel(sample->stretches, sizeof sample->stretches, state->stretches);
+    stack->kind = RECORD_STACK;
+    stack->pages = pages;
+    sample_thread(&stack->thread, task);
     /* Waking whylock would take a CPU from the target just as it leaves a critical section. */
     bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
                    bpf_ringbuf_query(&records, BPF_RB_RING_SIZE) / 4;
-    bpf_ringbuf_submit(sample, filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    bpf_ringbuf_submit(stack, filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
     return 1 + pages / 16;
 }
 
 /* Mutexes of glibc and Rust sleep on the value 2, rwlocks on 2 or 3, robust ones on a flag. */
-static __always_inline bool looks_like_lock(const struct futex_tally *tally)
+static __always_inline bool looks_like_lock(const struct lock_tally *tally)
 {
-    __u32 command = tally->op & 127;
+    __u32 command = tally->op & FUTEX_COMMAND_MASK;
     return (tally->value | 1) == 3 || (tally->value & FUTEX_WAITERS) || command == FUTEX_LOCK_PI ||
-           command == FUTEX_LOCK_PI2 || command == FUTEX_OP_ANNOTATED;
+           command == FUTEX_LOCK_PI2 || command == TRACER_OP_ANNOTATED;
 }
 
-/* Takes a sample with the chance amount_ns / threshold_ns, and weighs it by the inverse. */
-static __always_inline void sample_offer(struct thread_state *state, struct futex_tally *tally,
-                                         const enum futex_record_kind kind, __u64 start_ns,
-                                         __u64 end_ns, __u64 amount_ns)
+static __always_inline struct budget *sample_budget(const struct lock_tally *tally,
+                                                    const enum record_kind side)
 {
-    struct futex_budget *budget = &globals.budgets[FUTEX_BUDGET_FIRSTS];
-    __u64 weight_ns = amount_ns;
-    if (tally->sampled[kind] || budget->taken >= budget->quota) {
-        budget = looks_like_lock(tally) ? &globals.budgets[FUTEX_BUDGET_LOCK_WAITS + kind]
-                                        : &globals.budgets[FUTEX_BUDGET_OTHER_WAITS + kind];
-        __u64 threshold_ns = budget->threshold_ns;
-        if (amount_ns < threshold_ns) {
-            if (((threshold_ns >> 8) * state_random(state, end_ns)) >> 16 >= amount_ns)
-                return;
-            weight_ns = threshold_ns;
-        }
-        if (budget->taken >= budget->quota && threshold_ns < 1ull << 40) {
-            budget->threshold_ns = threshold_ns * 2;
-            budget->taken = budget->quota / 2;
-        }
+    return &globals.budgets[looks_like_lock(tally) ? BUDGET_LOCK_WAITS + side
+                                                   : BUDGET_OTHER_WAITS + side];
+}
+
+struct sample_choice {
+    struct budget *budget; /* that pays for the stack */
+    __u64 weight_ns;       /* 0 if none is wanted */
+};
+
+static __always_inline struct sample_choice
+sample_choose(struct lock_tally *tally, const enum record_kind side, __u64 amount_ns, __u64 random)
+{
+    struct budget *budget = &globals.budgets[BUDGET_FIRSTS];
+    if (!tally->sampled[side] && budget->taken < budget->quota && amount_ns) {
+        tally->sampled[side] = true;
+        return (struct sample_choice){budget, amount_ns};
     }
-    tally->sampled[kind] = true;
-    struct sample_request request = {tally->name, start_ns, end_ns, weight_ns, kind};
-    ADD(budget->taken, sample_emit(&request));
+    budget = sample_budget(tally, side);
+    return (struct sample_choice){budget, budget_weigh(budget, amount_ns, random)};
+}
+
+/* The caller submits it, and then has the thread's stack copied. `state` may be NULL. */
+static __always_inline struct record_sample *
+sample_begin(enum record_kind kind, struct task_struct *task, const struct thread_state *state,
+             const struct lock_name *name, __u64 start_ns, __u64 end_ns, __u64 weight_ns)
+{
+    struct record_sample *sample = bpf_ringbuf_reserve(&records, sizeof *sample, 0);
+    if (!sample) {
+        MISHAP(lost_stacks, 1);
+        return NULL;
+    }
+    sample->kind = kind;
+    sample->tid = scope_tid(task);
+    sample->name = *name;
+    sample->start_ns = start_ns;
+    sample->end_ns = end_ns;
+    sample->weight_ns = weight_ns;
+    bpf_probe_read_kernel(sample->stretches, sizeof sample->stretches,
+                          state ? state->stretches : blank.state.stretches);
+    return sample;
+}
+
+/* For a wait or hold of the running thread. */
+static __always_inline void sample_offer(struct thread_state *state, struct lock_tally *tally,
+                                         const enum record_kind side, __u64 start_ns, __u64 end_ns,
+                                         __u64 amount_ns)
+{
+    struct sample_choice choice =
+        sample_choose(tally, side, amount_ns, state_random(state, end_ns));
+    if (!choice.weight_ns)
+        return;
+    struct record_sample *sample = sample_begin(side, (void *)bpf_get_current_task(), state,
+                                                &tally->name, start_ns, end_ns, choice.weight_ns);
+    if (sample)
+        bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
+    budget_spend(choice.budget, sample ? sample_stack() : 1);
 }

@@ -1,9 +1,11 @@
 /* Tells a BPF program which tasks belong to the target, and what whylock calls them. An object that
- * includes this is pointed at a target with bpfobject_aim(). */
+ * includes this is pointed at a target with skeleton_start(). */
 #pragma once
 
 #include "collect/bpf/kernel.bpf.h"
 #include "collect/bpf/scope_abi.h"
+
+#include <asm/unistd.h>
 
 struct scope scope SEC(".data.scope") = {.tgid = SCOPE_NOBODY};
 
@@ -15,10 +17,14 @@ struct {
     __type(value, __u8);
 } scope_wanted SEC(".maps"), scope_members SEC(".maps");
 
+static __always_inline bool scope_has_tgid(__u32 tgid)
+{
+    return tgid == scope.tgid || (scope.children && bpf_map_lookup_elem(&scope_members, &tgid));
+}
+
 static __always_inline bool scope_has(struct task_struct *task)
 {
-    __u32 tgid = task->tgid;
-    return tgid == scope.tgid || (scope.children && bpf_map_lookup_elem(&scope_members, &tgid));
+    return scope_has_tgid(task->tgid);
 }
 
 /* 0 for a task outside whylock's PID namespace. */
@@ -26,7 +32,7 @@ static __always_inline int scope_tid(struct task_struct *task)
 {
     __u64 level = scope.level;
     if (level == 0)
-        return task->pid;
+        return BPF_CORE_READ(task, pid);
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     int tid = 0;
     if (BPF_CORE_READ(pid, level) >= level)
@@ -38,7 +44,27 @@ static __always_inline int scope_tid(struct task_struct *task)
 
 static __always_inline int scope_pid(struct task_struct *task)
 {
-    return scope.level == 0 ? task->tgid : scope_tid(task->group_leader);
+    return scope.level == 0 ? BPF_CORE_READ(task, tgid)
+                            : scope_tid(BPF_CORE_READ(task, group_leader));
+}
+
+/* The syscall that a task is in, given its kernel stack. */
+static __always_inline void scope_read_call(struct call *call, void *stack)
+{
+    arch_read_call(call, (__u64)stack + scope.registers_at);
+}
+
+/* The registers are at the top of a kernel stack, whose size and padding depend on the kernel's
+ * configuration. whylock's own read(2) shows which it is. */
+static __always_inline void scope_find_registers(void)
+{
+    for (__u32 i = 0; i < 6 && !scope.registers_at; i++) {
+        __u32 at = (16384 << i / 2) - i % 2 * 16 - bpf_core_type_size(struct pt_regs___whole);
+        struct call call;
+        arch_read_call(&call, (__u64)CURRENT(stack) + at);
+        if (call.number == __NR_read && call.args[2] == SCOPE_READ_BYTES)
+            scope.registers_at = at;
+    }
 }
 
 /* It runs in whylock's own thread, over the tasks of whylock's PID namespace. */
@@ -48,7 +74,9 @@ int scope_find(struct bpf_iter__task *context)
     struct task_struct *task = context->task;
     if (!task)
         return 0;
-    scope.level = bpf_get_current_task_btf()->thread_pid->level;
+    struct pid *own = CURRENT(thread_pid);
+    scope.level = BPF_CORE_READ(own, level);
+    scope_find_registers();
     __u32 pid = scope_pid(task), tgid = task->tgid;
     __u8 yes = 1;
     if (pid == scope.pid)
@@ -58,7 +86,7 @@ int scope_find(struct bpf_iter__task *context)
     return 0;
 }
 
-/* Attached only with --children. A stranger that reuses a member's pid takes it off the list. */
+/* Loaded only with --children. A stranger that reuses a member's pid takes it off the list. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(scope_fork, struct task_struct *parent, struct task_struct *child)
 {

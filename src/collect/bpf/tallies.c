@@ -8,103 +8,183 @@
 
 #define BATCH_TALLIES 1024
 
+/* Several of the kernel's tallies can have one name, as when segments are mapped in turn at one
+ * address. So each adds what it has gained since it was last read. */
 typedef struct {
-    int map_fd;
+    struct lock_id id; /* in a quick slot: the claim, and 0 */
+    Counts counts;
+} Reported;
+
+struct BpfTallies {
     Capture *capture;
-    gint64 events;
+    GHashTable *reported; /* set of Reported */
+    GHashTable *labels;   /* Resource -> interned name */
+
+    /* Of the present pass. */
+    int map_fd;
+    gboolean last;
     Histogram sizes; /* of the tallies' total waits */
     guint last_bucket, removed;
-} Pass;
+};
 
-typedef void (*Visit)(Pass *pass, const struct futex_id *id, const struct futex_tally *tally);
+typedef void (*Visit)(BpfTallies *tallies, struct lock_id id, const struct lock_tally *tally);
 
-Resource bpftallies_key(struct futex_name name)
+static guint hash_id(gconstpointer data)
 {
-    return resource_futex(name.pid, name.address);
+    const struct lock_id *id = data;
+    return ((id->space + id->offset) * G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)) >> 32;
+}
+
+static gboolean ids_equal(gconstpointer a, gconstpointer b)
+{
+    return memcmp(a, b, sizeof(struct lock_id)) == 0;
+}
+
+BpfTallies *bpftallies_new(Capture *capture)
+{
+    BpfTallies *tallies = g_new0(BpfTallies, 1);
+    tallies->capture = capture;
+    tallies->reported = g_hash_table_new_full(hash_id, ids_equal, g_free, NULL);
+    tallies->labels = g_hash_table_new_full(resource_hash, resource_equal, g_free, NULL);
+    return tallies;
+}
+
+void bpftallies_free(BpfTallies *tallies)
+{
+    g_hash_table_unref(tallies->reported);
+    g_hash_table_unref(tallies->labels);
+    g_free(tallies);
+}
+
+Resource bpftallies_key(struct lock_name name)
+{
+    return (Resource){name.type, name.pid, name.id};
+}
+
+void bpftallies_label(BpfTallies *tallies, struct lock_name lock, const char *name)
+{
+    Resource key = bpftallies_key(lock);
+    g_hash_table_replace(tallies->labels, g_memdup2(&key, sizeof key), (gpointer)name);
+}
+
+Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock)
+{
+    Tally *tally = capture_tally(tallies->capture, bpftallies_key(lock));
+    tally->name = g_hash_table_lookup(tallies->labels, &tally->key) ?: tally->name;
+    return tally;
 }
 
 FutexCall bpftallies_call(guint32 op, guint32 value)
 {
-    if (op == FUTEX_OP_ANNOTATED)
-        return (FutexCall){0};
-    return futex_call_of(op, value, (op & FUTEX_OP_TIMED) != 0);
+    return op == TRACER_OP_ANNOTATED ? (FutexCall){0} : futex_call_of(op, value, FALSE);
 }
 
-static gboolean visit_all(Pass *pass, Visit visit)
+static gboolean visit_all(BpfTallies *tallies, Visit visit)
 {
-    g_autofree struct futex_id *ids = g_new(struct futex_id, BATCH_TALLIES);
-    g_autofree struct futex_tally *tallies =
-        aligned_alloc(_Alignof(struct futex_tally), BATCH_TALLIES * sizeof *tallies);
-    if (!tallies)
+    g_autofree struct lock_id *ids = g_new(struct lock_id, BATCH_TALLIES);
+    g_autofree struct lock_tally *batch =
+        aligned_alloc(_Alignof(struct lock_tally), BATCH_TALLIES * sizeof *batch);
+    if (!batch)
         return FALSE;
     __u32 position = 0;
     for (gboolean first = TRUE;; first = FALSE) {
         __u32 count = BATCH_TALLIES;
-        int result = bpf_map_lookup_batch(pass->map_fd, first ? NULL : &position, &position, ids,
-                                          tallies, &count, NULL);
+        int result = bpf_map_lookup_batch(tallies->map_fd, first ? NULL : &position, &position, ids,
+                                          batch, &count, NULL);
         if (result != 0 && result != -ENOENT)
             return FALSE;
         for (guint i = 0; i < count; i++)
-            if (tallies[i].name.pid)
-                visit(pass, &ids[i], &tallies[i]);
+            if (batch[i].name.pid)
+                visit(tallies, batch[i].claim ? (struct lock_id){batch[i].claim, 0} : ids[i],
+                      &batch[i]);
         if (result != 0)
             return TRUE;
     }
 }
 
-static void copy_tally(Pass *pass, G_GNUC_UNUSED const struct futex_id *id,
-                       const struct futex_tally *from)
+static void add_tally(BpfTallies *tallies, struct lock_id id, const struct lock_tally *from)
 {
-    Tally *tally = capture_tally(pass->capture, bpftallies_key(from->name));
-    tally->counts = (Counts){
-        .waits = from->waits,
-        .wait_ns = from->wait_ns,
-        .max_wait_ns = from->max_wait_ns,
-        .timeouts = from->timeouts,
-        .retries = from->retries,
-        .wakes = from->wakes[0] + from->wakes[1],
-        .wakes_after_wait = from->wakes[1],
-        .blamed_ns = from->blamed_ns,
-        .handoff_ns = MAX(from->handoff_ns, 0),
-    };
-    memcpy(tally->counts.histogram.counts, from->histogram, sizeof from->histogram);
-    tally->call = bpftallies_call(from->op, from->value);
-    tally->annotated = from->op == FUTEX_OP_ANNOTATED;
-    pass->events += 2 * (from->waits + from->retries) + tally->counts.wakes;
-}
+    static const Reported nothing;
+    Reported now = {id,
+                    {.waits = from->waits,
+                     .wait_ns = from->wait_ns,
+                     .max_wait_ns = from->max_wait_ns,
+                     .timeouts = from->timeouts,
+                     .retries = from->retries,
+                     .wakes = from->wakes[0] + from->wakes[1],
+                     .wakes_after_wait = from->wakes[1],
+                     .blamed_ns = from->blame.blamed_ns,
+                     .handoff_ns = from->blame.handoff_ns,
+                     .held_ns = from->blame.held_ns}};
+    memcpy(now.counts.histogram.counts, from->histogram, sizeof from->histogram);
+    const Reported *known = g_hash_table_lookup(tallies->reported, &id);
+    const Counts *old = known ? &known->counts : &nothing.counts, *new = &now.counts;
 
-gboolean bpftallies_read(int map_fd, Capture *capture, gint64 *events, GError **error)
-{
-    Pass pass = {.map_fd = map_fd, .capture = capture};
-    if (!visit_all(&pass, copy_tally))
-        return error_set(error, ERROR_FAILED, "cannot read the BPF tallies: %s", g_strerror(errno));
-    *events += pass.events;
-    return TRUE;
-}
-
-static void measure_tally(Pass *pass, G_GNUC_UNUSED const struct futex_id *id,
-                          const struct futex_tally *tally)
-{
-    histogram_add(&pass->sizes, tally->wait_ns);
-}
-
-static void remove_if_small(Pass *pass, const struct futex_id *id, const struct futex_tally *seen)
-{
-    struct futex_tally last;
-    if (seen->waiting > 0 || histogram_bucket(seen->wait_ns) > pass->last_bucket ||
-        bpf_map_lookup_and_delete_elem(pass->map_fd, id, &last) != 0)
+    if (known && !from->blame.waiting && memcmp(old, new, sizeof *old) == 0)
         return;
-    copy_tally(pass, id, &last);
-    capture_fold(pass->capture, bpftallies_key(last.name));
-    pass->removed++;
+    Tally *tally = bpftallies_tally(tallies, from->name);
+    Counts *sum = &tally->counts;
+#define GAINED(field) (new->field - old->field)
+    sum->waits += GAINED(waits);
+    sum->wait_ns += GAINED(wait_ns);
+    if (GAINED(max_wait_ns))
+        sum->max_wait_ns = MAX(sum->max_wait_ns, new->max_wait_ns);
+    sum->timeouts += GAINED(timeouts);
+    sum->retries += GAINED(retries);
+    sum->wakes += GAINED(wakes);
+    sum->wakes_after_wait += GAINED(wakes_after_wait);
+    sum->blamed_ns += GAINED(blamed_ns);
+    sum->handoff_ns += GAINED(handoff_ns);
+    sum->held_ns += GAINED(held_ns);
+    for (guint i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        sum->histogram.counts[i] += GAINED(histogram.counts[i]);
+        /* The kernel's maximum may date from before the capture was last emptied. */
+        if (GAINED(histogram.counts[i]))
+            sum->max_wait_ns = MAX(sum->max_wait_ns, MIN(histogram_floor_ns(i), new->max_wait_ns));
+    }
+    tallies->capture->quality.events += 2 * (GAINED(waits) + GAINED(retries)) + GAINED(wakes);
+    tally->call = bpftallies_call(from->op, from->value);
+    tally->annotated = from->op == TRACER_OP_ANNOTATED;
+    if (!tallies->last)
+        g_hash_table_add(tallies->reported, g_memdup2(&now, sizeof now));
 }
 
-guint bpftallies_sweep(int map_fd, Capture *capture, gint64 *events)
+gboolean bpftallies_read(BpfTallies *tallies, int map_fd, gboolean last, GError **error)
 {
-    Pass pass = {.map_fd = map_fd, .capture = capture};
-    visit_all(&pass, measure_tally);
-    pass.last_bucket = histogram_bucket(MAX(histogram_quantile_ns(&pass.sizes, 0.5, UNKNOWN), 0));
-    visit_all(&pass, remove_if_small);
-    *events += pass.events;
-    return pass.removed;
+    tallies->map_fd = map_fd;
+    tallies->last = last;
+    return visit_all(tallies, add_tally) ||
+           error_set(error, ERROR_FAILED, "cannot read the BPF tallies: %s", g_strerror(errno));
+}
+
+static void measure_tally(BpfTallies *tallies, G_GNUC_UNUSED struct lock_id id,
+                          const struct lock_tally *tally)
+{
+    histogram_add(&tallies->sizes, tally->wait_ns);
+}
+
+static void remove_if_small(BpfTallies *tallies, struct lock_id id, const struct lock_tally *seen)
+{
+    struct lock_tally last;
+    if (seen->blame.waiting > 0 || histogram_bucket(seen->wait_ns) > tallies->last_bucket ||
+        bpf_map_lookup_elem(tallies->map_fd, &id, &last) != 0 ||
+        bpf_map_delete_elem(tallies->map_fd, &id) != 0)
+        return;
+    add_tally(tallies, id, &last);
+    g_hash_table_remove(tallies->reported, &id);
+    Resource key = bpftallies_key(last.name);
+    g_hash_table_remove(tallies->labels, &key);
+    capture_fold(tallies->capture, key);
+    tallies->removed++;
+}
+
+guint bpftallies_sweep(BpfTallies *tallies, int map_fd)
+{
+    *tallies = (BpfTallies){tallies->capture, tallies->reported, tallies->labels, .map_fd = map_fd,
+                            .last = TRUE};
+    visit_all(tallies, measure_tally);
+    tallies->last_bucket =
+        histogram_bucket(MAX(histogram_quantile_ns(&tallies->sizes, 0.5, UNKNOWN), 0));
+    visit_all(tallies, remove_if_small);
+    return tallies->removed;
 }

@@ -1,16 +1,27 @@
-/* Reads the BPF tracer's map of tallies, and keeps room in it. */
+/* Reads a BPF tracer's maps of tallies into a capture, and keeps room in them. */
 #pragma once
 
-#include "collect/bpf/futex_abi.h"
+#include "collect/bpf/tracer_abi.h"
 #include "model/capture.h"
 
-/* Sets the capture's counts to those in the map or the quick slots. Adds the events behind them
- * to *events. */
-gboolean bpftallies_read(int map_fd, Capture *capture, gint64 *events, GError **error);
+typedef struct BpfTallies BpfTallies;
+
+/* Borrows the capture, and adds the events behind the counts to its Quality. */
+BpfTallies *bpftallies_new(Capture *capture);
+void bpftallies_free(BpfTallies *tallies);
+
+/* Adds what is new in the map, or in the quick slots. After a `last` read, none may follow. */
+gboolean bpftallies_read(BpfTallies *tallies, int map_fd, gboolean last, GError **error);
 
 /* Moves the smaller half into Capture.other, so that a lock that starts late finds room. Returns
- * how many it removed, and adds the events behind them to *events. */
-guint bpftallies_sweep(int map_fd, Capture *capture, gint64 *events);
+ * how many it removed. */
+guint bpftallies_sweep(BpfTallies *tallies, int map_fd);
 
-Resource bpftallies_key(struct futex_name name);
+/* The name, which is interned, is given to that tally whenever it gains something. */
+void bpftallies_label(BpfTallies *tallies, struct lock_name lock, const char *name);
+
+/* Finds or makes the capture's tally, with its name and kind where they are known. */
+Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock);
+
+Resource bpftallies_key(struct lock_name name);
 FutexCall bpftallies_call(guint32 op, guint32 value);

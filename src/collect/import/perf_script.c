@@ -120,14 +120,14 @@ static LineResult scan_call(const char *at, gint64 number, FutexEvent *event)
 {
     guint64 args[6] = {0};
     guint count = scan_arguments(at, args);
-    if (!event_of_syscall(event, number, args))
+    if (!event_of_syscall(event, number, args, NULL))
         return LINE_PASSED;
     return count > 3 || number == SYS_restart_syscall ? LINE_RECORD : LINE_FOREIGN;
 }
 
 static LineResult set_return(gint64 number, gint64 result, FutexEvent *event)
 {
-    if (!event_of_syscall(event, number, (guint64[6]){0}))
+    if (!event_of_syscall(event, number, (guint64[6]){0}, NULL))
         return LINE_PASSED;
     event->type = FUTEX_EVENT_RETURN;
     event->error = result < 0 && result >= -MAX_ERRNO ? -result : 0;

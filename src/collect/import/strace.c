@@ -180,7 +180,7 @@ static gboolean scan_futex(const char *at, FutexEvent *event)
     if (more && scan_number(&at, &args[2]))
         more = next_argument(&at);
     args[3] = more && !scan_text(&at, "NULL");
-    return event_of_syscall(event, SYS_futex, args);
+    return event_of_syscall(event, SYS_futex, args, NULL);
 }
 
 /* `[{val=0, uaddr=0x55d0, flags=...}, ...], COUNT, FLAGS, TIMEOUT`: it goes by its first word. */
@@ -193,7 +193,7 @@ static gboolean scan_waitv(const char *at, FutexEvent *event)
         return TRUE;
     args[3] = g_strstr_len(at, strcspn(at, "}"), "PRIVATE") ? FUTEX_PRIVATE_FLAG : 0;
     args[4] = strstr(at, "tv_sec") != NULL;
-    return event_of_syscall(event, FUTEX_NR_WAIT, args);
+    return event_of_syscall(event, FUTEX_NR_WAIT, args, NULL);
 }
 
 static void add_event(Strace *strace, const Tracee *tracee, FutexEvent *event)
@@ -213,8 +213,8 @@ static int error_of(const char *at)
                   {"EWOULDBLOCK", EAGAIN},
                   {"ETIMEDOUT", ETIMEDOUT},
                   {"EINTR", EINTR},
-                  {"ERESTART_RESTARTBLOCK", FUTEX_EVENT_ERESTART_RESTARTBLOCK},
-                  {"ERESTART", FUTEX_EVENT_ERESTARTSYS}};
+                  {"ERESTART_RESTARTBLOCK", FUTEX_ERESTART_RESTARTBLOCK},
+                  {"ERESTART", FUTEX_ERESTARTSYS}};
     gboolean unknown = scan_text(&at, "?");
     if (!unknown && !scan_text(&at, "-1"))
         return 0;

@@ -1,8 +1,8 @@
 #include "collect/perf/stacks.h"
 
 #include "base/clock.h"
+#include "collect/budget_abi.h"
 
-#define WINDOW_NS (100 * NS_PER_MS)
 #define WHOLE_PER_WINDOW 150
 #define STUBS_PER_WINDOW 100
 #define MAX_KNOWN_STUBS 65536
@@ -14,8 +14,8 @@ struct PerfStacks {
     GHashTable *wholes; /* what stub_key() gives -> StackId */
     GRand *random;
     gint64 window_end_ns;
-    guint wholes_taken, stubs_taken;
-    gint64 threshold_ns; /* a lighter call is sampled in proportion to its weight */
+    guint wholes_taken;
+    struct budget budget; /* of stubs */
 };
 
 PerfStacks *perfstacks_new(const TraceSetup *setup)
@@ -25,7 +25,7 @@ PerfStacks *perfstacks_new(const TraceSetup *setup)
     stacks->stubs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     stacks->wholes = g_hash_table_new(NULL, NULL);
     stacks->random = g_rand_new();
-    stacks->threshold_ns = NS_PER_US;
+    stacks->budget = (struct budget){BUDGET_MIN_THRESHOLD_NS, 0, STUBS_PER_WINDOW};
     return stacks;
 }
 
@@ -43,10 +43,9 @@ gboolean perfstacks_affordable(PerfStacks *stacks)
 {
     gint64 now_ns = clock_now_ns();
     if (now_ns >= stacks->window_end_ns) {
-        if (stacks->stubs_taken < STUBS_PER_WINDOW / 2)
-            stacks->threshold_ns = MAX(stacks->threshold_ns / 2, NS_PER_US);
-        stacks->wholes_taken = stacks->stubs_taken = 0;
-        stacks->window_end_ns = now_ns + WINDOW_NS;
+        budget_renew(&stacks->budget);
+        stacks->wholes_taken = 0;
+        stacks->window_end_ns = now_ns + BUDGET_PERIOD_NS;
     }
     return stacks->wholes_taken < WHOLE_PER_WINDOW;
 }
@@ -102,12 +101,10 @@ StackId perfstacks_unwind_stub(PerfStacks *stacks, int tid)
 
 static gboolean choose(PerfStacks *stacks, Sample *sample)
 {
-    if (g_rand_double(stacks->random) * stacks->threshold_ns >= sample->weight_ns)
-        return FALSE;
-    sample->weight_ns = MAX(sample->weight_ns, stacks->threshold_ns);
-    if (++stacks->stubs_taken % STUBS_PER_WINDOW == 0)
-        stacks->threshold_ns = MIN(stacks->threshold_ns * 2, NS_PER_S);
-    return TRUE;
+    sample->weight_ns = budget_weigh(&stacks->budget, sample->weight_ns,
+                                     g_rand_int(stacks->random) >> (32 - BUDGET_RANDOM_BITS));
+    budget_spend(&stacks->budget, sample->weight_ns > 0);
+    return sample->weight_ns > 0;
 }
 
 void perfstacks_add_sample(Resource key, const Sample *given, gpointer data)

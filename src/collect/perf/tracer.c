@@ -50,25 +50,20 @@ static void enqueue(PerfTracer *tracer, Entry entry)
 
 /* futex_waitv goes by its first word. The list is read a moment after the call, so it is checked.
  */
-static void describe_waitv(PerfTracer *tracer, const PerfSample *sample, const guint64 args[6],
-                           FutexEvent *event)
+static void describe_list(PerfTracer *tracer, const PerfSample *sample, long number,
+                          const guint64 args[6], FutexEvent *event)
 {
-    struct {
-        guint64 value, address;
-        guint32 flags, reserved;
-    } first;
-    const guint32 size_u32 = 2;
+    struct futex_entry first;
+    const guint32 size_u32 = 2, size_mask = 3;
     const Snapshot *top = &sample->snapshot;
     guint64 offset = args[0] - top->registers[SNAPSHOT_SP];
     gboolean copied = offset < top->stack_bytes && offset + sizeof first <= top->stack_bytes;
     if (copied)
         memcpy(&first, top->stack + offset, sizeof first);
     if ((copied || target_read(tracer->setup.target, sample->pid, args[0], &first, sizeof first)) &&
-        (first.flags & ~FUTEX_PRIVATE_FLAG) == size_u32 && first.reserved == 0) {
-        event_of_syscall(event, FUTEX_NR_WAIT,
-                         (guint64[6]){first.address, first.value, 0, first.flags, args[3]});
+        (first.flags & size_mask) == size_u32 && first.flags < 256 && first.reserved == 0) {
+        event_of_syscall(event, number, args, &first);
     } else {
-        event->type = FUTEX_EVENT_OTHER;
         capture_note(tracer->setup.capture,
                      "Some futex_waitv calls are left out: their list had changed before it could "
                      "be read. --tracer bpf counts them.");
@@ -98,8 +93,9 @@ static void take_call(const PerfSample *sample, gpointer data)
     guint64 args[6] = {0};
     read_raw(sample, tracer->call_point.offsets[0], &number, sizeof number);
     read_raw(sample, tracer->call_point.offsets[1], args, sizeof args);
-    if (!event_of_syscall(event, number, args))
-        describe_waitv(tracer, sample, args, event);
+    event_of_syscall(event, number, args, NULL);
+    if (number == FUTEX_NR_WAITV || number == FUTEX_NR_REQUEUE)
+        describe_list(tracer, sample, number, args, event);
     if (event->type == FUTEX_EVENT_WAIT || event->type == FUTEX_EVENT_WAKE) {
         event->key.pid = sample->pid;
         if (event->call.shared)
@@ -232,8 +228,8 @@ static gboolean open_events(PerfTracer *tracer, GError **error)
                          &tracer->return_point, error))
         return FALSE;
     g_autofree char *futexes =
-        g_strdup_printf("id == %d || id == %d || id == %d || id == %d", SYS_futex, FUTEX_NR_WAITV,
-                        FUTEX_NR_WAKE, FUTEX_NR_WAIT);
+        g_strdup_printf("id == %d || id == %d || (id >= %d && id <= %d)", SYS_futex, FUTEX_NR_WAITV,
+                        FUTEX_NR_WAKE, FUTEX_NR_REQUEUE);
     g_autofree char *with_restarts =
         g_strdup_printf("%s || id == %d", futexes, SYS_restart_syscall);
 

@@ -3,9 +3,7 @@
 #include "collect/bpf/scope.bpf.h"
 #include "tools/sched/switches_abi.h"
 
-#define TASK_DEAD 0x80
-
-__u32 capture SEC(".data.recording") = 0;
+__u32 recording;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -32,7 +30,7 @@ struct {
 static __always_inline struct switches_cpu *this_cpu(void)
 {
     __u32 zero = 0;
-    return capture ? bpf_map_lookup_elem(&cpus, &zero) : 0;
+    return recording ? bpf_map_lookup_elem(&cpus, &zero) : 0;
 }
 
 static __always_inline struct switches_thread *thread_of(struct switches_cpu *cpu,
@@ -125,7 +123,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *out, struct task_struc
 
     struct switches_thread *thread = thread_of(cpu, out, now_ns);
     if (thread) {
-        __u32 state = out->__state;
+        __u32 state = task_state(out);
         bool preempted = preempt || state == 0;
         switches_out(cpu, thread, preempted, now_ns);
         thread->preemption.victim_tid = 0;

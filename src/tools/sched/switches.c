@@ -1,15 +1,12 @@
 #include "tools/sched/switches.h"
 
-#include "base/embedded.h"
-#include "collect/bpf/object.h"
+#include "collect/bpf/skeleton.h"
 
 #include <bpf/bpf.h>
-
-EMBEDDED(switches_bpf_o);
+#include <switches.skel.h>
 
 struct Switches {
-    BpfObject *object;
-    volatile __u32 *capture;
+    struct switches_bpf *skeleton;
     GArray *threads, *preemptions;
 };
 
@@ -18,39 +15,30 @@ Switches *switches_load(Target *target, GError **error)
     g_autoptr(Switches) switches = g_new0(Switches, 1);
     switches->threads = g_array_new(FALSE, FALSE, sizeof(struct switches_thread));
     switches->preemptions = g_array_new(FALSE, FALSE, sizeof(Preemption));
-    switches->object =
-        bpfobject_open(embedded_switches_bpf_o, embedded_switches_bpf_o_bytes, error);
-    if (!switches->object || !bpfobject_load(switches->object, error))
-        return NULL;
-    switches->capture = bpfobject_globals(switches->object, ".data.recording", error);
-    if (!switches->capture || !bpfobject_aim(switches->object, target, error))
+    switches->skeleton = SKELETON_OPEN(switches_bpf, error);
+    if (!switches->skeleton || !SKELETON_START(switches->skeleton, target, error))
         return NULL;
     return g_steal_pointer(&switches);
 }
 
 void switches_record(Switches *switches)
 {
-    *switches->capture = TRUE;
+    switches->skeleton->bss->recording = TRUE;
 }
 
 void switches_free(Switches *switches)
 {
     if (!switches)
         return;
-    bpfobject_free(switches->object);
+    switches_bpf__destroy(switches->skeleton);
     g_array_unref(switches->threads);
     g_array_unref(switches->preemptions);
     g_free(switches);
 }
 
-static int map_fd(const Switches *switches, const char *name)
-{
-    return bpf_map__fd(bpfobject_map(switches->object, name));
-}
-
 static void take_threads(Switches *switches, gboolean live_too)
 {
-    int fd = map_fd(switches, "threads");
+    int fd = bpf_map__fd(switches->skeleton->maps.threads);
     struct switches_task key, next;
     /* The walk would start again from a key that has been deleted, so it runs one step ahead. */
     for (int status = bpf_map_get_next_key(fd, NULL, &next); status == 0;) {
@@ -72,7 +60,7 @@ void switches_poll(Switches *switches)
 
 static void take_preemptions(Switches *switches)
 {
-    int fd = map_fd(switches, "preemptions");
+    int fd = bpf_map__fd(switches->skeleton->maps.preemptions);
     Preemption preemption;
     for (void *key = NULL; bpf_map_get_next_key(fd, key, &preemption.who) == 0;) {
         key = &preemption.who;
@@ -93,15 +81,17 @@ void switches_add_quality(const struct switches_cpu *cpu, Quality *quality)
 
 void switches_stop(Switches *switches, Quality *quality)
 {
-    *switches->capture = FALSE;
+    switches->skeleton->bss->recording = FALSE;
     take_threads(switches, TRUE);
     take_preemptions(switches);
     int count = libbpf_num_possible_cpus();
     g_autofree struct switches_cpu *cpus = g_new0(struct switches_cpu, MAX(count, 1));
-    if (count > 0 && bpf_map_lookup_elem(map_fd(switches, "cpus"), &(__u32){0}, cpus) == 0)
+    if (count > 0 &&
+        bpf_map_lookup_elem(bpf_map__fd(switches->skeleton->maps.cpus), &(__u32){0}, cpus) == 0)
         for (int i = 0; i < count; i++)
             switches_add_quality(&cpus[i], quality);
-    quality->lost_events += bpfobject_missed_runs(switches->object);
+    quality->lost_events += skeleton_missed_runs(switches->skeleton->progs.on_switch) +
+                            skeleton_missed_runs(switches->skeleton->progs.on_wakeup);
 }
 
 const GArray *switches_threads(const Switches *switches)

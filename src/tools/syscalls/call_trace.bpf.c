@@ -2,12 +2,10 @@
 #include "collect/bpf/scope.bpf.h"
 #include "tools/syscalls/call_trace_abi.h"
 
-#include <asm/unistd_64.h>
-
 #define MAX_ERRNO 4095
 #define TASK_ASLEEP 3 /* interruptibly or not */
 
-struct call_control control SEC(".data.control") = {};
+struct call_control control;
 
 struct open_call {
     __u64 start_ns; /* 0 between calls */
@@ -106,7 +104,7 @@ int BPF_PROG(call_exit, struct pt_regs *regs, long result)
     struct call_record record = {
         .start_ns = call.start_ns, .number = call.number, .result = result};
     if (!call.start_ns) {
-        record.number = regs->orig_ax;
+        record.number = arch_call(regs).number;
         record.began_earlier = !call.seen;
         /* A new thread returns from a clone that it never called. */
         if (!call.seen && task->start_time >= trace_start_ns)
@@ -124,7 +122,7 @@ SEC("iter/task")
 int call_list_open(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    if (!task || !scope_has(task) || !(task->__state & TASK_ASLEEP))
+    if (!task || !scope_has(task) || !(task_state(task) & TASK_ASLEEP))
         return 0;
     struct call_record record = {};
     struct open_call *open = bpf_task_storage_get(&open_calls, task, 0, 0);
@@ -133,7 +131,9 @@ int call_list_open(struct bpf_iter__task *context)
         record.number = open->start_ns ? open->number : -1;
     } else {
         record.began_earlier = true;
-        record.number = ((struct pt_regs *)bpf_task_pt_regs(task))->orig_ax;
+        struct call call;
+        scope_read_call(&call, task->stack);
+        record.number = call.number;
     }
     name_thread(&record, task);
     if (record.number >= 0)

@@ -1,13 +1,13 @@
 #include "tools/syscalls/call_trace.h"
 
 #include "base/clock.h"
-#include "base/embedded.h"
 #include "base/error.h"
 #include "base/intern.h"
-#include "collect/bpf/object.h"
+#include "collect/bpf/skeleton.h"
 #include "tools/syscalls/call_trace_abi.h"
 
 #include <bpf/bpf.h>
+#include <call_trace.skel.h>
 #include <errno.h>
 
 #define RING_BYTES (16 << 20)
@@ -15,10 +15,8 @@
     20000 /* or a target that outruns us would keep the poll from returning                        \
            */
 
-EMBEDDED(call_trace_bpf_o);
-
 struct CallTrace {
-    BpfObject *object;
+    struct call_trace_bpf *skeleton;
     volatile struct call_control *control;
     gint64 start_ns;
     struct ring_buffer *ring;
@@ -52,18 +50,14 @@ CallTrace *calltrace_start(const Window *window, CallFunc each, gpointer data, G
     g_autoptr(CallTrace) trace = g_new0(CallTrace, 1);
     trace->each = each;
     trace->data = data;
-    trace->object =
-        bpfobject_open(embedded_call_trace_bpf_o, embedded_call_trace_bpf_o_bytes, error);
-    if (!trace->object)
+    if (!(trace->skeleton = SKELETON_OPEN(call_trace_bpf, error)))
         return NULL;
-    struct bpf_map *records = bpfobject_map(trace->object, "records");
+    struct bpf_map *records = trace->skeleton->maps.records;
     if (each)
         bpf_map__set_max_entries(records, RING_BYTES);
-    if (!bpfobject_load(trace->object, error))
+    if (!SKELETON_START(trace->skeleton, window->target, error))
         return NULL;
-    trace->control = bpfobject_globals(trace->object, ".data.control", error);
-    if (!trace->control || !bpfobject_aim(trace->object, window->target, error))
-        return NULL;
+    trace->control = &trace->skeleton->bss->control;
     if (each && !(trace->ring = ring_buffer__new(bpf_map__fd(records), take_record, trace, NULL))) {
         error_set(error, ERROR_FAILED, "cannot map the buffer of calls: %s", g_strerror(errno));
         return NULL;
@@ -79,7 +73,7 @@ void calltrace_free(CallTrace *trace)
     if (!trace)
         return;
     ring_buffer__free(trace->ring);
-    bpfobject_free(trace->object);
+    call_trace_bpf__destroy(trace->skeleton);
     g_free(trace);
 }
 
@@ -98,7 +92,7 @@ gboolean calltrace_poll(CallTrace *trace)
 
 static gboolean read_tallies(const CallTrace *trace, CallTable *table, GError **error)
 {
-    int fd = bpf_map__fd(bpfobject_map(trace->object, "tallies"));
+    int fd = bpf_map__fd(trace->skeleton->maps.tallies);
     int cpus = libbpf_num_possible_cpus();
     g_autofree struct call_tally *tallies = g_new(struct call_tally, MAX(cpus, 1));
     for (__u32 slot = 0; slot < CALLTRACE_SLOTS; slot++) {
@@ -138,7 +132,7 @@ gboolean calltrace_stop(CallTrace *trace, CallTable *table, GError **error)
 {
     trace->control->start_ns = 0;
     gint64 duration_ns = clock_now_ns() - trace->start_ns;
-    g_autoptr(GBytes) open = bpfobject_iterate(trace->object, "call_list_open", error);
+    g_autoptr(GBytes) open = skeleton_iterate(trace->skeleton->links.call_list_open, error);
     if (!open)
         return FALSE;
     gsize bytes;
@@ -149,6 +143,8 @@ gboolean calltrace_stop(CallTrace *trace, CallTable *table, GError **error)
     drain(trace, G_MAXINT64);
     table->unlisted = trace->control->lost_records;
     table->quality.state_bugs = trace->control->state_bugs;
-    table->quality.lost_events = trace->control->lost_calls + bpfobject_missed_runs(trace->object);
+    table->quality.lost_events = trace->control->lost_calls +
+                                 skeleton_missed_runs(trace->skeleton->progs.call_enter) +
+                                 skeleton_missed_runs(trace->skeleton->progs.call_exit);
     return read_tallies(trace, table, error);
 }

@@ -1,0 +1,216 @@
+#include "collect/bpf/reader.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/intern.h"
+#include "collect/bpf/annotations.h"
+#include "collect/bpf/samples.h"
+#include "collect/bpf/tallies.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <poll.h>
+
+struct Reader {
+    TraceSetup setup;
+    ReaderParts parts;
+    Annotations *annotations;
+    Samples *samples;
+    BpfTallies *tallies;
+    struct ring_buffer *ring;
+    gint64 next_period_ns;
+    struct tracer_cpu reported; /* the part that the capture already has */
+};
+
+/* Before Linux 6.1, growing a map from a probe can deadlock, and some kernels warn of it. There the
+ * maps are smaller, and made whole at the start. */
+static void size_maps(const Reader *reader)
+{
+    struct btf *kernel = btf__load_vmlinux_btf();
+    gboolean grows = kernel && btf__find_by_name(kernel, "bpf_mem_alloc") > 0;
+    btf__free(kernel);
+    const ReaderParts *parts = &reader->parts;
+    bpf_map__set_max_entries(parts->threads, TRACER_MAX_THREADS >> (grows ? 0 : 2));
+    bpf_map__set_max_entries(parts->tallies, TRACER_MAX_TALLIES >> (grows ? 0 : 2));
+    bpf_map__set_map_flags(parts->threads, grows ? BPF_F_NO_PREALLOC : 0);
+    bpf_map__set_map_flags(parts->tallies, grows ? BPF_F_NO_PREALLOC : 0);
+    /* libbpf rounds it up to a power of two. */
+    bpf_map__set_max_entries(parts->records, reader->setup.buffer_bytes ?: TRACER_RING_BYTES);
+}
+
+Reader *reader_new(const TraceSetup *setup, ReaderParts parts)
+{
+    Reader *reader = g_new(Reader, 1);
+    *reader = (Reader){.setup = *setup,
+                       .parts = parts,
+                       .annotations = annotations_new(parts.object, setup->capture),
+                       .samples = samples_new(&reader->setup),
+                       .tallies = bpftallies_new(setup->capture)};
+    size_maps(reader);
+    return reader;
+}
+
+void reader_free(Reader *reader)
+{
+    ring_buffer__free(reader->ring);
+    annotations_free(reader->annotations);
+    samples_free(reader->samples);
+    bpftallies_free(reader->tallies);
+    g_free(reader);
+}
+
+static void look_at_code(Reader *reader, int pid)
+{
+    symbols_refresh(reader->setup.symbols, pid);
+    annotations_search(reader->annotations, pid);
+}
+
+static int take_record(void *context, void *data, G_GNUC_UNUSED size_t bytes)
+{
+    Reader *reader = context;
+    const struct record_notice *notice = data;
+    if (notice->kind == RECORD_MAPPED)
+        look_at_code(reader, notice->pid);
+    else if (notice->kind == RECORD_STACK)
+        samples_add_stack(reader->samples, data);
+    else if (notice->kind != RECORD_LABEL)
+        samples_add(reader->samples, data);
+    else if (notice->name.pid && notice->label[0])
+        bpftallies_label(reader->tallies, notice->name, intern_text(notice->label));
+    return 0;
+}
+
+gboolean reader_begin(Reader *reader, const guint32 quotas[BUDGET_KINDS], GError **error)
+{
+    reader->ring = ring_buffer__new(bpf_map__fd(reader->parts.records), take_record, reader, NULL);
+    if (!reader->ring)
+        return error_set(error, ERROR_FAILED, "cannot map the BPF buffer: %s", g_strerror(errno));
+    struct tracer_globals *globals = reader->parts.globals;
+    for (guint i = 0; i < BUDGET_KINDS; i++)
+        globals->budgets[i] = (struct budget){16 * BUDGET_MIN_THRESHOLD_NS, 0, quotas[i]};
+    if (!target_launched(reader->setup.target)) {
+        g_autoptr(GArray) pids = target_processes(reader->setup.target);
+        for (guint i = 0; i < pids->len; i++)
+            look_at_code(reader, g_array_index(pids, int, i));
+    }
+    globals->start_ns = clock_now_ns();
+    __atomic_store_n(&globals->recording, TRUE, __ATOMIC_RELEASE);
+    g_autoptr(GBytes) nothing = skeleton_iterate(*reader->parts.seed, error);
+    if (!nothing)
+        return FALSE;
+    reader->setup.capture->start_ns = globals->start_ns;
+    reader->setup.capture->has_wakes = TRUE;
+    reader->next_period_ns = globals->start_ns + BUDGET_PERIOD_NS;
+    return TRUE;
+}
+
+void reader_poll(Reader *reader, int timeout_ms)
+{
+    struct tracer_globals *globals = reader->parts.globals;
+    struct pollfd ready[] = {{.fd = ring_buffer__epoll_fd(reader->ring), .events = POLLIN},
+                             {.fd = target_pidfd(reader->setup.target), .events = POLLIN}};
+    poll(ready, G_N_ELEMENTS(ready), timeout_ms);
+    ring_buffer__consume(reader->ring);
+    gint64 now_ns = clock_now_ns();
+    if (now_ns >= reader->next_period_ns) {
+        reader->next_period_ns = now_ns + BUDGET_PERIOD_NS;
+        for (guint i = 0; i < BUDGET_KINDS; i++)
+            budget_renew(&globals->budgets[i]);
+    }
+    if (globals->tallies > bpf_map__max_entries(reader->parts.tallies) / 8 * 7)
+        __atomic_sub_fetch(&globals->tallies,
+                           bpftallies_sweep(reader->tallies, bpf_map__fd(reader->parts.tallies)),
+                           __ATOMIC_RELAXED);
+}
+
+static void read_mishaps(Reader *reader)
+{
+    int cpus = MAX(libbpf_num_possible_cpus(), 1);
+    g_autofree struct tracer_cpu *each = g_new0(struct tracer_cpu, cpus);
+    bpf_map_lookup_elem(bpf_map__fd(reader->parts.cpus), &(__u32){0}, each);
+    struct tracer_cpu sum = {.lost_events = skeleton_missed_runs(reader->parts.counted[0]) +
+                                            skeleton_missed_runs(reader->parts.counted[1])};
+    for (int cpu = 0; cpu < cpus; cpu++) {
+        sum.lost_events += each[cpu].lost_events;
+        sum.lost_stacks += each[cpu].lost_stacks;
+        sum.state_bugs += each[cpu].state_bugs;
+        sum.unordered_timestamps += each[cpu].unordered_timestamps;
+        sum.untallied_waits += each[cpu].untallied_waits;
+        sum.untallied_wait_ns += each[cpu].untallied_wait_ns;
+    }
+    Capture *capture = reader->setup.capture;
+#define GAINED(field) (sum.field - reader->reported.field)
+    capture->quality.events += 2 * GAINED(untallied_waits);
+    capture->quality.lost_events += GAINED(lost_events);
+    capture->quality.lost_stacks += GAINED(lost_stacks);
+    capture->quality.state_bugs += GAINED(state_bugs);
+    capture->quality.unordered_timestamps += GAINED(unordered_timestamps);
+    capture->other.waits += GAINED(untallied_waits);
+    capture->other.wait_ns += GAINED(untallied_wait_ns);
+    reader->reported = sum;
+}
+
+/* A thread that was in futex_waitv before the trace goes by the first of its futexes. */
+static Resource key_of_open_wait(Target *target, const struct record_open *record)
+{
+    if (!record->listed)
+        return bpftallies_key(record->name);
+    struct futex_entry first = {0};
+    target_read(target, record->thread.pid, record->name.id, &first, sizeof first);
+    return target_futex_key(target, record->thread.pid, first.address);
+}
+
+/* Replaces the capture's open waits, which keep their stacks while they last. With `unwind`, new
+ * ones get theirs from the live stack; the next call drops any whose thread had moved on by then.
+ */
+static gboolean read_open_waits(Reader *reader, gboolean unwind, GError **error)
+{
+    Capture *capture = reader->setup.capture;
+    g_autoptr(GBytes) bytes = skeleton_iterate(*reader->parts.open, error);
+    if (!bytes)
+        return FALSE;
+    g_autoptr(GArray) before = g_steal_pointer(&capture->open_waits);
+    g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < before->len; i++) {
+        OpenWait *wait = &g_array_index(before, OpenWait, i);
+        g_hash_table_insert(by_tid, GINT_TO_POINTER(wait->tid), wait);
+    }
+    capture->open_waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
+    gsize size;
+    const struct record_open *records = g_bytes_get_data(bytes, &size);
+    for (gsize i = 0; i < size / sizeof *records; i++) {
+        const struct record_open *record = &records[i];
+        OpenWait wait = {.key = key_of_open_wait(reader->setup.target, record),
+                         .call = bpftallies_call(record->op, record->value),
+                         .tid = record->thread.tid,
+                         .start_ns = record->start_ns};
+        const OpenWait *known = g_hash_table_lookup(by_tid, GINT_TO_POINTER(wait.tid));
+        if (known && known->start_ns == wait.start_ns)
+            wait.stack = known->stack;
+        /* A thread that waits for an annotated lock is running, and has no stack to read. */
+        if (unwind && wait.stack == STACK_NONE && record->op != TRACER_OP_ANNOTATED)
+            wait.stack = samples_unwind(reader->samples, &record->thread, NULL);
+        g_array_append_val(capture->open_waits, wait);
+    }
+    return TRUE;
+}
+
+gboolean reader_sync(Reader *reader, gboolean last, GError **error)
+{
+    Capture *capture = reader->setup.capture;
+    if (!read_open_waits(reader, TRUE, error))
+        return FALSE;
+    reader->parts.globals->recording = !last;
+    capture->end_ns = clock_now_ns();
+    /* In this order, a wait that ends meanwhile is late for this sync rather than counted twice. */
+    if (!bpftallies_read(reader->tallies, bpf_map__fd(reader->parts.quick_tallies), last, error) ||
+        !bpftallies_read(reader->tallies, bpf_map__fd(reader->parts.tallies), last, error) ||
+        !read_open_waits(reader, FALSE, error))
+        return FALSE;
+    if (!last)
+        capture->end_ns = clock_now_ns();
+    ring_buffer__consume(reader->ring);
+    read_mishaps(reader);
+    return TRUE;
+}
