@@ -5,7 +5,7 @@
 _whylock_choices() {
     case $1:$2 in
     *:--tracer) echo auto bpf perf stap proc ;;
-    *:--watch) echo gdb perf none ;;
+    *:--watch) echo gdb perf gdbserver none ;;
     *:--side) echo waiters holders ;;
     stacks:--by) echo entry thread stack ;;
     cpu:--by) echo function thread ;;

@@ -43,7 +43,7 @@ for line in ${(f)"$(_call_program options $program $subcommand --help 2>/dev/nul
     *:DIR) action='_files -/' ;;
     *:--user:*) action=_users ;;
     *:--tracer:*) action='(auto bpf perf stap proc)' ;;
-    *:--watch:*) action='(gdb perf none)' ;;
+    *:--watch:*) action='(gdb perf gdbserver none)' ;;
     *:--side:*) action='(waiters holders)' ;;
     stacks:--by:*) action='(entry thread stack)' ;;
     cpu:--by:*) action='(function thread)' ;;

@@ -11,7 +11,7 @@
 #define MAX_BUFFER_KIB (1 << 20)
 
 static const char *const tracers[] = {"auto", "bpf", "perf", "stap", "proc", NULL};
-static const char *const watchers[] = {"gdb", "perf", "none", NULL};
+static const char *const watchers[] = {"gdb", "perf", "gdbserver", "none", NULL};
 static const char *const sides[] = {[SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", NULL};
 
 static const char summary[] =
@@ -26,7 +26,7 @@ static const char summary[] =
     "  system    The machine, a line a second   doctor    What works here, and what to fix";
 
 static const char examples[] = "  sudo whylock -p 4121\n"
-                               "  sudo whylock --match mariadbd -d 30 --watch perf -o before.json\n"
+                               "  sudo whylock --match mariadbd -d 30 -o before.json\n"
                                "  whylock -d 5 -- ./server --threads 8\n"
                                "  sudo whylock -f futexes.out -m 10 -s 20";
 
@@ -62,12 +62,12 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"idle", 0, 0, none, &flags->idle, "List the waits of idle threads too", NULL},
         {"tracer", 0, 0, text, &flags->tracer, "auto, bpf, perf, stap or proc", "NAME"},
         {"buffer", 0, 0, text, &flags->buffer, "Size of the tracer's kernel buffer", "KIB"},
-        {"watch", 0, 0, text, &flags->watcher, "gdb, perf (stops no thread) or none", "NAME"},
+        {"watch", 0, 0, text, &flags->watcher, "gdb, perf, gdbserver (pauses threads) or none", "NAME"},
         {"rwatch", 0, 0, none, &flags->rwatch,
          "Use gdb's read watchpoint, not its access watchpoint", NULL},
         {"args", 0, 0, none, &flags->args, "Show argument values, which may hold secrets", NULL},
         {"hits", 0, 0, text, &flags->hits, "Backtraces to take per watched lock", "COUNT"},
-        {"max-pause", 0, 0, text, &flags->max_pause, "End the watch after a longer pause than this",
+        {"max-pause", 0, 0, text, &flags->max_pause, "End --watch gdbserver after a longer pause than this",
          "MS"},
         {"format", 0, 0, text, &flags->format, "text, json, html, pprof, folded or perfetto",
          "NAME"},
@@ -90,7 +90,7 @@ static gboolean check_combination(const Flags *flags, const char *watcher, GErro
         return error_set(error, ERROR_USAGE,
                          "-f takes the place of tracing: it does not go with -d, --tracer, "
                          "--buffer or a command");
-    if ((flags->rwatch || flags->args) && !g_str_equal(watcher, "gdb"))
+    if ((flags->rwatch || flags->args) && !g_str_has_prefix(watcher, "gdb"))
         return error_set(error, ERROR_USAGE, "--rwatch and --args need --watch gdb");
     return TRUE;
 }
@@ -151,6 +151,9 @@ int command_investigate(int argc, char **argv, GError **error)
     if (!format || !overwrite_check(flags.output, (char *[]){flags.file, NULL}, error) ||
         !output_check(flags.output, error) || !output_check_format(flags.output, format, error))
         return STATUS_FAILED;
+    const char *warning = watcher_warning(plan.watcher);
+    if (warning)
+        output_warn("%s", warning);
     g_autoptr(Report) report = pipeline_run(&plan, error);
     if (!report)
         return STATUS_FAILED;

@@ -47,7 +47,7 @@ static void watch(const Plan *plan, Target *target, Symbols *symbols, Capture *c
     setup.symbols_options = &plan->target->symbols;
     setup.progress = output_progress();
     g_autoptr(GError) error = NULL;
-    if (!plan->watcher->run(&setup, capture, &error))
+    if (!watcher_run(plan->watcher, &setup, capture, &error))
         capture_note(capture, "The watch with %s failed: %s.", plan->watcher->name, error->message);
     naming_fill(capture, symbols);
 }

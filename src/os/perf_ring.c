@@ -234,7 +234,7 @@ static void decode_snapshot(const guint64 *word, guint64 type, PerfSample *sampl
 }
 
 /* The order of the fields is that of perf_event_open(2). */
-static void decode_sample(const guint64 *word, guint64 type, PerfSample *sample)
+void perf_ring_decode_sample(const guint64 *word, guint64 type, PerfSample *sample)
 {
     if (type & PERF_SAMPLE_IP)
         sample->ip = *word++;
@@ -268,7 +268,7 @@ static void dispatch(PerfRing *ring, const struct perf_event_header *header,
     gboolean starts = header->type == PERF_RECORD_FORK;
     if (header->type == PERF_RECORD_SAMPLE) {
         PerfSample sample = {0};
-        decode_sample(word, ring->sample_type, &sample);
+        perf_ring_decode_sample(word, ring->sample_type, &sample);
         ring->last_ns = sample.time_ns;
         if (handlers->sample)
             handlers->sample(&sample, data);

@@ -34,6 +34,9 @@ typedef struct {
     Snapshot snapshot;
 } PerfSample;
 
+/* Fills in what a sample of that type has, from the words after its header. */
+void perf_ring_decode_sample(const guint64 *word, guint64 type, PerfSample *sample);
+
 typedef enum {
     PERF_TASK_STARTED, /* needs attr.task */
     PERF_TASK_EXITED,  /* needs attr.task */

@@ -2,42 +2,24 @@
 import os
 import random
 import signal
+import subprocess
 import time
 
 import pytest
 
+import faults
 from harness import PATIENCE_S, needs_root, report, wait_for
 from watching import hits, patient, watching
 
-FAULT_RUNS = int(os.environ.get("WHYLOCK_FAULT_RUNS", 16))
-FIRST_SEED = int(os.environ.get("WHYLOCK_FAULT_SEED", 0))
 LONG_WATCH = ("--hits", 10000)  # then each lock has its full time
+PTRACE = ("--watch", "gdbserver")
 
-POLITE = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-ANY = POLITE + [signal.SIGKILL, signal.SIGSEGV, signal.SIGSTOP, signal.SIGTSTP]
-# Killing the guard or gdbserver outright is the risk that docs/safety.md describes.
-FAULTS = [(victims, number) for victims, numbers in [
-    (("whylock",), ANY),
-    (("gdb",), ANY),
-    (("whylock", "gdb"), ANY),
-    (("watch-guard",), POLITE + [signal.SIGTSTP]),
-    (("gdbserver",), POLITE + [signal.SIGTSTP, signal.SIGSTOP]),
-    (("whylock", "gdb", "watch-guard", "gdbserver"), POLITE),
-] for number in numbers]
+both = pytest.mark.parametrize("watcher", [pytest.param("gdb", marks=needs_root), "gdbserver"])
 
 
-def await_attach(target, run):
-    wait_for(lambda: "gdbserver" in run.processes() and not target.is_free(), "the attach")
-
-
-def await_end_of_attach(target, run):
-    """Until the main thread has slept a few times under gdbserver."""
-    def naps():
-        return int(target.status()["voluntary_ctxt_switches"])
-
-    await_attach(target, run)
-    enough = naps() + 3
-    wait_for(lambda: naps() >= enough, "the main thread to run")
+def await_watch(target, run):
+    wait_for(lambda: run.has_open("perf_event") or
+             "gdbserver" in run.processes() and not target.is_free(), "the watch")
 
 
 def resume(target):
@@ -46,41 +28,38 @@ def resume(target):
     target.check_unharmed(strays=1)
 
 
-def await_moment(run, chance):
-    """While gdb starts, at the attach, or anywhere up to the detach."""
-    after, delay_s = chance.choice([("gdb", 0.15), ("gdbserver", 0.02), ("gdbserver", 0.4),
-                                    ("gdbserver", 0.4)])
-    run.await_process(after)
-    time.sleep(chance.uniform(0, delay_s))
+@pytest.mark.parametrize("kinds", [
+    pytest.param(faults.DEFAULT_FAULTS, marks=needs_root, id="default"),
+    pytest.param(faults.PTRACE_FAULTS, id="gdbserver")])
+def test_every_fault_once(kinds):
+    outcomes = dict(faults.inflict_all(kinds, range(len(kinds)), at_once=3))
+    assert outcomes == dict.fromkeys(kinds)
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + FAULT_RUNS))
-def test_seeded_fault(seed):
-    chance = random.Random(seed)
-    victims, number = chance.choice(FAULTS)
-    mode = chance.choice(["busy", "contended", "signals", "churn"])
-    print(victims, number.name, mode)
-    with patient(mode) as target:
-        with watching(target, "-m", 6) as run:
-            await_moment(run, chance)
-            run.send(number, *victims)
-            if number in (signal.SIGSTOP, signal.SIGTSTP):
-                wait_for(target.is_free, "the target's release, with the victim still suspended")
-                run.send(signal.SIGCONT, *victims)
-            if "whylock" in victims and number in (signal.SIGKILL, signal.SIGSEGV):
-                run.process.communicate(timeout=PATIENCE_S)
-            else:
-                assert len(run.report()["locks"]) == 10
-        target.check_unharmed()
+@needs_root
+def test_the_default_run_stops_and_interrupts_nothing():
+    with patient("contended fragile") as target:
+        with watching(target, "-p", target.pid, "-d", 0.3, stdout=subprocess.DEVNULL) as run:
+            while run.process.poll() is None:
+                assert target.is_free()
+                time.sleep(0.005)
+            assert run.process.returncode == 0
+        assert target.check_unharmed()["interrupted_calls"] == 0
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + FAULT_RUNS // 2))
+def test_the_fragile_target_does_notice_ptrace():
+    with patient("fragile") as target:
+        report("-f", target.ranking, *PTRACE, "-m", 1, "--hits", 1)
+        assert target.check_unharmed()["interrupted_calls"] >= 3
+
+
+@pytest.mark.parametrize("seed", range(6))
 def test_seeded_turn_in_the_targets_life(seed):
     chance = random.Random(seed)
     number = [signal.SIGUSR2, signal.SIGTERM][seed % 2]  # SIGUSR2 makes it exec
     with patient(chance.choice(["busy", "contended", "churn"])) as target:
-        with watching(target, "-m", 6) as run:
-            await_moment(run, chance)
+        with watching(target, *PTRACE, "-m", 6) as run:
+            faults.await_moment(run, ["gdb", "attach", "rounds"][seed % 3], chance.random())
             target.process.send_signal(number)
             assert "failed" not in str(run.report()["notes"])
         if number == signal.SIGTERM:
@@ -91,21 +70,24 @@ def test_seeded_turn_in_the_targets_life(seed):
             target.check_unharmed()
 
 
-@pytest.mark.parametrize("victim", ["whylock", "gdb"])
-def test_a_kill_with_watchpoints_armed(victim):
-    with patient("contended") as target:
-        with watching(target, *LONG_WATCH) as run:
-            await_attach(target, run)
-            run.send(signal.SIGKILL, victim)
-            if victim == "gdb":
-                assert "gdb quit unexpectedly" in str(run.report()["notes"])
-        target.check_unharmed()
-
-
-def test_ctrl_c_ends_the_watch_and_still_reports():
+@needs_root
+@pytest.mark.parametrize("number, note", [(signal.SIGKILL, "gdb quit unexpectedly"),
+                                          (signal.SIGSTOP, "gdb stopped answering")])
+def test_the_watch_goes_on_without_a_gdb_that_dies_or_hangs(number, note):
     with patient() as target:
-        with watching(target, *LONG_WATCH) as run:
-            await_attach(target, run)
+        with watching(target, "-m", 1, *LONG_WATCH) as run:
+            await_watch(target, run)
+            assert run.send(number, "gdb")
+            result = run.report()
+        target.check_unharmed()
+    assert note in str(result["notes"]) and hits(result["locks"][0]) > 20
+
+
+@both
+def test_ctrl_c_ends_the_watch_and_still_reports(watcher):
+    with patient() as target:
+        with watching(target, "--watch", watcher, *LONG_WATCH) as run:
+            await_watch(target, run)
             os.killpg(run.process.pid, signal.SIGINT)
             assert "interrupted" in run.report()["locks"][-1]["watch_note"]
         target.check_unharmed()
@@ -113,40 +95,31 @@ def test_ctrl_c_ends_the_watch_and_still_reports():
 
 def test_ctrl_z_frees_the_target_and_fg_goes_on():
     with patient() as target:
-        with watching(target, "--hits", 40) as run:
-            await_attach(target, run)
+        with watching(target, *PTRACE, "-m", 4, "--hits", 40) as run:
+            await_watch(target, run)
             os.killpg(run.process.pid, signal.SIGTSTP)
             wait_for(lambda: "gdbserver" not in run.processes(), "the guard's deadline")
             assert target.is_free()
             os.killpg(run.process.pid, signal.SIGCONT)
-            assert hits(run.report()["locks"][-1]) > 0
+            assert hits(run.report()["locks"][3]) > 0
         target.check_unharmed()
 
 
-def test_a_gdb_that_hangs_is_given_up():
+def test_a_guard_that_is_stopped_is_woken():
     with patient() as target:
-        with watching(target, *LONG_WATCH) as run:
-            await_attach(target, run)
-            run.send(signal.SIGSTOP, "gdb")
-            assert "gdb stopped answering" in str(run.report()["notes"])
-        target.check_unharmed()
-
-
-def test_a_guard_that_is_stopped_is_woken_to_release_the_target():
-    with patient() as target:
-        with watching(target, *LONG_WATCH) as run:
-            await_attach(target, run)
-            run.send(signal.SIGSTOP, "watch-guard")
-            assert len(run.report()["locks"]) == 10
+        with watching(target, *PTRACE, "-m", 1, *LONG_WATCH) as run:
+            await_watch(target, run)
+            assert run.send(signal.SIGSTOP, "watch-guard")
+            assert hits(run.report()["locks"][0]) > 0
         target.check_unharmed()
 
 
 def test_a_gdbserver_that_dies_between_hits_leaves_nothing_armed():
     with patient("quiet") as target:
-        with watching(target) as run:
-            await_attach(target, run)
+        with watching(target, *PTRACE) as run:
+            await_watch(target, run)
             time.sleep(0.3)  # most likely armed by then; the outcome must be the same if not
-            run.send(signal.SIGKILL, "gdbserver")
+            assert run.send(signal.SIGKILL, "gdbserver")
             assert "gdbserver quit unexpectedly" in str(run.report()["notes"])
         target.check_unharmed()
 
@@ -159,15 +132,16 @@ def test_stdout_is_a_closed_pipe():
         target.check_unharmed()
 
 
-def test_every_signal_reaches_the_target_and_none_is_a_hit():
+@both
+def test_every_signal_reaches_the_target_and_none_is_a_hit(watcher):
     with patient("signals") as target:
-        result = report("-f", target.ranking)
+        result = report("-f", target.ranking, "--watch", watcher)
         assert target.check_unharmed()["sent"] > 0
     assert all(hits(lock) > 0 for lock in result["locks"])
     assert {row["thread"] for row in result["samples"]} == {"user"}
 
 
-@pytest.mark.parametrize("watcher", ["gdb", pytest.param("perf", marks=needs_root)])
+@both
 def test_forks_and_passing_threads_are_unharmed(watcher):
     with patient("churn") as target:
         result = report("-f", target.ranking, "--watch", watcher, "-m", 1, *LONG_WATCH)
@@ -177,69 +151,81 @@ def test_forks_and_passing_threads_are_unharmed(watcher):
 
 def test_vector_registers_are_left_as_they_were():
     with patient("vectors") as target:
-        result = report("-f", target.ranking)
+        result = report("-f", target.ranking, *PTRACE)
         account = target.check_unharmed()
     assert all(hits(lock) for lock in result["locks"])
     assert account["checks"] > 0 and account["garbled"] == 0
 
 
-def test_an_exec_ends_the_watch():
+@both
+def test_an_exec_ends_the_watch(watcher):
     with patient() as target:
-        with watching(target, *LONG_WATCH) as run:
-            await_attach(target, run)
+        with watching(target, "--watch", watcher, *LONG_WATCH) as run:
+            await_watch(target, run)
             target.process.send_signal(signal.SIGUSR2)
             assert "started another program" in str(run.report()["notes"])
         assert target.process.stdout.readline() == "ready\n"
         target.check_unharmed()
 
 
-def test_a_target_that_exits_still_gets_its_report():
-    with patient() as target, watching(target, *LONG_WATCH) as run:
-        await_attach(target, run)
+@both
+def test_a_target_that_exits_still_gets_its_report(watcher):
+    with patient() as target, watching(target, "--watch", watcher, *LONG_WATCH) as run:
+        await_watch(target, run)
         target.process.terminate()
         assert "the target exited" in str(run.report()["notes"])
         assert target.process.wait(PATIENCE_S) == 0
 
 
-def test_a_stopped_target_stays_stopped():
+@both
+def test_a_stopped_target_stays_stopped(watcher):
     with patient() as target:
         target.process.send_signal(signal.SIGSTOP)
         wait_for(target.is_stopped, "the stop")
-        with watching(target, *LONG_WATCH) as run:
+        with watching(target, "--watch", watcher, *LONG_WATCH) as run:
             assert "stopped" in str(run.report()["notes"])
         resume(target)
 
 
-def test_a_stop_during_the_watch_kills_nothing_and_holds():
-    """Aimed at the first hits. docs/safety.md tells why a stop can be lost."""
-    chance, held = random.Random(FIRST_SEED), 0
-    for _ in range(FAULT_RUNS):
-        with patient(chance.choice(["busy", "busy", "contended", "churn"])) as target:
-            with watching(target, "-m", 3, *LONG_WATCH) as run:
-                await_end_of_attach(target, run)
-                time.sleep(chance.uniform(0, 0.025))
-                target.process.send_signal(signal.SIGSTOP)
-                notes = str(run.report()["notes"])
-            assert "failed" not in notes
-            if "stopped" in notes or any(state == "T" for state, _ in target.threads()):
-                resume(target)
-                held += 1
-            else:
-                target.process.send_signal(signal.SIGCONT)
-                target.check_unharmed(strays=1)
-    assert held >= 0.8 * FAULT_RUNS
+@both
+def test_a_stop_during_the_watch_holds(watcher):
+    """gdbserver can lose one while it sets watchpoints, so whylock is first kept from asking."""
+    with patient("quiet") as target:
+        with watching(target, "--watch", watcher) as run:
+            await_watch(target, run)
+            assert run.send(signal.SIGSTOP, "whylock")
+            for _ in range(4):
+                target.await_progress()
+            target.process.send_signal(signal.SIGSTOP)
+            wait_for(target.is_stopped, "the stop")
+            run.send(signal.SIGCONT, "whylock")
+            assert "stopped" in str(run.report()["notes"])
+        resume(target)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_stop_among_gdbservers_first_hits_kills_nothing(seed):
+    chance = random.Random(seed)
+    with patient(["busy", "busy", "contended", "churn"][seed]) as target:
+        with watching(target, *PTRACE, "-m", 3) as run:
+            await_watch(target, run)
+            time.sleep(chance.uniform(0.02, 0.06))
+            target.process.send_signal(signal.SIGSTOP)
+            assert "failed" not in str(run.report()["notes"])
+        target.process.send_signal(signal.SIGCONT)
+        target.check_unharmed(strays=1)
 
 
 def test_a_hit_that_is_reported_as_a_bare_sigtrap_is_not_passed_on():
     with patient("belated") as target:
-        report("-f", target.ranking, "-m", 1, *LONG_WATCH)
+        report("-f", target.ranking, *PTRACE, "-m", 1, *LONG_WATCH)
         assert target.check_unharmed()["checks"] == 1
 
 
 def test_sigcont_from_outside_does_not_stall_the_detach():
     """Each one discards the SIGSTOPs with which gdbserver reaches the threads."""
     with patient() as target:
-        with watching(target, "-m", 3) as run:
+        with watching(target, *PTRACE, "-m", 3) as run:
             while run.process.poll() is None and "gdbserver" not in run.processes():
                 target.process.send_signal(signal.SIGCONT)
             for _ in range(3000):

@@ -1,4 +1,5 @@
-"""The two watchers: what they find, and what they say when they cannot."""
+"""The watchers: what they find, and what they say when they cannot."""
+import json
 import os
 import shutil
 import signal
@@ -6,19 +7,21 @@ import subprocess
 
 import pytest
 
-from harness import (PATIENCE_S, ROOT, build, functions, needs_root, report, running, unprivileged,
-                     wait_for)
+from harness import (PATIENCE_S, ROOT, WHYLOCK, build, functions, needs_root, report, running,
+                     unprivileged, wait_for)
 from watching import hits, patient
 
-both = pytest.mark.parametrize("watcher", ["gdb", pytest.param("perf", marks=needs_root)])
+both = pytest.mark.parametrize("watcher", [pytest.param("gdb", marks=needs_root), "gdbserver"])
+PTRACE = ("--watch", "gdbserver")
 
 
 def notes(result):
     return " ".join(result["notes"])
 
 
-@both
-@pytest.mark.parametrize("flags", [(), ("-O0",), ("-static",)])
+@needs_root
+@pytest.mark.parametrize("watcher, flags", [
+    ("gdb", ()), ("gdb", ("-O0",)), ("gdb", ("-static",)), ("perf", ()), ("gdbserver", ())])
 def test_ten_locks_all_get_backtraces(watcher, flags):
     with patient("busy", *flags) as target:
         result = report("-f", target.ranking, "--watch", watcher, "--hits", 8)
@@ -32,7 +35,7 @@ def test_ten_locks_all_get_backtraces(watcher, flags):
     tids = [{entry["tid"] for entry in lock["watched"]} for lock in result["locks"]]
     assert sum(map(len, tids)) == len(set().union(*tids))
     assert sum(row["count"] for row in result["samples"]) == 80
-    assert (result["longest_pause_ns"] > 0) == (watcher == "gdb")
+    assert (result["longest_pause_ns"] > 0) == (watcher == "gdbserver")
 
 
 @both
@@ -43,13 +46,56 @@ def test_a_server_with_hundreds_of_threads(watcher):
     assert [hits(lock) for lock in result["locks"][:2]] == [4, 4]
 
 
+@needs_root
+def test_among_thousands_of_threads_the_idle_are_left_out_and_gdbserver_declines():
+    with patient("throng") as target:
+        result = report("-f", target.ranking, "--hits", 4)
+        declined = report("-f", target.ranking, *PTRACE)
+        target.check_unharmed()
+    assert [hits(lock) for lock in result["locks"]] == [4] * 10
+    assert "left out 4766 of 5022 threads (0 of them active): 4766 idler." in notes(result)
+    assert "5022 threads" in notes(declined) and declined["watcher"] is None
+
+
+@needs_root
+@pytest.mark.parametrize("limit", [["prlimit", "--nofile=100:100"],
+                                   ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]])
+def test_tight_limits_cost_only_idle_threads(limit):
+    with patient("crowd") as target:
+        result = json.loads(subprocess.check_output(
+            [*limit, WHYLOCK, "-f", target.ranking, "--hits", "4", "--format", "json"]))
+        target.check_unharmed()
+    assert [hits(lock) for lock in result["locks"]] == [4] * 10
+    assert "of 522 threads (0 of them active)" in notes(result)
+
+
+@needs_root
+@both
+def test_threads_that_live_for_microseconds(watcher):
+    with patient("passing") as target:
+        result = report("-f", target.ranking, "--watch", watcher, "-m", 1, "--hits", 4)
+        target.check_unharmed()
+    assert hits(result["locks"][0]) == 4
+    assert all("use_lock" in functions(hit) for hit in result["locks"][0]["watched"])
+
+
+def test_where_perf_is_denied_gdbserver_steps_in_and_says_so():
+    with patient() as target:
+        run = subprocess.run([build("no_perf.c"), WHYLOCK, "-f", target.ranking, "-m", "1",
+                              "--format", "json"], capture_output=True, text=True, check=True)
+        target.check_unharmed()
+    result = json.loads(run.stdout)
+    assert result["watcher"] == "gdbserver" and hits(result["locks"][0]) > 0
+    assert len(run.stderr.splitlines()) == 1 and "ptrace" in run.stderr and "EINTR" in run.stderr
+
+
 @both
 def test_a_process_whose_main_thread_has_exited(watcher):
     with patient("headless") as target:
         wait_for(lambda: ("Z", 0) in target.threads(), "the main thread's exit")
         result = report("-f", target.ranking, "--watch", watcher, "--hits", 4)
         target.check_unharmed()
-    if watcher == "perf":
+    if watcher == "gdb":
         assert hits(result["locks"][0]) == 4
     else:
         assert "main thread has exited; use --watch perf" in notes(result)
@@ -68,11 +114,13 @@ def test_a_server_in_namespaces_of_its_own(watcher):
     assert watched and all(str(hit["tid"]) in tids and "user" in functions(hit) for hit in watched)
 
 
-def test_rwatch_reports_reads():
+@both
+def test_rwatch_reports_reads_and_no_unlock(watcher):
     with patient("contended") as target:
-        result = report("-f", target.ranking, "--rwatch", "--hits", 3)
+        result = report("-f", target.ranking, "--watch", watcher, "--rwatch", "-m", 3, "--hits", 5)
         target.check_unharmed()
-    assert all(hits(lock) > 0 for lock in result["locks"])
+    for lock in result["locks"][:3]:
+        assert hits(lock) > 0 and "unlock" not in str(lock["watched"])
 
 
 @both
@@ -94,11 +142,12 @@ def test_a_watchpoint_that_cannot_be_inserted(watcher):
 
 
 @needs_root
-def test_gdb_leaves_a_debug_register_for_the_next_watch():
+def test_the_debug_registers_that_are_free_afterwards():
     with patient() as target:
-        for watcher in ["gdb", "perf", "gdb"]:
+        for watcher, expected in ("gdb", 4), ("gdbserver", 1), ("gdb", 1):
             result = report("-f", target.ranking, "--watch", watcher, "-m", 4, "--hits", 2)
             assert [hits(lock) for lock in result["locks"][:4]] == [2] * 4
+            assert int(subprocess.check_output([build("free_registers.c"), str(target.pid)])) == expected
         target.check_unharmed()
 
 
@@ -118,7 +167,7 @@ def test_addresses_that_are_no_lock_are_passed_over(watcher, tmp_path):
 
 def test_io_uring_workers_do_not_keep_the_guard_attached():
     with patient("uring") as target:
-        result = report("-f", target.ranking, "--hits", 8)
+        result = report("-f", target.ranking, *PTRACE, "--hits", 8)
         rings = target.check_unharmed()["children"]
     if not rings:
         pytest.skip("this kernel refuses io_uring")
@@ -129,14 +178,14 @@ def test_io_uring_workers_do_not_keep_the_guard_attached():
 @pytest.mark.parametrize("mode", ["deaf", "masked"])
 def test_the_targets_action_for_sigtrap_is_kept(mode):
     with patient(mode) as target:
-        result = report("-f", target.ranking, "-m", 1)
+        result = report("-f", target.ranking, *PTRACE, "-m", 1)
         target.check_unharmed()
     assert "SIGTRAP; use --watch perf" in notes(result)
 
 
 def test_max_pause_ends_the_watch():
     with patient() as target:
-        result = report("-f", target.ranking, "--max-pause", "0.001")
+        result = report("-f", target.ranking, *PTRACE, "--max-pause", "0.001")
         target.check_unharmed()
     assert "--max-pause" in notes(result)
     assert result["longest_pause_ns"] > 1000
@@ -157,10 +206,14 @@ def test_the_report_outlives_a_missing_or_broken_gdb(program, script, expected, 
         (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / program).chmod(0o755)
     with patient() as target:
-        result = report("-f", target.ranking, env={**os.environ, "PATH": str(tmp_path)})
+        result = report("-f", target.ranking, "--watch", program, "-m", 1,
+                        env={**os.environ, "PATH": str(tmp_path)})
         target.check_unharmed()
     assert expected in notes(result)
     assert len(result["locks"]) == 10
+    if program == "gdb":
+        assert "names of heap locks" in notes(result) and hits(result["locks"][0]) > 0
+        assert result["watcher"] != "gdb"
 
 
 def test_a_target_that_is_already_traced():
@@ -168,7 +221,7 @@ def test_a_target_that_is_already_traced():
         with subprocess.Popen(["strace", "-qq", "-o", os.devnull, "-p", str(target.pid)]) as strace:
             try:
                 wait_for(lambda: any(tracer for _, tracer in target.threads()), "strace")
-                result = report("-f", target.ranking)
+                result = report("-f", target.ranking, *PTRACE)
             finally:
                 strace.terminate()
         target.check_unharmed()
@@ -235,8 +288,9 @@ def test_locks_of_child_processes_are_watched_too():
     assert [hits(lock) for lock in result["locks"][:2]] == [3, 3]
 
 
-def test_args_shows_values():
-    watched = billing("--args")["billing::Store::mu_"]["watched"]
+@both
+def test_args_shows_values(watcher):
+    watched = billing("--args", "--watch", watcher)["billing::Store::mu_"]["watched"]
     values = [frame["args"] for entry in watched for frame in entry["stack"]
               if frame["function"] == "billing::Store::charge"]
     assert values and all("cents=1250" in text and "4111-secret" in text for text in values)

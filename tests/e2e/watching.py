@@ -1,4 +1,4 @@
-"""Runs the watch alone on tests/targets/patient.c, and checks what became of the target."""
+"""Runs the watch on tests/targets/patient.c, and checks what became of the target."""
 import contextlib
 import dataclasses
 import json
@@ -43,6 +43,18 @@ class Patient:
     def is_stopped(self):
         return all(thread == ("T", 0) for thread in self.threads())
 
+    def await_progress(self):
+        """Until every thread that uses a lock has slept a few more times."""
+        def naps(tid):
+            return int(self.status(tid)["voluntary_ctxt_switches"])
+
+        enough = {self.pid: naps(self.pid) + 3}
+        for tid in os.listdir(f"/proc/{self.pid}/task"):
+            with contextlib.suppress(OSError):
+                if self.status(tid)["Name"].strip() == "user":
+                    enough[tid] = naps(tid) + 3
+        wait_for(lambda: all(naps(tid) >= count for tid, count in enough.items()), "progress")
+
     def check_unharmed(self, strays=0):
         """Ends the target, and returns its account of the run."""
         wait_for(self.is_free, "the target to run untraced")
@@ -55,7 +67,7 @@ class Patient:
 
 @contextlib.contextmanager
 def patient(mode="busy", *flags, prefix=(), **options):
-    with running(*prefix, build("patient.c", *flags), mode, **options) as process, \
+    with running(*prefix, build("patient.c", *flags), *mode.split(), **options) as process, \
             tempfile.NamedTemporaryFile("w") as ranking:
         locks = process.stdout.readline().split()
         for rank, lock in enumerate(locks):
@@ -69,7 +81,7 @@ class Run:
     """A whylock in the background. Its processes are known by a mark in their environment."""
 
     def __init__(self, process, mark):
-        self.process, self._mark = process, mark.encode()
+        self.process, self._mark, self._seen = process, mark.encode(), set()
 
     def processes(self):
         """The pids of whylock, gdb, gdbserver and watch-guard, by name."""
@@ -80,17 +92,29 @@ class Run:
                     name = (path / "comm").read_text().strip()
                     if name != "whylock" or int(path.name) == self.process.pid:
                         found[name] = int(path.name)
+        self._seen.update(found)
         return found
 
-    def await_process(self, name):
-        """Returns when it has started, or when whylock has ended."""
-        wait_for(lambda: name in self.processes() or self.process.poll() is not None, name)
+    def has_lost(self, name):
+        return name not in self.processes() and name in self._seen
+
+    def has_open(self, kind):
+        """Whether whylock holds a descriptor such as a "perf_event"."""
+        with contextlib.suppress(OSError):
+            for path in pathlib.Path(f"/proc/{self.process.pid}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    if os.readlink(path).startswith("anon_inode") and kind in os.readlink(path):
+                        return True
+        return False
 
     def send(self, number, *names):
-        pids = self.processes()
-        for name in names:
+        """Returns whether all of them were there to get it."""
+        pids, reached = self.processes(), 0
+        for name in reversed(names):  # the others end with whylock
             with contextlib.suppress(KeyError, ProcessLookupError):
                 os.kill(pids[name], number)
+                reached += 1
+        return reached == len(names)
 
     def report(self):
         output, errors = self.process.communicate(timeout=PATIENCE_S)
@@ -100,13 +124,15 @@ class Run:
 
 @contextlib.contextmanager
 def watching(target, *args, **options):
-    """On the way out, checks that no process and no file is left."""
+    """Skips the trace, unless -p is given. On the way out, checks that no process and no file is
+    left."""
+    source = [] if "-p" in args else ["-f", target.ranking]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     mark = uuid.uuid4().hex
     with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
-            [WHYLOCK, "-f", target.ranking, "--format", "json", *map(str, args)],
+            [WHYLOCK, *source, "--format", "json", *map(str, args)],
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
             cwd=directory, process_group=0,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
             env={**os.environ, "TMPDIR": directory, "HOME": directory, "MARK": mark}) as process:
         run = Run(process, mark)
         try:

@@ -1,4 +1,4 @@
-/* A server that notices harm. Each of ten locks has two threads at it; the argument picks what else
+/* A server that notices harm. Each of ten locks has two threads at it; the arguments pick what else
  * goes on. It lists the locks after "ready", and at the end tells what it went through.
  *
  *   busy       nothing else
@@ -7,6 +7,10 @@
  *   signals    it sends itself signals of many kinds, and counts them going out and coming in
  *   churn      it forks, vforks, and starts and ends threads, all of which use the first lock
  *   crowd      it has 500 more threads, all idle
+ *   throng     it has 5,000 more
+ *   passing    the first lock is used only by threads that live for a few microseconds
+ *   fragile    threads wait in epoll_wait, semop and a timed read, and count their EINTRs
+ *   hot        like quiet, but one thread takes the first lock without a rest, and counts
  *   headless   its main thread exits, and another carries on in its place
  *   taken      like busy, but perf breakpoints of its own hold all the debug registers
  *   uring      io_uring's workers, which the kernel starts untraced, come and go
@@ -19,18 +23,23 @@
  */
 #include "truth.h"
 
+#include <errno.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/io_uring.h>
 #include <linux/perf_event.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum {
     LOCKS = 10,
+    IDLER_STACK_BYTES = 64 * 1024,
     USERS = 2,
 };
 
@@ -41,11 +50,21 @@ static struct {
 
 static char **arguments;
 static long hold_us;
-static pthread_t threads[LOCKS * USERS + 2];
+static pthread_t threads[LOCKS * USERS + 8];
 static int count;
 static atomic_long sent, received, strays, children, harmed_children, checks, garbled;
 static atomic_llong longest_stall_ns;
+static atomic_long interrupted_calls;
 static atomic_int exec_wanted;
+static int semaphore = -1;
+
+static int is(const char *mode)
+{
+    for (char **word = arguments + 1; *word; word++)
+        if (strcmp(*word, mode) == 0)
+            return 1;
+    return 0;
+}
 
 NOINLINE void use_lock(long index)
 {
@@ -110,6 +129,45 @@ static void *visitor(void *unused)
 {
     use_lock(0);
     return unused;
+}
+
+static void *host(void *unused)
+{
+    while (!truth_stopping) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, visitor, NULL) == 0)
+            pthread_join(thread, NULL);
+        truth_sleep_us(3000);
+    }
+    return unused;
+}
+
+static void *sprinter(void *unused)
+{
+    while (!truth_stopping)
+        use_lock(0);
+    return unused;
+}
+
+/* With every signal blocked, only a stop can interrupt these calls. */
+static void *fragile(void *which)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    int poller = epoll_create1(0), pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) != 0)
+        abort();
+    setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 600},
+               sizeof(struct timeval));
+    while (!truth_stopping) {
+        struct epoll_event event;
+        long result = (long)which == 0   ? epoll_wait(poller, &event, 1, 600000)
+                      : (long)which == 1 ? semop(semaphore, &(struct sembuf){.sem_op = -1}, 1)
+                                         : read(pair[0], &event, 1);
+        interrupted_calls += result < 0 && errno == EINTR;
+    }
+    return NULL;
 }
 
 static void *churner(void *unused)
@@ -251,6 +309,7 @@ static void *serve(void *unused)
     int was_default = sigtrap_is_default();
     signal(SIGTERM, truth_stop);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    longest_stall_ns = 0; /* starting thousands of threads is no stall of whylock's making */
     puts("ready");
     for (int i = 0; i < LOCKS; i++)
         printf("%p%c", (void *)&locks[i].mu, i + 1 < LOCKS ? ' ' : '\n');
@@ -266,29 +325,30 @@ static void *serve(void *unused)
         use_lock(i); /* fatal if a watchpoint was left behind */
     if (sigtrap_is_default() != was_default)
         abort();
+    semctl(semaphore, 0, IPC_RMID);
     printf("{\"sent\": %ld, \"received\": %ld, \"strays\": %ld, \"children\": %ld, "
            "\"harmed_children\": %ld, \"checks\": %ld, \"garbled\": %ld, "
-           "\"longest_stall_ns\": %lld}\n",
+           "\"interrupted_calls\": %ld, \"longest_stall_ns\": %lld}\n",
            (long)sent, (long)received, (long)strays, (long)children, (long)harmed_children,
-           (long)checks, (long)garbled, (long long)longest_stall_ns);
+           (long)checks, (long)garbled, (long)interrupted_calls, (long long)longest_stall_ns);
     exit(0);
 }
 
 int main(int argc, char **argv)
 {
-    const char *mode = argc > 1 ? argv[1] : "busy";
+    (void)argc;
     arguments = argv;
-    hold_us = strcmp(mode, "contended") == 0 ? 3000 : 0;
+    hold_us = is("contended") ? 3000 : 0;
     const int caught[] = {SIGPIPE, SIGINT,  SIGUSR1,      SIGUSR2,
                           SIGHUP,  SIGCONT, SIGRTMIN + 1, SIGRTMIN + 2};
     struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (size_t i = 0; i < sizeof caught / sizeof *caught; i++)
         sigaction(caught[i], &action, NULL);
-    if (strcmp(mode, "taken") == 0)
+    if (is("taken"))
         take_debug_registers();
-    if (strcmp(mode, "deaf") == 0)
+    if (is("deaf"))
         signal(SIGTRAP, SIG_IGN);
-    if (strcmp(mode, "masked") == 0) {
+    if (is("masked")) {
         sigset_t trap;
         sigemptyset(&trap);
         sigaddset(&trap, SIGTRAP);
@@ -297,25 +357,38 @@ int main(int argc, char **argv)
     }
 
     threads[count++] = truth_thread("bystander", bystander, NULL);
-    for (long i = 0; strcmp(mode, "quiet") != 0 && i < LOCKS * USERS; i++)
-        threads[count++] = truth_thread("user", user, (void *)(i % LOCKS));
-    if (strcmp(mode, "churn") == 0)
+    for (long i = 0; !is("quiet") && !is("hot") && i < LOCKS * USERS; i++)
+        if (i % LOCKS || !is("passing"))
+            threads[count++] = truth_thread("user", user, (void *)(i % LOCKS));
+    if (is("passing"))
+        threads[count++] = truth_thread("host", host, NULL);
+    if (is("hot"))
+        threads[count++] = truth_thread("sprinter", sprinter, NULL);
+    if (is("fragile"))
+        semaphore = semget(IPC_PRIVATE, 1, 0600);
+    for (long i = 0; is("fragile") && i < 3; i++)
+        truth_thread("fragile", fragile, (void *)i);
+    if (is("churn"))
         threads[count++] = truth_thread("churner", churner, NULL);
-    if (strcmp(mode, "uring") == 0)
+    if (is("uring"))
         threads[count++] = truth_thread("ringer", ringer, NULL);
-    if (strcmp(mode, "belated") == 0)
+    if (is("belated"))
         threads[count++] = truth_thread("latecomer", latecomer, NULL);
-    if (strcmp(mode, "vectors") == 0)
+    if (is("vectors"))
         threads[count++] = truth_thread("mathematician", mathematician, NULL);
-    if (strcmp(mode, "signals") == 0) {
+    if (is("signals")) {
         sigaction(SIGTRAP, &action, NULL);
         sigaction(SIGSEGV, &action, NULL);
         threads[count++] = truth_thread("signaller", signaller, NULL);
     }
 
-    for (int i = 0; strcmp(mode, "crowd") == 0 && i < 500; i++)
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, IDLER_STACK_BYTES);
+    pthread_setattr_default_np(&small);
+    for (int i = 0; i < 500 * is("crowd") + 5000 * is("throng"); i++)
         truth_thread("idler", idler, NULL);
-    if (strcmp(mode, "headless") != 0)
+    if (!is("headless"))
         serve(NULL);
     truth_thread("deputy", serve, NULL);
     pthread_exit(NULL);

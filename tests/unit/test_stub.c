@@ -34,12 +34,9 @@ static void stop_fields_match_whole_names(G_GNUC_UNUSED void **state)
 static void gdb_reads_the_stack_as_it_was_and_writes_nothing(G_GNUC_UNUSED void **state)
 {
     static guint8 memory[] = {1, 2, 3, 4};
-    g_autofree GuardBoard *board = g_new0(GuardBoard, 1);
-    Stub stub = {.board = board};
-    board->pid = getpid();
-    board->hit.registers[GDB_RSP] = 0x1000 + GUARD_RED_ZONE_BYTES;
-    board->hit.stack_bytes = 2;
-    board->hit.stack[1] = 0xab;
+    static const guint8 stack[] = {0, 0xab};
+    Hit hit = {.snapshot = {.registers[SNAPSHOT_SP] = 0x1000, .stack = stack, .stack_bytes = 2}};
+    Stub stub = {.pid = getpid(), .hit = &hit};
     expect(&stub, "m1000,8", "00ab");
     expect(&stub, "m1002,8", "E01");
     g_autofree char *write = g_strdup_printf("M%lx,1:cc", (gulong)memory);
@@ -50,19 +47,22 @@ static void gdb_reads_the_stack_as_it_was_and_writes_nothing(G_GNUC_UNUSED void 
     expect(&stub, read, "01020304");
 }
 
-static void only_as_many_watchpoints_as_fit(G_GNUC_UNUSED void **state)
+static void the_red_zone_is_never_read_late(G_GNUC_UNUSED void **state)
 {
-    g_autofree GuardBoard *board = g_new0(GuardBoard, 1);
-    Stub stub = {.board = board};
-    board->watchpoints = 1;
-    expect(&stub, "Z4,1000,4", "OK");
-    expect(&stub, "Z4,2000,4", "E01");
-    expect(&stub, "z4,1000,4", "OK");
+    static const guint8 live[] = {1, 2}, copy[] = {3, 4};
+    Hit hit = {.snapshot = {.registers[SNAPSHOT_SP] = GPOINTER_TO_SIZE(live + 1), .stack = copy + 1}};
+    Stub stub = {.pid = getpid(), .hit = &hit};
+    g_autofree char *read = g_strdup_printf("m%lx,1", (gulong)live);
+    expect(&stub, read, "E01");
+    hit.red_zone_bytes = 1;
+    expect(&stub, read, "03");
+}
+
+static void gdb_continues_to_the_hit(G_GNUC_UNUSED void **state)
+{
+    Stub stub = {.hit = &(Hit){.address = 0x2000}};
     expect(&stub, "Z4,2000,4", "OK");
-    assert_true(stub_wants(&stub, 0x2000));
-    assert_false(stub_wants(&stub, 0x1000));
-    assert_null(stub_answer(&stub, "c"));
-    assert_true(stub.waiting);
+    expect(&stub, "c", "T05awatch:2000;");
 }
 
 int main(void)
@@ -71,7 +71,8 @@ int main(void)
         cmocka_unit_test(packets_may_arrive_in_pieces),
         cmocka_unit_test(stop_fields_match_whole_names),
         cmocka_unit_test(gdb_reads_the_stack_as_it_was_and_writes_nothing),
-        cmocka_unit_test(only_as_many_watchpoints_as_fit),
+        cmocka_unit_test(the_red_zone_is_never_read_late),
+cmocka_unit_test(gdb_continues_to_the_hit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,19 +1,17 @@
 #include "collect/watch/debugregs.h"
 
+#include "arch/watchpoint.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "collect/watch/threads.h"
 #include "os/perf_ring.h"
 #include "os/task.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CONTROL_REGISTER 7
 #define PATIENCE_NS (2 * NS_PER_S)
 #define POLL_US 100
 
@@ -22,12 +20,6 @@ typedef struct {
     gint64 pause_ns;
     GError **error;
 } Visit;
-
-static gboolean clear_register(int tid, int number)
-{
-    long offset = (long)(offsetof(struct user, u_debugreg) + number * sizeof(long));
-    return ptrace(PTRACE_POKEUSER, tid, offset, 0L) == 0 || errno == ESRCH;
-}
 
 /* The signal that the stop has taken from the thread, and that it must get back. */
 static long owed_signal(int tid, int status, int gdbserver_pid)
@@ -49,10 +41,7 @@ static gboolean visit_next(Visit *visit)
     if (tid <= 0 || !WIFSTOPPED(status))
         return tid > 0;
     gint64 start_ns = clock_now_ns();
-    clear_register(tid, CONTROL_REGISTER);
-    for (int number = 0; number < visit->count; number++)
-        if (!clear_register(tid, number))
-            visit->count = number;
+    visit->count = watchpoint_reserve(tid, visit->count);
     ptrace(PTRACE_DETACH, tid, 0L, owed_signal(tid, status, visit->gdbserver_pid));
     visit->pause_ns = MAX(visit->pause_ns, clock_now_ns() - start_ns);
     return TRUE;
@@ -68,7 +57,7 @@ static gboolean cannot_seize(int pid, int tid, int number, GError **error)
                          "--watch perf",
                          pid, stat.name, tracer);
     return error_set(error, error_code_of_errno(number),
-                     "cannot attach to pid %d: %s; run with sudo, or see 'whylock doctor'", pid,
+                     "cannot attach to pid %d: %s; run with sudo", pid,
                      g_strerror(number));
 }
 

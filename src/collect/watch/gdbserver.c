@@ -38,7 +38,7 @@ struct Gdbserver {
     GString *input, *reply;
     GQueue stops; /* stop replies that have yet to be dealt with */
     gint64 stopped_at_ns, *longest_pause_ns;
-    GArray *armed;      /* guint64 */
+    GArray *armed;      /* Watchpoint */
     GHashTable *halted; /* while detaching: the tids that stopped as asked, and stay so */
     gboolean attached, broken, target_stopped;
     gboolean saw_other_stop; /* than for a SIGSTOP */
@@ -59,7 +59,7 @@ static gboolean is_readable(int fd, int timeout_ms)
 static gboolean breaks(Gdbserver *server, const char *how)
 {
     server->broken = TRUE;
-    return END(server, ERROR_FAILED, "gdbserver %s; use --watch perf, or see 'whylock doctor'",
+    return END(server, ERROR_FAILED, "gdbserver %s; use --watch none",
                how);
 }
 
@@ -155,7 +155,7 @@ Gdbserver *gdbserver_new(int pid, int pidfd, gint64 *longest_pause_ns, Gdbserver
         .input = g_string_new(NULL),
         .reply = g_string_new(NULL),
         .longest_pause_ns = longest_pause_ns,
-        .armed = g_array_new(FALSE, FALSE, sizeof(guint64)),
+        .armed = g_array_new(FALSE, FALSE, sizeof(Watchpoint)),
         .on_hit = on_hit,
         .data = data,
     };
@@ -168,10 +168,10 @@ static gboolean select_thread(Gdbserver *server, int tid)
     return is_ok(ask(server, "Hgp%x.%x", server->pid, tid));
 }
 
-gboolean gdbserver_registers(Gdbserver *server, int tid, guint64 registers[GDB_REGISTERS])
+gboolean gdbserver_registers(Gdbserver *server, int tid, GdbRegisters *registers)
 {
     return select_thread(server, tid) &&
-           packet_parse_hex(ask(server, "g"), registers, GDB_REGISTERS * sizeof(guint64));
+           packet_parse_hex(ask(server, "g"), registers, sizeof *registers);
 }
 
 /* FALSE for a thread that is not taking a signal, but joining its process's stop. */
@@ -323,7 +323,7 @@ void gdbserver_attach(Gdbserver *server)
     server->attached = TRUE; /* in part, should gdbserver die now */
     if (!is_ok(ask(server, "vAttach;%x", server->pid))) {
         server->attached = server->broken;
-        END(server, ERROR_FAILED, "gdbserver cannot attach to pid %d; use --watch perf",
+        END(server, ERROR_FAILED, "gdbserver cannot attach to pid %d",
             server->pid);
         return;
     }
@@ -338,15 +338,15 @@ void gdbserver_attach(Gdbserver *server)
     note_pause(server, start_ns);
 }
 
-static gboolean send_watchpoint(Gdbserver *server, guint64 address, gboolean armed)
+static gboolean send_watchpoint(Gdbserver *server, Watchpoint watchpoint, gboolean armed)
 {
-    return is_ok(ask(server, "%c4,%" G_GINT64_MODIFIER "x,4", armed ? 'Z' : 'z', address));
+    return is_ok(ask(server, "%c%d,%" G_GINT64_MODIFIER "x,%d", armed ? 'Z' : 'z', watchpoint.spins ? 2 : 4, watchpoint.address, WATCHPOINT_BYTES(watchpoint.spins)));
 }
 
-void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed)
+void gdbserver_arm(Gdbserver *server, Watchpoint watchpoint, gboolean armed)
 {
     guint i = 0;
-    while (i < server->armed->len && g_array_index(server->armed, guint64, i) != address)
+    while (i < server->armed->len && g_array_index(server->armed, Watchpoint, i).address != watchpoint.address)
         i++;
     if (!server->attached || armed == (i < server->armed->len) || (armed && server->ending))
         return;
@@ -356,11 +356,11 @@ void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed)
         END(server, ERROR_GONE, "the target exited or started another program");
         return;
     }
-    gboolean done = send_watchpoint(server, address, armed);
+    gboolean done = send_watchpoint(server, watchpoint, armed);
     if (!armed)
         g_array_remove_index(server->armed, i);
     else if (done)
-        g_array_append_val(server->armed, address);
+        g_array_append_val(server->armed, watchpoint);
     else
         END(server, ERROR_FAILED, "gdbserver cannot insert a hardware watchpoint");
 }
@@ -416,14 +416,15 @@ static gboolean resume_falsely_halted(Gdbserver *server)
 }
 
 /* Left to itself, gdbserver detaches with stops half dealt with: it then drops a signal, or sends a
- * SIGCONT. So every thread is first brought to a clean halt. If one is slow to come, the others
+ * SIGCONT. So every thread is first brought to a clean halt. If none comes for a while, the others
  * are let go, and FALSE is returned. */
 static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
 {
     server->halted = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) stragglers = NULL;
     gboolean settled;
-    gint64 start_ns = clock_now_ns();
+    guint fewest = G_MAXUINT;
+    gint64 start_ns = clock_now_ns(), progress_ns = start_ns;
     do {
         ask(server, "vCont;t:p%x.-1", server->pid); /* again, for threads that are new or resumed */
         serve_once(server, 1);
@@ -431,12 +432,16 @@ static gboolean try_detach(Gdbserver *server, gint64 patience_ns, gboolean kick)
         g_clear_pointer(&stragglers, g_array_unref);
         stragglers = list_stragglers(server);
         settled = stragglers->len == 0 && !resume_falsely_halted(server);
-    } while (is_live(server) && !settled && clock_now_ns() - start_ns < patience_ns);
+        if (stragglers->len < fewest) {
+            fewest = stragglers->len;
+            progress_ns = clock_now_ns();
+        }
+    } while (is_live(server) && !settled && clock_now_ns() - progress_ns < patience_ns);
     g_clear_pointer(&server->halted, g_hash_table_unref);
 
     if (is_live(server) && settled) {
         for (guint i = 0; i < server->armed->len && select_thread(server, 0); i++)
-            send_watchpoint(server, g_array_index(server->armed, guint64, i), FALSE);
+            send_watchpoint(server, g_array_index(server->armed, Watchpoint, i), FALSE);
         if (is_ok(ask(server, "D;%x", server->pid)) || is_readable(server->pidfd, 0))
             server->attached = FALSE;
         else
@@ -490,7 +495,7 @@ static void rescue(Gdbserver *server)
 void gdbserver_release(Gdbserver *server, GError **error)
 {
     for (guint i = server->armed->len; i-- > 0;)
-        gdbserver_arm(server, g_array_index(server->armed, guint64, i), FALSE);
+        gdbserver_arm(server, g_array_index(server->armed, Watchpoint, i), FALSE);
     detach(server);
     if (server->child) {
         kill(server->child, SIGKILL);

@@ -3,11 +3,7 @@
  * nothing. */
 #pragma once
 
-#include <glib.h>
-
-/* In the order of gdb's `g` packet: rax rbx rcx rdx rsi rdi rbp rsp r8-r15 rip. */
-#define GDB_REGISTERS 17
-#define GDB_RSP 7
+#include "collect/watch/feed.h"
 
 typedef struct Gdbserver Gdbserver;
 
@@ -29,10 +25,10 @@ gboolean gdbserver_busy(const Gdbserver *server);
 /* Deals with them, and resumes them. */
 void gdbserver_serve(Gdbserver *server);
 
-/* Sets or removes an access watchpoint on four bytes, unless that is so already. */
-void gdbserver_arm(Gdbserver *server, guint64 address, gboolean armed);
+/* Sets or removes a watchpoint, unless that is so already. */
+void gdbserver_arm(Gdbserver *server, Watchpoint watchpoint, gboolean armed);
 
-gboolean gdbserver_registers(Gdbserver *server, int tid, guint64 registers[GDB_REGISTERS]);
+gboolean gdbserver_registers(Gdbserver *server, int tid, GdbRegisters *registers);
 
 /* Why the watch cannot go on (the target exited, exec'd or was stopped; gdbserver failed), or NULL.
  */

@@ -3,13 +3,11 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "collect/watch/debugregs.h"
-#include "collect/watch/packet.h"
+#include "collect/watch/gdbserver.h"
 #include "collect/watch/register_filter.h"
-#include "collect/watch/stub.h"
 #include "collect/watch/threads.h"
 #include "os/task.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -19,26 +17,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define HITS_PER_ROUND 4 /* of one lock; then it is disarmed until the next round */
 #define ROUND_GAP_NS (25 * NS_PER_MS)
 #define ROUND_GAP_PER_THREAD_NS (250 * NS_PER_US) /* arming interrupts every thread */
-#define SILENCE_NS (2 * NS_PER_S)                 /* from gdb, after which the target is let go */
+#define SILENCE_NS (2 * NS_PER_S)                 /* from whylock, after which the target is let go */
 #define TICK_MS 5
 
 typedef struct {
-    guint64 address;
-    int hits_left; /* in this round */
-} Slot;
-
-typedef struct {
     GuardBoard *board;
-    Stub stub;
     Gdbserver *server; /* NULL while detached */
-    Slot slots[GUARD_WATCHPOINTS];
-    GQueue hits; /* GuardHit that gdb has yet to see */
-    GString *input;
-    gboolean reserved, interrupted;
-    gint64 heard_ns, next_round_ns, round_gap_ns;
+    Watchpoint watchpoints[GUARD_WATCHPOINTS];
+    int hits_left[GUARD_WATCHPOINTS]; /* in this round; none between rounds */
 } Guard;
 
 static gboolean has_ended(const Guard *guard)
@@ -59,31 +47,38 @@ static void end_watch(Guard *guard, GError *reason)
 static void record_hit(gpointer data, int tid, guint64 address)
 {
     Guard *guard = data;
-    Slot *slot = guard->slots;
-    while (slot < guard->slots + GUARD_WATCHPOINTS && slot->address != address)
-        slot++;
-    if (slot == guard->slots + GUARD_WATCHPOINTS || slot->hits_left == 0)
+    GuardBoard *board = guard->board;
+    int place = 0;
+    while (place < GUARD_WATCHPOINTS && guard->watchpoints[place].address != address)
+        place++;
+    if (place == GUARD_WATCHPOINTS)
         return;
-    if (--slot->hits_left == 0) {
-        gdbserver_arm(guard->server, address, FALSE);
-        guard->next_round_ns = MAX(guard->next_round_ns, clock_now_ns() + guard->round_gap_ns / 2);
-    }
-    g_autofree GuardHit *hit = g_new(GuardHit, 1);
-    int pid = guard->board->pid;
-    if (!gdbserver_registers(guard->server, tid, hit->registers) ||
-        task_read_memory(pid, address, &hit->word, sizeof hit->word) != sizeof hit->word)
+    int left = guard->hits_left[place];
+    if (left <= 1)
+        gdbserver_arm(guard->server, guard->watchpoints[place], FALSE);
+    GdbRegisters registers;
+    if (left == 0 || !gdbserver_registers(guard->server, tid, &registers))
         return;
-    hit->tid = tid;
-    hit->address = address;
-    hit->stack_bytes = task_read_memory(pid, hit->registers[GDB_RSP] - GUARD_RED_ZONE_BYTES,
-                                        hit->stack, sizeof hit->stack);
-    g_queue_push_tail(&guard->hits, g_steal_pointer(&hit));
+    guard->hits_left[place]--;
+    GuardHit *kept = &board->hits[board->hit_count++];
+    kept->hit = (Hit){.tid = tid,
+                      .place = place,
+                      .address = address,
+                      .flags = registers.flags,
+                      .looks = left == GUARD_HITS_PER_ROUND,
+                      .red_zone_bytes = WATCHPOINT_RED_ZONE_BYTES,
+                      .snapshot.pid = board->pid};
+    Snapshot *snapshot = &kept->hit.snapshot;
+    watchpoint_from_gdb(&registers, snapshot);
+    gsize bytes = task_read_memory(tid, snapshot->registers[SNAPSHOT_SP] - WATCHPOINT_RED_ZONE_BYTES,
+                                   kept->stack, sizeof kept->stack);
+    snapshot->stack_bytes = MAX(bytes, WATCHPOINT_RED_ZONE_BYTES) - WATCHPOINT_RED_ZONE_BYTES;
 }
 
 static void release(Guard *guard)
 {
     GError *reason = NULL;
-    memset(guard->slots, 0, sizeof guard->slots);
+    memset(guard->watchpoints, 0, sizeof guard->watchpoints);
     if (guard->server)
         gdbserver_release(guard->server, &reason);
     guard->server = NULL;
@@ -94,7 +89,6 @@ static void reserve(Guard *guard)
 {
     GuardBoard *board = guard->board;
     GError *failure = NULL;
-    guard->reserved = TRUE;
     if (poll(&(struct pollfd){.fd = GUARD_FD_PIDFD, .events = POLLIN}, 1, 0) > 0)
         error_set(&failure, ERROR_GONE, "the target exited");
     else if (threads_any_in_state(board->pid, 'T'))
@@ -108,9 +102,9 @@ static void reserve(Guard *guard)
                   "a watchpoint would undo how pid %d handles SIGTRAP; use --watch perf",
                   board->pid);
     else if (register_filter_raise(&failure) &&
-             debugregs_reserve(board->pid, &board->watchpoints, &board->longest_pause_ns,
+             debugregs_reserve(board->pid, &board->places, &board->longest_pause_ns,
                                &failure) &&
-             board->watchpoints == 0)
+             board->places == 0)
         error_set(&failure, ERROR_UNSUPPORTED,
                   "cannot insert a watchpoint: pid %d has no free debug register; end the tool "
                   "that holds them, such as perf record -e mem:",
@@ -118,113 +112,67 @@ static void reserve(Guard *guard)
     end_watch(guard, failure);
 }
 
-static void attach(Guard *guard)
+static gboolean is_told_to_end(void)
 {
-    if (guard->server || has_ended(guard))
-        return;
+    sigset_t pending;
+    sigpending(&pending);
+    return interrupt_pending() || sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+           sigismember(&pending, SIGHUP);
+}
+
+/* Deals with stops until then, or until whylock speaks, which it returns. */
+static gboolean serve(Guard *guard, gint64 end_ns)
+{
+    GuardBoard *board = guard->board;
+    struct pollfd fds[] = {{.fd = GUARD_FD_LINK, .events = POLLIN}, {.events = POLLIN}};
+    while (!fds[0].revents && clock_now_ns() < end_ns) {
+        if (guard->server)
+            gdbserver_serve(guard->server);
+        if (is_told_to_end())
+            end_watch(guard, g_error_new(WHYLOCK_ERROR, ERROR_GONE, "the guard was told to end"));
+        if (board->max_pause_ns && board->longest_pause_ns > board->max_pause_ns)
+            end_watch(guard, g_error_new(WHYLOCK_ERROR, ERROR_GONE, "a pause went over --max-pause"));
+        if (has_ended(guard) || (guard->server && gdbserver_ending(guard->server)))
+            return FALSE;
+        fds[1].fd = guard->server ? gdbserver_fd(guard->server) : -1;
+        poll(fds, G_N_ELEMENTS(fds), guard->server && gdbserver_busy(guard->server) ? 0 : TICK_MS);
+    }
+    return fds[0].revents != 0;
+}
+
+static void run_round(Guard *guard)
+{
     GuardBoard *board = guard->board;
     g_autoptr(GArray) tids = task_list(board->pid);
-    guard->round_gap_ns = ROUND_GAP_NS + tids->len * ROUND_GAP_PER_THREAD_NS;
-    guard->server =
-        gdbserver_new(board->pid, GUARD_FD_PIDFD, &board->longest_pause_ns, record_hit, guard);
-    gdbserver_attach(guard->server);
-    guard->next_round_ns = clock_now_ns() + guard->round_gap_ns / 2;
-}
-
-static gboolean is_over_limit(const GuardBoard *board)
-{
-    return board->max_pause_ns && board->longest_pause_ns > board->max_pause_ns;
-}
-
-static void start_round(Guard *guard)
-{
-    for (int i = 0; i < GUARD_WATCHPOINTS; i++)
-        if (!stub_wants(&guard->stub, guard->slots[i].address))
-            gdbserver_arm(guard->server, guard->slots[i].address, FALSE);
-    for (int i = 0; i < GUARD_WATCHPOINTS; i++)
-        guard->slots[i] = (Slot){guard->stub.wanted[i], HITS_PER_ROUND};
-    for (int i = 0; i < GUARD_WATCHPOINTS; i++)
-        if (guard->slots[i].address)
-            gdbserver_arm(guard->server, guard->slots[i].address, TRUE);
-    guard->next_round_ns = clock_now_ns() + guard->round_gap_ns;
-}
-
-/* Does what is due on the target's side. */
-static void tend_target(Guard *guard)
-{
-    gboolean silent = clock_now_ns() - guard->heard_ns > SILENCE_NS;
-    gboolean hungry = guard->stub.waiting && !silent && g_queue_is_empty(&guard->hits);
-    if (hungry)
-        attach(guard);
-    if (!guard->server)
+    board->round_ns = ROUND_GAP_NS + tids->len * ROUND_GAP_PER_THREAD_NS;
+    if (tids->len > GUARD_MAX_THREADS) {
+        end_watch(guard, g_error_new(WHYLOCK_ERROR, ERROR_UNSUPPORTED,
+                                     "pid %d has %u threads, and gdbserver would freeze more than "
+                                     "%d for too long; run with sudo and --watch gdb",
+                                     board->pid, tids->len, GUARD_MAX_THREADS));
         return;
-    gdbserver_serve(guard->server);
-    if (is_over_limit(guard->board))
-        end_watch(guard, g_error_new(WHYLOCK_ERROR, ERROR_GONE, "a pause went over --max-pause"));
-    if (silent || has_ended(guard) || gdbserver_ending(guard->server))
-        release(guard);
-    else if (hungry && g_queue_is_empty(&guard->hits) && clock_now_ns() >= guard->next_round_ns)
-        start_round(guard);
-}
-
-/* The stop that a waiting gdb is to be told of, or NULL. */
-static char *next_stop(Guard *guard)
-{
-    if (guard->interrupted) {
-        guard->interrupted = FALSE;
-        return g_strdup("S02");
     }
-    while (!g_queue_is_empty(&guard->hits)) {
-        g_autofree GuardHit *hit = g_queue_pop_head(&guard->hits);
-        if (stub_wants(&guard->stub, hit->address)) {
-            memcpy(&guard->board->hit, hit, offsetof(GuardHit, stack) + hit->stack_bytes);
-            return g_strdup_printf("T05awatch:%" G_GINT64_MODIFIER "x;", hit->address);
-        }
-    }
-    return has_ended(guard) ? g_strdup("W00") : NULL;
-}
-
-static gboolean answer(Guard *guard, const char *request)
-{
-    if (guard->stub.acknowledging && write(GUARD_FD_GDB, "+", 1) != 1)
-        return FALSE;
-    /* The target is left alone until gdb has shown that it works. */
-    if (!guard->reserved)
+    if (!board->attached)
         reserve(guard);
-    if (g_str_has_prefix(request, "Z4,"))
-        attach(guard);
-    g_autofree char *reply = stub_answer(&guard->stub, request);
-    guard->heard_ns = clock_now_ns();
-    return !reply || packet_send(GUARD_FD_GDB, reply);
-}
-
-/* Never blocks. FALSE once gdb has gone. */
-static gboolean tend_gdb(Guard *guard)
-{
-    if (!packet_read(GUARD_FD_GDB, guard->input))
-        return FALSE;
-    g_autoptr(GString) request = g_string_new(NULL);
-    for (PacketKind kind; (kind = packet_take(guard->input, request)) != PACKET_NONE;) {
-        if (kind == PACKET_INTERRUPT)
-            guard->interrupted = TRUE;
-        else if (!answer(guard, request->str))
-            return FALSE;
+    if (has_ended(guard))
+        return;
+    if (!guard->server) {
+        guard->server =
+            gdbserver_new(board->pid, GUARD_FD_PIDFD, &board->longest_pause_ns, record_hit, guard);
+        gdbserver_attach(guard->server);
+        board->attached = TRUE;
     }
-    g_autofree char *stop = guard->stub.waiting ? next_stop(guard) : NULL;
-    if (!stop)
-        return TRUE;
-    guard->stub.waiting = FALSE;
-    return packet_send(GUARD_FD_GDB, stop);
-}
-
-static void await_work(const Guard *guard)
-{
-    struct pollfd fds[] = {
-        {.fd = GUARD_FD_GDB, .events = POLLIN},
-        {.fd = guard->server ? gdbserver_fd(guard->server) : -1, .events = POLLIN},
-    };
-    if (!guard->server || !gdbserver_busy(guard->server))
-        poll(fds, G_N_ELEMENTS(fds), guard->server ? TICK_MS : 100);
+    for (int i = 0; i < board->places; i++)
+        if (guard->watchpoints[i].address != board->wanted[i].address)
+            gdbserver_arm(guard->server, guard->watchpoints[i], FALSE);
+    for (int i = 0; i < board->places && !has_ended(guard); i++) {
+        guard->watchpoints[i] = board->wanted[i];
+        guard->hits_left[i] = board->wanted[i].address ? GUARD_HITS_PER_ROUND : 0;
+        if (board->wanted[i].address)
+            gdbserver_arm(guard->server, board->wanted[i], TRUE);
+    }
+    serve(guard, clock_now_ns() + board->round_ns);
+    memset(guard->hits_left, 0, sizeof guard->hits_left);
 }
 
 /* gdbserver inherits all of this. */
@@ -245,18 +193,10 @@ static void harden(void)
     sched_setscheduler(0, SCHED_RR, &(struct sched_param){.sched_priority = 1});
 }
 
-static gboolean is_told_to_end(void)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    return interrupt_pending() || sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-           sigismember(&pending, SIGHUP);
-}
-
 static GuardBoard *map_board(void)
 {
     struct stat status;
-    if (!isatty(GUARD_FD_GDB) || fstat(GUARD_FD_BOARD, &status) != 0 ||
+    if (fstat(GUARD_FD_BOARD, &status) != 0 ||
         status.st_size != sizeof(GuardBoard))
         return MAP_FAILED;
     return mmap(NULL, sizeof(GuardBoard), PROT_READ | PROT_WRITE, MAP_SHARED, GUARD_FD_BOARD, 0);
@@ -268,20 +208,20 @@ gboolean guard_run(GError **error)
     if (board == MAP_FAILED)
         return error_set(error, ERROR_FAILED, "the guard is started by whylock, not by hand");
     harden();
-    fcntl(GUARD_FD_GDB, F_SETFL, O_NONBLOCK);
-    g_autoptr(GString) input = g_string_new(NULL);
-    Guard guard = {.board = board, .stub = {.board = board, .acknowledging = TRUE}, .input = input};
-    for (;; await_work(&guard)) {
-        if (is_told_to_end()) {
-            end_watch(&guard, g_error_new(WHYLOCK_ERROR, ERROR_GONE, "the guard was told to end"));
-            break;
+    Guard guard = {.board = board};
+    while (!has_ended(&guard)) {
+        char request;
+        if (!serve(&guard, clock_now_ns() + SILENCE_NS)) {
+            release(&guard);
+            continue;
         }
-        tend_target(&guard);
-        if (!tend_gdb(&guard))
+        if (read(GUARD_FD_LINK, &request, 1) != 1)
+            break;
+        run_round(&guard);
+        if (has_ended(&guard) || write(GUARD_FD_LINK, &request, 1) != 1)
             break;
     }
     release(&guard);
-    g_queue_clear_full(&guard.hits, g_free);
     munmap(board, sizeof *board);
     return TRUE;
 }

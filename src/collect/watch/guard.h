@@ -1,48 +1,48 @@
-/* The guard: a small process between gdb and gdbserver, in a session of its own.
+/* The guard: a small process between whylock and gdbserver, in a session of its own.
  *
- * It relays gdb's watchpoints to gdbserver, in short rounds. At a hit it copies the thread's
- * registers and stack and resumes it, and only then tells gdb, which examines the copy. So the
- * target never waits for gdb or whylock, and the guard lets it go when they end or fall silent. */
+ * Each byte from whylock asks for a round, and is sent back at its end. At a hit the guard copies
+ * the thread's registers and stack, and resumes it. So the target never waits for gdb or whylock,
+ * and the guard lets it go when whylock ends or falls silent. */
 #pragma once
 
 #include "base/error.h"
-#include "collect/watch/gdbserver.h"
+#include "collect/watch/feed.h"
 
 /* Without "whylock" in it, so that `pkill -9 whylock` spares the guard. */
 #define GUARD_NAME "watch-guard"
 
-/* x86 has four debug registers, but one that ptrace has used stays reserved until its thread
- * exits. The fourth is left for --watch perf and other tools. */
-#define GUARD_WATCHPOINTS 3
+/* A debug register that ptrace has used stays reserved until its thread exits. One is left for
+ * perf and other tools. */
+#define GUARD_WATCHPOINTS (WATCHPOINT_REGISTERS - 1)
+#define GUARD_HITS_PER_ROUND 4 /* of one lock; then it is disarmed until the next round */
 #define GUARD_STACK_BYTES (64 * 1024)
-#define GUARD_RED_ZONE_BYTES 128 /* what a leaf function may keep below rsp */
+#define GUARD_MAX_THREADS 1000
 
 typedef struct {
-    int tid;
-    guint64 address;
-    guint32 word; /* what the address held */
-    guint64 registers[GDB_REGISTERS];
-    gsize stack_bytes;
+    Hit hit;                         /* without its pointer to the stack */
     guint8 stack[GUARD_STACK_BYTES]; /* from the red zone up */
 } GuardHit;
 
-/* Memory that whylock and the guard share. whylock reads it while gdb is at a stop. */
+/* Memory that whylock and the guard share. whylock uses it between rounds. */
 typedef struct {
     int pid;
-    int watchpoints;     /* asked for; once gdb has connected, how many fit */
+    int places;          /* asked for; after the first round, how many fit */
     gint64 max_pause_ns; /* 0 for no limit */
-    gint64 longest_pause_ns;
+    gint64 longest_pause_ns, round_ns;
+    gboolean attached; /* at any time */
     ErrorCode ending_code; /* ERROR_GONE for an early end that is no failure */
     char ending[256];      /* why the guard ended the watch, or "" */
-    GuardHit hit;          /* the one that gdb was last told of */
+    Watchpoint wanted[GUARD_WATCHPOINTS];
+    int hit_count;
+    GuardHit hits[GUARD_WATCHPOINTS * GUARD_HITS_PER_ROUND];
 } GuardBoard;
 
 /* The descriptors that the guard is started with. */
 enum {
-    GUARD_FD_GDB = 3, /* the master of a pseudo-terminal */
+    GUARD_FD_LINK = 3, /* one of a pair of sockets */
     GUARD_FD_BOARD,
     GUARD_FD_PIDFD,
 };
 
-/* The guard's life. It returns once gdb has gone and the target is free. */
+/* The guard's life. It returns once the watch has ended and the target is free. */
 gboolean guard_run(GError **error);

@@ -1,10 +1,9 @@
-/* What the two watchers share: the locks of one process to watch, and the bounds of the watch. */
+/* What all watchers share: the locks of one process take turns at a feed's watchpoints, and each hit
+ * gives a stack. With gdb, it also stops at each hit, and adds names and arguments. */
 #pragma once
 
-#include "base/clock.h"
+#include "collect/watch/feed.h"
 #include "collect/watch/watcher.h"
-
-#define JOB_LOCK_TIME_NS NS_PER_S /* how long one lock is watched at most */
 
 typedef struct {
     const WatchSetup *setup;
@@ -12,21 +11,16 @@ typedef struct {
     int pid, pidfd;
     GPtrArray *locks; /* WatchedLock, each with a word, in the order of the ranking */
     gint64 hits_per_lock;
-    guint done; /* how many of them have had their turn */
+    gboolean with_gdb; /* until it fails, which the capture then tells */
 } Job;
 
-/* Each watches the job's locks. ERROR_GONE stands for an early end that is no failure. */
-gboolean job_watch_with_gdb(Job *job, GError **error);
-gboolean job_watch_with_perf(Job *job, GError **error);
+/* Each borrows the job, and raises its capture's longest pause once it has watched anything. */
+typedef Feed *(*FeedFunc)(Job *job, GError **error);
+Feed *perf_feed_new(Job *job, GError **error);
+Feed *guard_feed_new(Job *job, GError **error);
 
-gboolean job_process_exited(const Job *job);
+/* Whether whylock may open perf's breakpoints at all. */
+gboolean perf_feed_is_permitted(void);
 
-gint64 job_hits(const WatchedLock *lock);
-
-/* Counts a hit, and makes sure that the capture knows the thread. */
-void job_add_hit(Job *job, WatchedLock *lock, int tid, Stack *stack);
-
-/* Ends a lock's turn, with a note if it had no hits. */
-void job_finish_lock(Job *job, WatchedLock *lock);
-
-void job_note_pause(Job *job, gint64 pause_ns);
+/* ERROR_GONE stands for an early end that is no failure. */
+gboolean job_run(Job *job, FeedFunc new_feed, GError **error);

@@ -1,4 +1,4 @@
-/* The framing of gdb's remote protocol, which the guard speaks to both gdb and gdbserver. */
+/* The framing of gdb's remote protocol, which the stub speaks to gdb, and the guard to gdbserver. */
 #pragma once
 
 #include <glib.h>

@@ -1,9 +1,10 @@
 #include "collect/watch/session.h"
 
-#include "base/clock.h"
 #include "base/embedded.h"
+#include "base/error.h"
 #include "base/interrupt.h"
 #include "collect/watch/packet.h"
+#include "collect/watch/stub.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,11 +19,10 @@
 #define TICK_MS 50
 #define PATIENCE_TICKS (10 * 1000 / TICK_MS)
 #define SYMBOLS_PATIENCE_TICKS (60 * 1000 / TICK_MS)
-#define GUARD_PATIENCE_NS (10 * NS_PER_S)
 
 /* gdb's descriptors. It opens them again through /proc, so nothing is ever put in a file system,
  * and there is no socket that another user could reach. */
-#define GDB_FD_GUARD 3
+#define GDB_FD_STUB 3
 #define GDB_FD_SCRIPT 4
 #define GDB_FD_PYTHON 5
 #define GDB_PATH(fd) "/proc/self/fd/" G_STRINGIFY(fd)
@@ -31,10 +31,10 @@ EMBEDDED(whylock_gdb);
 EMBEDDED(lockname_py);
 
 struct Session {
-    GuardBoard *board;
-    GPid guard, gdb;
-    int to_gdb, from_gdb;
-    GString *input, *console;
+    Stub stub;
+    GPid gdb;
+    int to_gdb, from_gdb, terminal;
+    GString *input, *console, *packets;
     MiRecord *stop; /* seen, and not yet handed out */
     guint64 token;
     int patience_ticks; /* counted rather than timed, so that our own suspension is no hang */
@@ -47,40 +47,11 @@ static gboolean cannot_start(const char *what, GError **error)
 }
 
 /* Out of reach of the terminal's Ctrl-C and Ctrl-Z. */
-static void set_up_guard(G_GNUC_UNUSED gpointer unused)
-{
-    setsid();
-}
-
 static void set_up_gdb(G_GNUC_UNUSED gpointer unused)
 {
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(STDOUT_FILENO, STDERR_FILENO);
-}
-
-static gboolean start_guard(Session *session, int terminal, int pidfd, GError **error,
-                            const GuardBoard *settings)
-{
-    int memory = memfd_create("whylock-board", MFD_CLOEXEC);
-    void *board =
-        ftruncate(memory, sizeof(GuardBoard)) == 0
-            ? mmap(NULL, sizeof(GuardBoard), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)
-            : MAP_FAILED;
-    gboolean started = board != MAP_FAILED || cannot_start("shared memory", error);
-    if (started) {
-        session->board = memcpy(board, settings, offsetof(GuardBoard, hit));
-        const char *argv[] = {"/proc/self/exe", GUARD_NAME, "__guard", NULL};
-        const int ours[] = {terminal, memory, pidfd};
-        const int theirs[] = {GUARD_FD_GDB, GUARD_FD_BOARD, GUARD_FD_PIDFD};
-        started = g_spawn_async_with_pipes_and_fds(
-            NULL, argv, NULL,
-            G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL,
-            set_up_guard, NULL, -1, -1, -1, ours, theirs, G_N_ELEMENTS(ours), &session->guard, NULL,
-            NULL, NULL, error);
-    }
-    close(memory);
-    return started;
 }
 
 static int memory_file(const char *text, gsize bytes)
@@ -104,7 +75,7 @@ static char *debug_directories(int pid, const SymbolsOptions *options)
 static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *options,
                           GError **error)
 {
-    g_autofree char *directories = debug_directories(session->board->pid, options);
+    g_autofree char *directories = debug_directories(session->stub.pid, options);
     gboolean debuginfod = options && options->debuginfod;
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LANGUAGE", "C", TRUE);
     if (!debuginfod)
@@ -115,7 +86,7 @@ static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *
                           "-ex", fetch, "-ex", directories,         NULL};
     const int ours[] = {terminal, memory_file(embedded_whylock_gdb, embedded_whylock_gdb_bytes),
                         memory_file(embedded_lockname_py, embedded_lockname_py_bytes)};
-    const int theirs[] = {GDB_FD_GUARD, GDB_FD_SCRIPT, GDB_FD_PYTHON};
+    const int theirs[] = {GDB_FD_STUB, GDB_FD_SCRIPT, GDB_FD_PYTHON};
     gboolean started = (ours[1] >= 0 && ours[2] >= 0) || cannot_start("a script", error);
     if (started)
         started = g_spawn_async_with_pipes_and_fds(
@@ -129,10 +100,14 @@ static gboolean start_gdb(Session *session, int terminal, const SymbolsOptions *
 
 static gboolean connect_gdb(Session *session, GError **error)
 {
-    static const char *const commands[] = {
-        "-gdb-set mi-async on",      "-gdb-set architecture i386:x86-64",
-        "-gdb-set language c++",     "-gdb-set breakpoint always-inserted on",
-        "-gdb-set remotetimeout 30", ("-target-select remote " GDB_PATH(GDB_FD_GUARD)),
+    g_autofree char *architecture =
+        g_strconcat("-gdb-set architecture ", watchpoint_gdb_architecture, NULL);
+    const char *const commands[] = {
+        architecture,
+        "-gdb-set language c++",
+        "-gdb-set breakpoint always-inserted on",
+        "-gdb-set remotetimeout 30",
+        ("-target-select remote " GDB_PATH(GDB_FD_STUB)),
     };
     for (guint i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autoptr(MiRecord) result = session_ask(session, error, "%s", commands[i]);
@@ -146,8 +121,7 @@ static gboolean connect_gdb(Session *session, GError **error)
     return TRUE;
 }
 
-Session *session_start(int pid, int pidfd, int watchpoints, gint64 max_pause_ns,
-                       const SymbolsOptions *options, GError **error)
+Session *session_start(int pid, const SymbolsOptions *options, GError **error)
 {
     int master, slave;
     struct termios raw = {.c_cflag = CREAD | B38400};
@@ -159,57 +133,30 @@ Session *session_start(int pid, int pidfd, int watchpoints, gint64 max_pause_ns,
     g_autoptr(Session) session = g_new0(Session, 1);
     session->input = g_string_new(NULL);
     session->console = g_string_new(NULL);
+    session->packets = g_string_new(NULL);
     session->patience_ticks = PATIENCE_TICKS;
-    const GuardBoard settings = {
-        .pid = pid, .watchpoints = watchpoints, .max_pause_ns = max_pause_ns};
-    gboolean started = start_guard(session, master, pidfd, error, &settings) &&
-                       start_gdb(session, slave, options, error);
-    close(master);
+    session->stub = (Stub){.pid = pid, .acknowledging = TRUE};
+    session->terminal = master;
+    fcntl(master, F_SETFD, FD_CLOEXEC);
+    fcntl(master, F_SETFL, O_NONBLOCK);
+    gboolean started = start_gdb(session, slave, options, error);
     close(slave);
     return started && connect_gdb(session, error) ? g_steal_pointer(&session) : NULL;
-}
-
-static gboolean await_guard(GPid guard, GError **error)
-{
-    for (gint64 end_ns = clock_now_ns() + GUARD_PATIENCE_NS; clock_now_ns() < end_ns;
-         g_usleep(1000)) {
-        int status = 0;
-        if (waitpid(guard, &status, WNOHANG | WUNTRACED) == 0)
-            continue;
-        if (!WIFSTOPPED(status))
-            return status == 0 ||
-                   error_set(error, ERROR_FAILED,
-                             "the guard died; check that the target is still running");
-        kill(guard, SIGCONT);
-    }
-    return error_set(error, ERROR_FAILED,
-                     "the guard (pid %d) stays attached until a thread of the target comes out of "
-                     "the kernel; leave it running",
-                     guard);
-}
-
-gboolean session_end(Session *session, GError **error)
-{
-    if (session->gdb) {
-        /* gdb holds nothing of the target's, so this is as safe as asking, and cannot hang. */
-        kill(-session->gdb, SIGKILL);
-        waitpid(session->gdb, NULL, 0);
-        close(session->to_gdb);
-        close(session->from_gdb);
-        session->gdb = 0;
-    }
-    GPid guard = session->guard;
-    session->guard = 0;
-    return !guard || await_guard(guard, error);
 }
 
 void session_free(Session *session)
 {
     if (!session)
         return;
-    session_end(session, NULL);
-    if (session->board)
-        munmap(session->board, sizeof(GuardBoard));
+    if (session->gdb) {
+        /* gdb holds nothing of the target's, so this is as safe as asking, and cannot hang. */
+        kill(-session->gdb, SIGKILL);
+        waitpid(session->gdb, NULL, 0);
+        close(session->to_gdb);
+        close(session->from_gdb);
+    }
+    close(session->terminal);
+    g_string_free(session->packets, TRUE);
     g_string_free(session->input, TRUE);
     g_string_free(session->console, TRUE);
     mi_free(session->stop);
@@ -219,18 +166,36 @@ void session_free(Session *session)
 static gboolean give_up(Session *session, const char *how, GError **error)
 {
     session->demise = how;
-    return error_set(error, ERROR_FAILED, "gdb %s; use --watch perf, or see 'whylock doctor'", how);
+    return error_set(error, ERROR_FAILED, "gdb %s", how);
 }
 
-/* Waits for more of gdb's output, for one tick at most. */
+static gboolean serve_stub(Session *session)
+{
+    if (!packet_read(session->terminal, session->packets))
+        return FALSE;
+    g_autoptr(GString) request = g_string_new(NULL);
+    while (packet_take(session->packets, request) != PACKET_NONE) {
+        if (session->stub.acknowledging && write(session->terminal, "+", 1) != 1)
+            return FALSE;
+        g_autofree char *reply = stub_answer(&session->stub, request->str);
+        if (!packet_send(session->terminal, reply))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+/* Waits for more of gdb's output, for one tick at most, and answers what it asks of the stub. */
 static gboolean receive(Session *session, int *ticks_left, GError **error)
 {
     if (interrupt_pending())
         return error_set(error, ERROR_GONE, "interrupted");
-    if (poll(&(struct pollfd){.fd = session->from_gdb, .events = POLLIN}, 1, TICK_MS) <= 0)
+    struct pollfd fds[] = {{.fd = session->from_gdb, .events = POLLIN},
+                           {.fd = session->terminal, .events = POLLIN}};
+    if (poll(fds, G_N_ELEMENTS(fds), TICK_MS) <= 0)
         return --*ticks_left > 0 || give_up(session, "stopped answering", error);
-    return packet_read(session->from_gdb, session->input) ||
-           give_up(session, "quit unexpectedly", error);
+    gboolean heard =
+        fds[0].revents ? packet_read(session->from_gdb, session->input) : serve_stub(session);
+    return heard || give_up(session, "quit unexpectedly", error);
 }
 
 /* Goes through the whole lines at hand, up to the result of the last command if that is there. */
@@ -281,30 +246,48 @@ MiRecord *session_ask(Session *session, GError **error, const char *format, ...)
     return NULL;
 }
 
-MiRecord *session_continue(Session *session, gint64 timeout_ns, GError **error)
+/* The number of the hardware watchpoint that a result or a stop speaks of, or 0. */
+static gint64 watchpoint_number(const MiRecord *record)
 {
-    g_clear_pointer(&session->stop, mi_free);
-    g_autoptr(MiRecord) running = session_ask(session, error, "-exec-continue");
-    if (!running)
-        return NULL;
-    gint64 end_ns = clock_now_ns() + timeout_ns;
-    int ticks_left = session->patience_ticks + (int)(timeout_ns / NS_PER_MS / TICK_MS);
-    for (mi_free(take_result(session)); !session->stop; mi_free(take_result(session))) {
-        if (clock_now_ns() > end_ns) {
-            end_ns = G_MAXINT64;
-            g_autoptr(MiRecord) result = session_ask(session, error, "-exec-interrupt");
-            if (!result)
-                return NULL;
-        } else if (!receive(session, &ticks_left, error)) {
-            return NULL;
-        }
-    }
-    return g_steal_pointer(&session->stop);
+    const json_t *watchpoint = json_object_get(record->results, "hw-awpt");
+    const char *number =
+        mi_string(watchpoint ? watchpoint : json_object_get(record->results, "hw-rwpt"), "number");
+    return number ? g_ascii_strtoll(number, NULL, 10) : 0;
 }
 
-const GuardBoard *session_board(const Session *session)
+gint64 session_watch(Session *session, Watchpoint watchpoint, gboolean reads_only, GError **error)
 {
-    return session->board;
+    g_autoptr(MiRecord) result =
+        session_ask(session, error, "-break-watch %s \"*(%s *) 0x%" G_GINT64_MODIFIER "x\"",
+                    reads_only ? "-r" : "-a", watchpoint.spins ? "char" : "int", watchpoint.address);
+    gint64 number = result ? watchpoint_number(result) : 0;
+    if (result && !number)
+        error_set(error, ERROR_UNSUPPORTED, "gdb set no hardware watchpoint");
+    return number;
+}
+
+gboolean session_unwatch(Session *session, gint64 number, GError **error)
+{
+    g_autoptr(MiRecord) result =
+        session_ask(session, error, "-break-delete %" G_GINT64_FORMAT, number);
+    return result != NULL;
+}
+
+gboolean session_run_to(Session *session, const Hit *hit, GError **error)
+{
+    g_clear_pointer(&session->stop, mi_free);
+    session->stub.hit = hit;
+    if (!hit)
+        return TRUE;
+    g_autoptr(MiRecord) running = session_ask(session, error, "-exec-continue");
+    if (!running)
+        return FALSE;
+    int ticks_left = session->patience_ticks;
+    for (mi_free(take_result(session)); !session->stop; mi_free(take_result(session)))
+        if (!receive(session, &ticks_left, error))
+            return FALSE;
+    return watchpoint_number(session->stop) ||
+           error_set(error, ERROR_FAILED, "gdb did not stop at its watchpoint");
 }
 
 void session_be_patient(Session *session, gboolean patient)

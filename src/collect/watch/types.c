@@ -13,16 +13,18 @@
 
 struct Types {
     Session *session;
+    int pid;
     GHashTable *loaded; /* interned paths */
     GPtrArray *files;   /* ElfFile: gdb reads them through our descriptors */
     char **debug_dirs;
     GHashTable *tried; /* WatchedLock -> set of Stack */
 };
 
-Types *types_new(Session *session, const SymbolsOptions *options)
+Types *types_new(Session *session, int pid, const SymbolsOptions *options)
 {
     Types *types = g_new(Types, 1);
     types->session = session;
+    types->pid = pid;
     types->loaded = g_hash_table_new(NULL, NULL);
     types->files = g_ptr_array_new_with_free_func((GDestroyNotify)elffile_free);
     types->debug_dirs = options ? options->debug_dirs : NULL;
@@ -83,7 +85,7 @@ static void load_mapping(Types *types, int pid, const Mapping *code)
 
 static void load_module(Types *types, const char *path)
 {
-    int pid = session_board(types->session)->pid;
+    int pid = types->pid;
     g_autoptr(GArray) maps = maps_read(pid, NULL);
     for (guint i = 0; maps && i < maps->len; i++) {
         const Mapping *mapping = &g_array_index(maps, Mapping, i);

@@ -8,7 +8,7 @@
 typedef struct Types Types;
 
 /* Borrows both. `options` may be NULL. */
-Types *types_new(Session *session, const SymbolsOptions *options);
+Types *types_new(Session *session, int pid, const SymbolsOptions *options);
 void types_free(Types *types);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Types, types_free)
 

@@ -13,18 +13,18 @@
 #define GDB_HITS_PER_LOCK 20
 #define PERF_HITS_PER_LOCK 100
 
-typedef gboolean (*WatchFunc)(Job *job, GError **error);
-
 /* Why a lock cannot be watched, or NULL. */
 static const char *find_obstacle(const WatchSetup *setup, const WatchedLock *lock)
 {
-    guint32 word;
+    char byte;
+    if (lock->note)
+        return lock->note;
     if (!lock->word)
         return "not watched: it has no single word in memory";
-    if (lock->word % sizeof word)
+    if (lock->word % WATCHPOINT_BYTES(lock->spins))
         return "not watched: the address is not that of a futex, which is a multiple of 4";
     errno = 0;
-    if (!target_read(setup->target, lock->pid, lock->word, &word, sizeof word) && errno == EFAULT)
+    if (!target_read(setup->target, lock->pid, lock->word, &byte, 1) && errno == EFAULT)
         return "not watched: the address is no longer mapped";
     return NULL;
 }
@@ -43,13 +43,13 @@ static int open_pidfd(Target *target, int pid)
     return -1;
 }
 
-static gboolean watch_process(Job *job, WatchFunc watch, GError **error)
+static gboolean watch_process(Job *job, FeedFunc new_feed, GError **error)
 {
     job->pidfd = open_pidfd(job->setup->target, job->pid);
     if (job->pidfd < 0)
         return error_set(error, ERROR_GONE, "the target exited");
     progress_say(job->setup->progress, "watching %u locks", job->locks->len);
-    gboolean watched = watch(job, error);
+    gboolean watched = job_run(job, new_feed, error);
     close(job->pidfd);
     return watched;
 }
@@ -76,9 +76,19 @@ static void note_unwatched(GPtrArray *locks, const char *why)
     }
 }
 
-static gboolean run(const WatchSetup *setup, Capture *capture, const char *name, WatchFunc watch,
-                    guint default_hits, GError **error)
+const char *watcher_warning(const Watcher *watcher)
 {
+    if (!watcher || !watcher->with_gdb || watcher->with_ptrace || perf_feed_is_permitted())
+        return NULL;
+    return "perf events are denied, so the watch uses ptrace, which pauses threads and can make "
+           "their calls fail with EINTR; sudo or --watch none avoids that";
+}
+
+gboolean watcher_run(const Watcher *watcher, const WatchSetup *setup, Capture *capture, GError **error)
+{
+    gboolean with_gdb = watcher->with_gdb;
+    gboolean with_ptrace = watcher->with_ptrace || watcher_warning(watcher);
+    guint default_hits = with_gdb ? GDB_HITS_PER_LOCK : PERF_HITS_PER_LOCK;
     g_autoptr(GPtrArray) left = g_ptr_array_new();
     for (guint i = 0; i < capture->watches->len; i++) {
         WatchedLock *lock = capture->watches->pdata[i];
@@ -92,11 +102,13 @@ static gboolean run(const WatchSetup *setup, Capture *capture, const char *name,
                    .capture = capture,
                    .pid = ((WatchedLock *)locks->pdata[0])->pid,
                    .locks = locks,
+ .with_gdb = with_gdb,
                    .hits_per_lock = setup->hits_per_lock ? setup->hits_per_lock : default_hits};
         g_autoptr(GError) failure = NULL;
-        watch_process(&job, watch, &failure);
+        watch_process(&job, with_ptrace ? guard_feed_new : perf_feed_new, &failure);
+        with_gdb = job.with_gdb;
         if (capture->longest_pause_ns != UNKNOWN)
-            capture->watcher = name;
+            capture->watcher = with_ptrace ? "gdbserver" : with_gdb ? "gdb" : "perf";
         if (!failure)
             continue;
         if (!g_error_matches(failure, WHYLOCK_ERROR, ERROR_GONE)) {
@@ -114,17 +126,11 @@ static gboolean run(const WatchSetup *setup, Capture *capture, const char *name,
     return TRUE;
 }
 
-static gboolean run_gdb(const WatchSetup *setup, Capture *capture, GError **error)
-{
-    return run(setup, capture, "gdb", job_watch_with_gdb, GDB_HITS_PER_LOCK, error);
-}
-
-static gboolean run_perf(const WatchSetup *setup, Capture *capture, GError **error)
-{
-    return run(setup, capture, "perf", job_watch_with_perf, PERF_HITS_PER_LOCK, error);
-}
-
-static const Watcher watchers[] = {{"gdb", run_gdb}, {"perf", run_perf}};
+static const Watcher watchers[] = {
+    {.name = "gdb", .with_gdb = TRUE},
+    {.name = "perf"},
+    {.name = "gdbserver", .with_gdb = TRUE, .with_ptrace = TRUE},
+};
 
 const Watcher *watcher_named(const char *name)
 {

@@ -108,9 +108,9 @@ gboolean trial_watch(Trial *trial, const Watcher *watcher, GError **error)
     WatchedLock *lock = watch_new(target_pid(trial->target), GPOINTER_TO_SIZE(&contended));
     g_ptr_array_add(capture->watches, lock);
     WatchSetup setup = {.target = trial->target, .symbols = trial->symbols, .hits_per_lock = HITS};
-    if (!watcher->run(&setup, capture, error))
+    if (!watcher_run(watcher, &setup, capture, error))
         return FALSE;
-    if (lock->hits->len)
+    if (lock->hits->len && capture->notes->len == 0)
         return TRUE;
     if (capture->notes->len)
         return error_set(error, ERROR_FAILED, "%s", (const char *)capture->notes->pdata[0]);

@@ -1,0 +1,40 @@
+/* What the watch must know of the processor: its debug registers, how gdb numbers its registers,
+ * and what the instruction that set a watchpoint off did to the lock. */
+#pragma once
+
+#include "model/snapshot.h"
+
+#define WATCHPOINT_REGISTERS 4
+#define WATCHPOINT_RED_ZONE_BYTES 128 /* what a leaf function may keep below the stack pointer */
+#define WATCHPOINT_CODE_BYTES 32      /* of code on either side of a hit that tell its access */
+
+/* How many bytes to watch. A spinlock may be as small as a byte, and lie anywhere. */
+#define WATCHPOINT_BYTES(spins) ((spins) ? 1 : 4)
+
+extern const char watchpoint_gdb_architecture[];
+
+/* For perf_event_attr.sample_regs_intr: the flags register alone. */
+extern const guint64 watchpoint_perf_flags;
+
+/* The start of gdb's `g` packet: the general registers and the program counter, then the flags. */
+typedef struct __attribute__((packed)) {
+    guint64 general[SNAPSHOT_REGISTERS];
+    guint32 flags;
+} GdbRegisters;
+
+GdbRegisters watchpoint_to_gdb(const Snapshot *snapshot, guint64 flags);
+void watchpoint_from_gdb(const GdbRegisters *registers, Snapshot *snapshot);
+
+/* For a thread in a ptrace stop: disarms all its debug registers, and reserves the first `count`.
+ * Returns how many it could. */
+int watchpoint_reserve(int tid, int count);
+
+typedef enum {
+    ACCESS_OTHER,   /* an attempt to take the lock, or one that cannot be told */
+    ACCESS_READ,    /* it wrote nothing: a load, or a compare-and-swap that failed */
+    ACCESS_RELEASE, /* a write whose outcome the thread does not look at */
+} Access;
+
+/* `code` has WATCHPOINT_CODE_BYTES before the snapshot's program counter, and as many from it on. */
+Access watchpoint_access(const guint8 *code, const Snapshot *snapshot, guint64 flags,
+                         guint64 address);

@@ -1,0 +1,128 @@
+"""Sends signals to whylock's processes at seeded moments, and checks that the target is unharmed.
+
+As a command, it is the soak of the default run: faults.py [RUNS [AT_ONCE [FIRST_SEED]]].
+"""
+import collections
+import concurrent.futures
+import random
+import signal
+import sys
+import time
+from typing import NamedTuple
+
+from harness import PATIENCE_S, build, wait_for
+from watching import patient, watching
+
+POLITE = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+ANY = POLITE + [signal.SIGKILL, signal.SIGSEGV, signal.SIGSTOP, signal.SIGTSTP]
+ATTEMPTS = 8
+TRACE_S = 0.2
+
+# When each phase has begun, and about how long it lasts.
+PHASES = {
+    "start": (lambda run: True, 0.1),
+    "trace": (lambda run: run.has_open("bpf"), TRACE_S + 0.1),
+    "gdb": (lambda run: "gdb" in run.processes(), 0.15),
+    "watch": (lambda run: "gdb" in run.processes() and run.has_open("perf_event"), 0.2),
+    "report": (lambda run: run.has_lost("gdb"), 0.01),
+    "attach": (lambda run: "gdbserver" in run.processes(), 0.02),
+    "rounds": (lambda run: "gdbserver" in run.processes(), 0.3),
+}
+
+
+class Fault(NamedTuple):
+    watcher: str
+    victims: tuple
+    number: signal.Signals
+    phase: str
+
+    def __str__(self):
+        return f"{self.number.name} to {'+'.join(self.victims)} in {self.phase}"
+
+
+DEFAULT_FAULTS = [
+    Fault("gdb", victims, number, phase) for victims, phases in [
+        (("whylock",), ["start", "trace", "gdb", "watch", "report"]),
+        (("gdb",), ["gdb", "watch"]),
+        (("whylock", "gdb"), ["gdb", "watch"]),
+    ] for phase in phases for number in (signal.SIGKILL, signal.SIGSTOP)]
+
+# Killing the guard or gdbserver outright is the risk that docs/safety.md describes.
+PTRACE_FAULTS = [
+    Fault("gdbserver", victims, number, ["attach", "rounds", "rounds"][i % 3])
+    for i, (victims, number) in enumerate((victims, number) for victims, numbers in [
+        (("whylock",), ANY),
+        (("gdb",), ANY),
+        (("whylock", "gdb"), ANY),
+        (("watch-guard",), POLITE + [signal.SIGTSTP]),
+        (("gdbserver",), POLITE + [signal.SIGTSTP, signal.SIGSTOP]),
+        (("whylock", "gdb", "watch-guard", "gdbserver"), POLITE),
+    ] for number in numbers)]
+
+
+def await_moment(run, phase, share):
+    has_begun, length_s = PHASES[phase]
+    wait_for(lambda: has_begun(run) or run.process.poll() is not None, phase)
+    time.sleep(share * length_s)
+
+
+def attempt(fault, mode, share):
+    """Returns whether every victim was there to get the signal."""
+    is_default = fault.watcher == "gdb"
+    with patient(f"{mode} fragile" if is_default else mode) as target:
+        source = ("-p", target.pid, "-d", TRACE_S) if is_default else ("-m", 6)
+        with watching(target, "--watch", fault.watcher, *source) as run:
+            await_moment(run, fault.phase, share)
+            delivered = run.send(fault.number, *fault.victims)
+            if fault.number in (signal.SIGSTOP, signal.SIGTSTP):
+                if "whylock" in fault.victims or "gdb" in fault.victims:
+                    wait_for(target.is_free, "the target's release, with the victim suspended")
+                target.await_progress()
+                run.send(signal.SIGCONT, *fault.victims)
+            if "whylock" in fault.victims and fault.number in (signal.SIGKILL, signal.SIGSEGV):
+                run.process.communicate(timeout=PATIENCE_S)
+                delivered &= run.process.returncode != 0
+            else:
+                assert run.report()["locks"]
+        assert target.check_unharmed()["interrupted_calls"] == 0
+    return delivered
+
+
+def inflict(fault, seed):
+    """A run whose victim had already ended does not count, and is repeated at an earlier moment."""
+    chance = random.Random(seed)
+    mode = chance.choice(["contended", "contended signals", "contended churn"] +
+                         ["busy"] * (fault.watcher == "gdbserver"))
+    share = chance.random()
+    assert any(attempt(fault, mode, share / 4**i) for i in range(ATTEMPTS)), "never delivered"
+
+
+def inflict_all(faults, seeds, at_once):
+    """Yields each seed's fault, and what went wrong or None. The seeds go through all the faults."""
+    def one(seed):
+        fault = faults[seed % len(faults)]
+        try:
+            return fault, inflict(fault, seed)
+        except Exception as error:
+            return fault, f"seed {seed}, {fault}: {error!r}"
+
+    build("patient.c")
+    with concurrent.futures.ThreadPoolExecutor(at_once) as pool:
+        yield from pool.map(one, seeds)
+
+
+def main(runs=2000, at_once=4, first_seed=0):
+    done, failures = collections.Counter(), 0
+    for fault, failure in inflict_all(DEFAULT_FAULTS, range(first_seed, first_seed + runs), at_once):
+        done[fault] += 1
+        failures += bool(failure)
+        if failure or done.total() % 50 == 0:
+            print(failure or f"{done.total()} runs, {failures} failed", flush=True)
+    for fault, count in done.items():
+        print(f"{count:5} {fault}")
+    print(f"{failures} of {done.total()} runs failed")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
