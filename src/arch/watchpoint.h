@@ -35,6 +35,7 @@ typedef enum {
     ACCESS_RELEASE, /* a write whose outcome the thread does not look at */
 } Access;
 
-/* `code` has WATCHPOINT_CODE_BYTES before the snapshot's program counter, and as many from it on. */
+/* `code` has WATCHPOINT_CODE_BYTES before the snapshot's program counter, and as many from it on.
+ */
 Access watchpoint_access(const guint8 *code, const Snapshot *snapshot, guint64 flags,
                          guint64 address);

@@ -14,19 +14,28 @@ const char watchpoint_gdb_architecture[] = "i386:x86-64";
 const guint64 watchpoint_perf_flags = 1 << PERF_REG_X86_FLAGS;
 
 /* In gdb's order: DWARF's number, and Capstone's names for the whole and its low parts. */
-#define PLAIN(x) {X86_REG_R##x##X, X86_REG_E##x##X, X86_REG_##x##X, X86_REG_##x##L}
-#define INDEX(x) {X86_REG_R##x, X86_REG_E##x, X86_REG_##x, X86_REG_##x##L}
-#define NUMBERED(n) {X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B}
+#define PLAIN(x)                                                                                   \
+    {                                                                                              \
+        X86_REG_R##x##X, X86_REG_E##x##X, X86_REG_##x##X, X86_REG_##x##L                           \
+    }
+#define INDEX(x)                                                                                   \
+    {                                                                                              \
+        X86_REG_R##x, X86_REG_E##x, X86_REG_##x, X86_REG_##x##L                                    \
+    }
+#define NUMBERED(n)                                                                                \
+    {                                                                                              \
+        X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B                            \
+    }
 static const struct {
     int dwarf;
     x86_reg names[4];
 } general[SNAPSHOT_REGISTERS] = {
-    {SNAPSHOT_RAX, PLAIN(A)},      {SNAPSHOT_RBX, PLAIN(B)},     {SNAPSHOT_RCX, PLAIN(C)},
-    {SNAPSHOT_RDX, PLAIN(D)},      {SNAPSHOT_RSI, INDEX(SI)},    {SNAPSHOT_RDI, INDEX(DI)},
-    {SNAPSHOT_RBP, INDEX(BP)},     {SNAPSHOT_RSP, INDEX(SP)},    {SNAPSHOT_R8, NUMBERED(8)},
-    {SNAPSHOT_R9, NUMBERED(9)},    {SNAPSHOT_R10, NUMBERED(10)}, {SNAPSHOT_R11, NUMBERED(11)},
-    {SNAPSHOT_R12, NUMBERED(12)},  {SNAPSHOT_R13, NUMBERED(13)}, {SNAPSHOT_R14, NUMBERED(14)},
-    {SNAPSHOT_R15, NUMBERED(15)},  {SNAPSHOT_RIP, {X86_REG_RIP}},
+    {SNAPSHOT_RAX, PLAIN(A)},     {SNAPSHOT_RBX, PLAIN(B)},      {SNAPSHOT_RCX, PLAIN(C)},
+    {SNAPSHOT_RDX, PLAIN(D)},     {SNAPSHOT_RSI, INDEX(SI)},     {SNAPSHOT_RDI, INDEX(DI)},
+    {SNAPSHOT_RBP, INDEX(BP)},    {SNAPSHOT_RSP, INDEX(SP)},     {SNAPSHOT_R8, NUMBERED(8)},
+    {SNAPSHOT_R9, NUMBERED(9)},   {SNAPSHOT_R10, NUMBERED(10)},  {SNAPSHOT_R11, NUMBERED(11)},
+    {SNAPSHOT_R12, NUMBERED(12)}, {SNAPSHOT_R13, NUMBERED(13)},  {SNAPSHOT_R14, NUMBERED(14)},
+    {SNAPSHOT_R15, NUMBERED(15)}, {SNAPSHOT_RIP, {X86_REG_RIP}},
 };
 
 GdbRegisters watchpoint_to_gdb(const Snapshot *snapshot, guint64 flags)
@@ -116,8 +125,8 @@ static gboolean is_consulted(csh decoder, cs_insn *next, const guint8 *code, int
                           operands[1].type == X86_OP_REG && operands[0].reg == operands[1].reg;
         if (!zeroes && next->id != X86_INS_NOP && lists(read, reads, wanted))
             return TRUE;
-        if (lists(written, writes, wanted) || next->id == X86_INS_JMP ||
-            next->id == X86_INS_CALL || next->id == X86_INS_RET)
+        if (lists(written, writes, wanted) || next->id == X86_INS_JMP || next->id == X86_INS_CALL ||
+            next->id == X86_INS_RET)
             break;
     }
     return FALSE;

@@ -18,7 +18,7 @@ struct PerfShot {
 };
 
 PerfShot *perf_shot_open(struct perf_event_attr attr, int tid, int cpu, gsize bytes,
-                        const char *what, GError **error)
+                         const char *what, GError **error)
 {
     perf_ring_want_stack(&attr, bytes - OTHER_FIELDS_BYTES);
     attr.sample_type |= PERF_SAMPLE_REGS_INTR;

@@ -8,10 +8,10 @@
 
 typedef struct PerfShot PerfShot;
 
-/* `attr` is from perf_ring_attr; tid and cpu are as for perf_ring_open_event. `bytes`, a power of two,
- * is locked in memory and holds the sample. errno is ENOMEM where no more may be locked. */
+/* `attr` is from perf_ring_attr; tid and cpu are as for perf_ring_open_event. `bytes`, a power of
+ * two, is locked in memory and holds the sample. errno is ENOMEM where no more may be locked. */
 PerfShot *perf_shot_open(struct perf_event_attr attr, int tid, int cpu, gsize bytes,
-                        const char *what, GError **error);
+                         const char *what, GError **error);
 void perf_shot_close(PerfShot *shot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfShot, perf_shot_close)
 

@@ -98,7 +98,7 @@ def inflict(fault, seed):
 
 
 def inflict_all(faults, seeds, at_once):
-    """Yields each seed's fault, and what went wrong or None. The seeds go through all the faults."""
+    """Yields each seed's fault, and what went wrong or None. The faults take turns."""
     def one(seed):
         fault = faults[seed % len(faults)]
         try:
@@ -113,7 +113,8 @@ def inflict_all(faults, seeds, at_once):
 
 def main(runs=2000, at_once=4, first_seed=0):
     done, failures = collections.Counter(), 0
-    for fault, failure in inflict_all(DEFAULT_FAULTS, range(first_seed, first_seed + runs), at_once):
+    seeds = range(first_seed, first_seed + runs)
+    for fault, failure in inflict_all(DEFAULT_FAULTS, seeds, at_once):
         done[fault] += 1
         failures += bool(failure)
         if failure or done.total() % 50 == 0:

@@ -26,8 +26,8 @@ def test_what_works_for_root(tmp_path):
 
 
 def test_a_missing_program_gets_its_package(tmp_path):
-    output = whylock("doctor", env=with_programs(tmp_path, "gdb")).stdout
-    assert "gdbserver is not installed" in output and "apt install gdb gdbserver" in output
+    output = whylock("doctor", env=with_programs(tmp_path)).stdout
+    assert "gdb is not installed" in output and "apt install gdb" in output
     assert "see 'whylock doctor'" not in output
 
 

@@ -58,8 +58,9 @@ def test_among_thousands_of_threads_the_idle_are_left_out_and_gdbserver_declines
 
 
 @needs_root
-@pytest.mark.parametrize("limit", [["prlimit", "--nofile=100:100"],
-                                   ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]])
+@pytest.mark.parametrize("limit", [
+    ["prlimit", "--nofile=100:100"],
+    ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]])
 def test_tight_limits_cost_only_idle_threads(limit):
     with patient("crowd") as target:
         result = json.loads(subprocess.check_output(
@@ -147,7 +148,8 @@ def test_the_debug_registers_that_are_free_afterwards():
         for watcher, expected in ("gdb", 4), ("gdbserver", 1), ("gdb", 1):
             result = report("-f", target.ranking, "--watch", watcher, "-m", 4, "--hits", 2)
             assert [hits(lock) for lock in result["locks"][:4]] == [2] * 4
-            assert int(subprocess.check_output([build("free_registers.c"), str(target.pid)])) == expected
+            free = subprocess.check_output([build("free_registers.c"), str(target.pid)])
+            assert int(free) == expected
         target.check_unharmed()
 
 

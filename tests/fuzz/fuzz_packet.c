@@ -4,7 +4,8 @@
 int LLVMFuzzerTestOneInput(const guint8 *data, size_t bytes)
 {
     static const guint8 stack[256];
-    Hit hit = {.snapshot = {.stack = stack + 16, .stack_bytes = sizeof stack - 16}, .red_zone_bytes = 16};
+    Hit hit = {.snapshot = {.stack = stack + 16, .stack_bytes = sizeof stack - 16},
+               .red_zone_bytes = 16};
     Stub stub = {.hit = &hit};
     g_autoptr(GString) input = g_string_new_len((const char *)data, (gssize)bytes);
     g_autoptr(GString) body = g_string_new(NULL);

@@ -15,7 +15,8 @@ int main(int argc, char **argv)
                                    .bp_len = HW_BREAKPOINT_LEN_4,
                                    .exclude_kernel = 1};
     int count = 0;
-    while (argc > 1 && syscall(SYS_perf_event_open, &attr, strtol(argv[1], NULL, 10), -1, -1, 0) >= 0)
+    while (argc > 1 &&
+           syscall(SYS_perf_event_open, &attr, strtol(argv[1], NULL, 10), -1, -1, 0) >= 0)
         count++;
     printf("%d\n", count);
     return 0;

@@ -50,7 +50,8 @@ static void gdb_reads_the_stack_as_it_was_and_writes_nothing(G_GNUC_UNUSED void 
 static void the_red_zone_is_never_read_late(G_GNUC_UNUSED void **state)
 {
     static const guint8 live[] = {1, 2}, copy[] = {3, 4};
-    Hit hit = {.snapshot = {.registers[SNAPSHOT_SP] = GPOINTER_TO_SIZE(live + 1), .stack = copy + 1}};
+    Hit hit = {
+        .snapshot = {.registers[SNAPSHOT_SP] = GPOINTER_TO_SIZE(live + 1), .stack = copy + 1}};
     Stub stub = {.pid = getpid(), .hit = &hit};
     g_autofree char *read = g_strdup_printf("m%lx,1", (gulong)live);
     expect(&stub, read, "E01");
@@ -72,7 +73,7 @@ int main(void)
         cmocka_unit_test(stop_fields_match_whole_names),
         cmocka_unit_test(gdb_reads_the_stack_as_it_was_and_writes_nothing),
         cmocka_unit_test(the_red_zone_is_never_read_late),
-cmocka_unit_test(gdb_continues_to_the_hit),
+        cmocka_unit_test(gdb_continues_to_the_hit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

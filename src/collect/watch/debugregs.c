@@ -57,8 +57,7 @@ static gboolean cannot_seize(int pid, int tid, int number, GError **error)
                          "--watch perf",
                          pid, stat.name, tracer);
     return error_set(error, error_code_of_errno(number),
-                     "cannot attach to pid %d: %s; run with sudo", pid,
-                     g_strerror(number));
+                     "cannot attach to pid %d: %s; run with sudo", pid, g_strerror(number));
 }
 
 static gboolean any_seized(void)

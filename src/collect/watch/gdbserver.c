@@ -59,8 +59,7 @@ static gboolean is_readable(int fd, int timeout_ms)
 static gboolean breaks(Gdbserver *server, const char *how)
 {
     server->broken = TRUE;
-    return END(server, ERROR_FAILED, "gdbserver %s; use --watch none",
-               how);
+    return END(server, ERROR_FAILED, "gdbserver %s; use --watch none", how);
 }
 
 static void note_pause(Gdbserver *server, gint64 since_ns)
@@ -323,8 +322,7 @@ void gdbserver_attach(Gdbserver *server)
     server->attached = TRUE; /* in part, should gdbserver die now */
     if (!is_ok(ask(server, "vAttach;%x", server->pid))) {
         server->attached = server->broken;
-        END(server, ERROR_FAILED, "gdbserver cannot attach to pid %d",
-            server->pid);
+        END(server, ERROR_FAILED, "gdbserver cannot attach to pid %d", server->pid);
         return;
     }
     /* gdbserver resumes the threads as their stops come in, and then finds time for this. Until
@@ -340,13 +338,16 @@ void gdbserver_attach(Gdbserver *server)
 
 static gboolean send_watchpoint(Gdbserver *server, Watchpoint watchpoint, gboolean armed)
 {
-    return is_ok(ask(server, "%c%d,%" G_GINT64_MODIFIER "x,%d", armed ? 'Z' : 'z', watchpoint.spins ? 2 : 4, watchpoint.address, WATCHPOINT_BYTES(watchpoint.spins)));
+    return is_ok(ask(server, "%c%d,%" G_GINT64_MODIFIER "x,%d", armed ? 'Z' : 'z',
+                     watchpoint.spins ? 2 : 4, watchpoint.address,
+                     WATCHPOINT_BYTES(watchpoint.spins)));
 }
 
 void gdbserver_arm(Gdbserver *server, Watchpoint watchpoint, gboolean armed)
 {
     guint i = 0;
-    while (i < server->armed->len && g_array_index(server->armed, Watchpoint, i).address != watchpoint.address)
+    while (i < server->armed->len &&
+           g_array_index(server->armed, Watchpoint, i).address != watchpoint.address)
         i++;
     if (!server->attached || armed == (i < server->armed->len) || (armed && server->ending))
         return;

@@ -19,7 +19,7 @@
 
 #define ROUND_GAP_NS (25 * NS_PER_MS)
 #define ROUND_GAP_PER_THREAD_NS (250 * NS_PER_US) /* arming interrupts every thread */
-#define SILENCE_NS (2 * NS_PER_S)                 /* from whylock, after which the target is let go */
+#define SILENCE_NS (2 * NS_PER_S) /* from whylock, after which the target is let go */
 #define TICK_MS 5
 
 typedef struct {
@@ -70,8 +70,9 @@ static void record_hit(gpointer data, int tid, guint64 address)
                       .snapshot.pid = board->pid};
     Snapshot *snapshot = &kept->hit.snapshot;
     watchpoint_from_gdb(&registers, snapshot);
-    gsize bytes = task_read_memory(tid, snapshot->registers[SNAPSHOT_SP] - WATCHPOINT_RED_ZONE_BYTES,
-                                   kept->stack, sizeof kept->stack);
+    gsize bytes =
+        task_read_memory(tid, snapshot->registers[SNAPSHOT_SP] - WATCHPOINT_RED_ZONE_BYTES,
+                         kept->stack, sizeof kept->stack);
     snapshot->stack_bytes = MAX(bytes, WATCHPOINT_RED_ZONE_BYTES) - WATCHPOINT_RED_ZONE_BYTES;
 }
 
@@ -102,8 +103,7 @@ static void reserve(Guard *guard)
                   "a watchpoint would undo how pid %d handles SIGTRAP; use --watch perf",
                   board->pid);
     else if (register_filter_raise(&failure) &&
-             debugregs_reserve(board->pid, &board->places, &board->longest_pause_ns,
-                               &failure) &&
+             debugregs_reserve(board->pid, &board->places, &board->longest_pause_ns, &failure) &&
              board->places == 0)
         error_set(&failure, ERROR_UNSUPPORTED,
                   "cannot insert a watchpoint: pid %d has no free debug register; end the tool "
@@ -131,7 +131,8 @@ static gboolean serve(Guard *guard, gint64 end_ns)
         if (is_told_to_end())
             end_watch(guard, g_error_new(WHYLOCK_ERROR, ERROR_GONE, "the guard was told to end"));
         if (board->max_pause_ns && board->longest_pause_ns > board->max_pause_ns)
-            end_watch(guard, g_error_new(WHYLOCK_ERROR, ERROR_GONE, "a pause went over --max-pause"));
+            end_watch(guard,
+                      g_error_new(WHYLOCK_ERROR, ERROR_GONE, "a pause went over --max-pause"));
         if (has_ended(guard) || (guard->server && gdbserver_ending(guard->server)))
             return FALSE;
         fds[1].fd = guard->server ? gdbserver_fd(guard->server) : -1;
@@ -196,8 +197,7 @@ static void harden(void)
 static GuardBoard *map_board(void)
 {
     struct stat status;
-    if (fstat(GUARD_FD_BOARD, &status) != 0 ||
-        status.st_size != sizeof(GuardBoard))
+    if (fstat(GUARD_FD_BOARD, &status) != 0 || status.st_size != sizeof(GuardBoard))
         return MAP_FAILED;
     return mmap(NULL, sizeof(GuardBoard), PROT_READ | PROT_WRITE, MAP_SHARED, GUARD_FD_BOARD, 0);
 }

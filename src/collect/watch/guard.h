@@ -29,7 +29,7 @@ typedef struct {
     int places;          /* asked for; after the first round, how many fit */
     gint64 max_pause_ns; /* 0 for no limit */
     gint64 longest_pause_ns, round_ns;
-    gboolean attached; /* at any time */
+    gboolean attached;     /* at any time */
     ErrorCode ending_code; /* ERROR_GONE for an early end that is no failure */
     char ending[256];      /* why the guard ended the watch, or "" */
     Watchpoint wanted[GUARD_WATCHPOINTS];

@@ -36,9 +36,10 @@ static void check_gdb(Watch *watch, GError *failure)
     if (!failure)
         return;
     if (!interrupt_pending()) {
-        capture_note(watch->job->capture,
-                     "The watch went without gdb, which adds the names of heap locks and --args: %s.",
-                     failure->message);
+        capture_note(
+            watch->job->capture,
+            "The watch went without gdb, which adds the names of heap locks and --args: %s.",
+            failure->message);
         watch->job->with_gdb = FALSE;
     }
     g_clear_pointer(&watch->types, types_free);
@@ -67,7 +68,8 @@ static void start_turn(Watch *watch, int place)
     watch->feed->wanted[place] = watchpoint;
     watch->turns[place] = (Turn){.lock = lock};
     if (watch->session)
-        watch->turns[place].number = session_watch(watch->session, watchpoint, reads_only, &failure);
+        watch->turns[place].number =
+            session_watch(watch->session, watchpoint, reads_only, &failure);
     check_gdb(watch, failure);
 }
 

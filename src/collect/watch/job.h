@@ -1,5 +1,5 @@
-/* What all watchers share: the locks of one process take turns at a feed's watchpoints, and each hit
- * gives a stack. With gdb, it also stops at each hit, and adds names and arguments. */
+/* What all watchers share: the locks of one process take turns at a feed's watchpoints, and each
+ * hit gives a stack. With gdb, it also stops at each hit, and adds names and arguments. */
 #pragma once
 
 #include "collect/watch/feed.h"

@@ -1,4 +1,5 @@
-/* The framing of gdb's remote protocol, which the stub speaks to gdb, and the guard to gdbserver. */
+/* The framing of gdb's remote protocol, which the stub speaks to gdb, and the guard to gdbserver.
+ */
 #pragma once
 
 #include <glib.h>

@@ -1,9 +1,9 @@
 /* Hits from perf's hardware breakpoints: in each round, every thread's first access to each lock.
  *
  * A breakpoint that new threads inherit cannot be limited to one hit, so each thread gets its own.
- * Threads that live for less than a round escape that. For them a lock moves to a breakpoint on each
- * CPU, where that is permitted. It then takes a debug register from the whole machine, and fires in
- * any process that uses the same address, so it is not the first choice. */
+ * Threads that live for less than a round escape that. For them a lock moves to a breakpoint on
+ * each CPU, where that is permitted. It then takes a debug register from the whole machine, and
+ * fires in any process that uses the same address, so it is not the first choice. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "collect/watch/thread_choice.h"
@@ -22,7 +22,7 @@
 #define SMALL_SHOT_BYTES (16 * 1024) /* where locked memory runs out */
 #define QUIET_ROUNDS 10              /* before the CPUs are tried */
 #define PLACES_ON_CPUS 2
-#define STRANGERS_LEAD 8 /* hits of other processes over the target's, to go back to threads */
+#define STRANGERS_LEAD 8  /* hits of other processes over the target's, to go back to threads */
 #define STARVED_ROUNDS 50 /* without room for any watchpoint */
 #define EXIT_MS 100       /* from a process's losing its memory until it is seen to have exited */
 #define WHAT "a hardware breakpoint"
@@ -63,7 +63,8 @@ static struct perf_event_attr breakpoint_attr(Watchpoint watchpoint)
 gboolean perf_feed_is_permitted(void)
 {
     static int untouched;
-    struct perf_event_attr attr = breakpoint_attr((Watchpoint){.address = GPOINTER_TO_SIZE(&untouched)});
+    struct perf_event_attr attr =
+        breakpoint_attr((Watchpoint){.address = GPOINTER_TO_SIZE(&untouched)});
     g_autoptr(GError) failure = NULL;
     int fd = perf_ring_open_event(&attr, 0, -1, WHAT, &failure);
     if (fd >= 0)
@@ -94,7 +95,8 @@ static void lower_limits(PerfFeed *self, int number)
         self->max_shots = MAX(1, count_shots(self));
 }
 
-/* Gives a breakpoint to each thread or CPU that is new, or has used its last one up. All or none. */
+/* Gives a breakpoint to each thread or CPU that is new, or has used its last one up. All or none.
+ */
 static gboolean cover(PerfFeed *self, Place *place, const GArray *ids, GError **error)
 {
     g_autoptr(GHashTable) old = place->breakpoints;
@@ -112,12 +114,15 @@ static gboolean cover(PerfFeed *self, Place *place, const GArray *ids, GError **
         if (g_hash_table_contains(place->breakpoints, GINT_TO_POINTER(id)))
             continue;
         g_autoptr(GError) failure = NULL;
-        Breakpoint added = {.shot = perf_shot_open(breakpoint_attr(place->watchpoint), place->on_cpus ? -1 : id,
-                                          place->on_cpus ? id : -1, self->shot_bytes, WHAT, &failure)};
+        Breakpoint added = {
+            .shot = perf_shot_open(breakpoint_attr(place->watchpoint), place->on_cpus ? -1 : id,
+                                   place->on_cpus ? id : -1, self->shot_bytes, WHAT, &failure)};
         int number = errno;
         if (added.shot) {
-            g_hash_table_insert(place->breakpoints, GINT_TO_POINTER(id), g_memdup2(&added, sizeof added));
-        } else if (place->on_cpus || (failure->code != ERROR_GONE && task_alive(self->job->pid, id))) {
+            g_hash_table_insert(place->breakpoints, GINT_TO_POINTER(id),
+                                g_memdup2(&added, sizeof added));
+        } else if (place->on_cpus ||
+                   (failure->code != ERROR_GONE && task_alive(self->job->pid, id))) {
             lower_limits(self, number);
             g_hash_table_remove_all(place->breakpoints);
             g_propagate_error(error, g_steal_pointer(&failure));
@@ -141,8 +146,9 @@ static gboolean wants_cpus(const PerfFeed *self, const Place *place)
     int others = 0;
     for (int i = 0; i < WATCHPOINT_REGISTERS; i++)
         others += self->places[i].on_cpus;
-    return place->on_cpus || (others < PLACES_ON_CPUS && (thread_choice_saw_new(self->threads) ||
-                                                          (!place->hits && place->rounds >= QUIET_ROUNDS)));
+    return place->on_cpus ||
+           (others < PLACES_ON_CPUS && (thread_choice_saw_new(self->threads) ||
+                                        (!place->hits && place->rounds >= QUIET_ROUNDS)));
 }
 
 static gboolean arm(PerfFeed *self, Place *place, const GArray *tids, GError **error)
@@ -166,7 +172,8 @@ static void collect(PerfFeed *self, int index, HitFunc on_hit, gpointer data)
     for (guint i = 0, first = g_random_int(); i < count; i++) {
         gpointer id = ids[(first % count + i) % count];
         Breakpoint *breakpoint = g_hash_table_lookup(place->breakpoints, id);
-        Hit hit = {.place = index, .address = place->watchpoint.address, .looks = ++breakpoint->looks};
+        Hit hit = {
+            .place = index, .address = place->watchpoint.address, .looks = ++breakpoint->looks};
         PerfSample sample;
         if (!perf_shot_read(breakpoint->shot, &sample, &hit.flags))
             continue;
@@ -189,7 +196,8 @@ static gboolean check_target(const PerfFeed *self, GError **error)
     char byte;
     if (pread(self->memory_fd, &byte, 1, 0) == 0)
         return error_set(error, ERROR_GONE, "the target %s",
-                         poll(&(struct pollfd){.fd = job->pidfd, .events = POLLIN}, 1, EXIT_MS) > 0 ||
+                         poll(&(struct pollfd){.fd = job->pidfd, .events = POLLIN}, 1, EXIT_MS) >
+                                     0 ||
                                  !task_live_tid(job->pid)
                              ? "exited"
                              : "started another program");
@@ -212,12 +220,14 @@ static gboolean run_round(Feed *feed, HitFunc on_hit, gpointer data, GError **er
     g_autoptr(GError) failure = NULL;
     self->starved_rounds++;
     for (int i = 0; i < feed->places; i++) {
-        gboolean armed = feed->wanted[i].address && !failure && arm(self, &self->places[i], tids, &failure);
+        gboolean armed =
+            feed->wanted[i].address && !failure && arm(self, &self->places[i], tids, &failure);
         feed->watched_ns[i] = armed ? ROUND_US * NS_PER_US : 0;
         if (armed)
             self->starved_rounds = 0;
     }
-    if (self->starved_rounds && failure && (failure->code != ERROR_FAILED || self->starved_rounds > STARVED_ROUNDS)) {
+    if (self->starved_rounds && failure &&
+        (failure->code != ERROR_FAILED || self->starved_rounds > STARVED_ROUNDS)) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return FALSE;
     }

@@ -257,9 +257,9 @@ static gint64 watchpoint_number(const MiRecord *record)
 
 gint64 session_watch(Session *session, Watchpoint watchpoint, gboolean reads_only, GError **error)
 {
-    g_autoptr(MiRecord) result =
-        session_ask(session, error, "-break-watch %s \"*(%s *) 0x%" G_GINT64_MODIFIER "x\"",
-                    reads_only ? "-r" : "-a", watchpoint.spins ? "char" : "int", watchpoint.address);
+    g_autoptr(MiRecord) result = session_ask(
+        session, error, "-break-watch %s \"*(%s *) 0x%" G_GINT64_MODIFIER "x\"",
+        reads_only ? "-r" : "-a", watchpoint.spins ? "char" : "int", watchpoint.address);
     gint64 number = result ? watchpoint_number(result) : 0;
     if (result && !number)
         error_set(error, ERROR_UNSUPPORTED, "gdb set no hardware watchpoint");

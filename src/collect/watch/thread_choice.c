@@ -83,7 +83,8 @@ static int compare_values(gconstpointer a, gconstpointer b, gpointer table)
 
 static int compare_ranks(gconstpointer a, gconstpointer b, gpointer ranks)
 {
-    return compare_values(GINT_TO_POINTER(*(const int *)a), GINT_TO_POINTER(*(const int *)b), ranks);
+    return compare_values(GINT_TO_POINTER(*(const int *)a), GINT_TO_POINTER(*(const int *)b),
+                          ranks);
 }
 
 const GArray *thread_choice_update(ThreadChoice *choice, guint limit)
@@ -125,26 +126,30 @@ static void note_left_out(const ThreadChoice *choice)
     guint active = 0;
     for (guint i = 0; i < choice->left_out->len; i++) {
         int tid = g_array_index(choice->left_out, int, i);
-        active += GPOINTER_TO_INT(g_hash_table_lookup(choice->ranks, GINT_TO_POINTER(tid))) >= RANK_NEW;
+        active +=
+            GPOINTER_TO_INT(g_hash_table_lookup(choice->ranks, GINT_TO_POINTER(tid))) >= RANK_NEW;
         TaskStat stat;
         if (!task_read_stat(choice->job->pid, tid, &stat))
             continue;
-        for (gsize end = strlen(stat.name); end > 1 && strchr("0123456789-_#:/] ", stat.name[end - 1]);)
+        for (gsize end = strlen(stat.name);
+             end > 1 && strchr("0123456789-_#:/] ", stat.name[end - 1]);)
             stat.name[--end] = '\0';
         gpointer name = (gpointer)intern_text(stat.name);
-        g_hash_table_insert(counts, name,
-                            GINT_TO_POINTER(GPOINTER_TO_INT(g_hash_table_lookup(counts, name)) + 1));
+        g_hash_table_insert(
+            counts, name, GINT_TO_POINTER(GPOINTER_TO_INT(g_hash_table_lookup(counts, name)) + 1));
     }
-    g_autoptr(GList) names = g_list_sort_with_data(g_hash_table_get_keys(counts), compare_values, counts);
+    g_autoptr(GList) names =
+        g_list_sort_with_data(g_hash_table_get_keys(counts), compare_values, counts);
     g_autoptr(GString) text = g_string_new(NULL);
     const GList *name = names;
     for (int shown = 0; name && shown < NAMES_SHOWN; name = name->next, shown++)
         g_string_append_printf(text, "%s%d %s", shown ? ", " : ": ",
                                GPOINTER_TO_INT(g_hash_table_lookup(counts, name->data)),
                                (const char *)name->data);
-    capture_note(choice->job->capture, "The watch left out %u of %u threads (%u of them active)%s%s.",
-                 choice->left_out->len, choice->left_out->len + choice->chosen->len, active, text->str,
-                 name ? " and others" : "");
+    capture_note(choice->job->capture,
+                 "The watch left out %u of %u threads (%u of them active)%s%s.",
+                 choice->left_out->len, choice->left_out->len + choice->chosen->len, active,
+                 text->str, name ? " and others" : "");
 }
 
 void thread_choice_free(ThreadChoice *choice)

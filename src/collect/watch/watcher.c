@@ -84,7 +84,8 @@ const char *watcher_warning(const Watcher *watcher)
            "their calls fail with EINTR; sudo or --watch none avoids that";
 }
 
-gboolean watcher_run(const Watcher *watcher, const WatchSetup *setup, Capture *capture, GError **error)
+gboolean watcher_run(const Watcher *watcher, const WatchSetup *setup, Capture *capture,
+                     GError **error)
 {
     gboolean with_gdb = watcher->with_gdb;
     gboolean with_ptrace = watcher->with_ptrace || watcher_warning(watcher);
@@ -102,7 +103,7 @@ gboolean watcher_run(const Watcher *watcher, const WatchSetup *setup, Capture *c
                    .capture = capture,
                    .pid = ((WatchedLock *)locks->pdata[0])->pid,
                    .locks = locks,
- .with_gdb = with_gdb,
+                   .with_gdb = with_gdb,
                    .hits_per_lock = setup->hits_per_lock ? setup->hits_per_lock : default_hits};
         g_autoptr(GError) failure = NULL;
         watch_process(&job, with_ptrace ? guard_feed_new : perf_feed_new, &failure);
