@@ -2,7 +2,9 @@
  * and what the instruction that set a watchpoint off did to the lock. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "arch/registers.h"
+
+#include <glib.h>
 
 #define WATCHPOINT_REGISTERS 4
 #define WATCHPOINT_RED_ZONE_BYTES 128 /* what a leaf function may keep below the stack pointer */
@@ -22,8 +24,8 @@ typedef struct __attribute__((packed)) {
     guint32 flags;
 } GdbRegisters;
 
-GdbRegisters watchpoint_to_gdb(const Snapshot *snapshot, guint64 flags);
-void watchpoint_from_gdb(const GdbRegisters *registers, Snapshot *snapshot);
+GdbRegisters watchpoint_to_gdb(const guint64 *registers, guint64 flags);
+void watchpoint_from_gdb(const GdbRegisters *packet, guint64 *registers);
 
 /* For a thread in a ptrace stop: disarms all its debug registers, and reserves the first `count`.
  * Returns how many it could. */
@@ -35,7 +37,7 @@ typedef enum {
     ACCESS_RELEASE, /* a write whose outcome the thread does not look at */
 } Access;
 
-/* `code` has WATCHPOINT_CODE_BYTES before the snapshot's program counter, and as many from it on.
+/* `code` has WATCHPOINT_CODE_BYTES before the program counter, and as many from it on.
  */
-Access watchpoint_access(const guint8 *code, const Snapshot *snapshot, guint64 flags,
+Access watchpoint_access(const guint8 *code, const guint64 *registers, guint64 flags,
                          guint64 address);

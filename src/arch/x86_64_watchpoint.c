@@ -38,19 +38,18 @@ static const struct {
     {SNAPSHOT_R15, NUMBERED(15)}, {SNAPSHOT_RIP, {X86_REG_RIP}},
 };
 
-GdbRegisters watchpoint_to_gdb(const Snapshot *snapshot, guint64 flags)
+GdbRegisters watchpoint_to_gdb(const guint64 *registers, guint64 flags)
 {
-    GdbRegisters registers = {.flags = (guint32)flags};
+    GdbRegisters packet = {.flags = (guint32)flags};
     for (int i = 0; i < SNAPSHOT_REGISTERS; i++)
-        registers.general[i] = snapshot->registers[general[i].dwarf];
-    return registers;
+        packet.general[i] = registers[general[i].dwarf];
+    return packet;
 }
 
-void watchpoint_from_gdb(const GdbRegisters *registers, Snapshot *snapshot)
+void watchpoint_from_gdb(const GdbRegisters *packet, guint64 *registers)
 {
-    snapshot->known = SNAPSHOT_ALL_KNOWN;
     for (int i = 0; i < SNAPSHOT_REGISTERS; i++)
-        snapshot->registers[general[i].dwarf] = registers->general[i];
+        registers[general[i].dwarf] = packet->general[i];
 }
 
 static gboolean clear_register(int tid, int number)
@@ -78,14 +77,14 @@ static int dwarf_number(unsigned name)
     return -1;
 }
 
-static guint64 value_of(const Snapshot *snapshot, unsigned name)
+static guint64 value_of(const guint64 *registers, unsigned name)
 {
     int number = dwarf_number(name);
-    return number < 0 ? 0 : snapshot->registers[number];
+    return number < 0 ? 0 : registers[number];
 }
 
 /* The operand that covers the address, or NULL. A load may have overwritten its own base. */
-static const cs_x86_op *find_operand(const cs_insn *instruction, const Snapshot *snapshot,
+static const cs_x86_op *find_operand(const cs_insn *instruction, const guint64 *registers,
                                      guint64 address)
 {
     const cs_x86 *x86 = &instruction->detail->x86;
@@ -94,8 +93,8 @@ static const cs_x86_op *find_operand(const cs_insn *instruction, const Snapshot 
         if (operand->type != X86_OP_MEM)
             continue;
         const x86_op_mem *memory = &operand->mem;
-        guint64 start = value_of(snapshot, memory->base) +
-                        value_of(snapshot, memory->index) * memory->scale + memory->disp;
+        guint64 start = value_of(registers, memory->base) +
+                        value_of(registers, memory->index) * memory->scale + memory->disp;
         gboolean overwritten = operand > x86->operands && x86->operands[0].type == X86_OP_REG &&
                                dwarf_number(x86->operands[0].reg) == dwarf_number(memory->base);
         if (address - start < operand->size || overwritten)
@@ -133,7 +132,7 @@ static gboolean is_consulted(csh decoder, cs_insn *next, const guint8 *code, int
 }
 
 static Access classify(csh decoder, cs_insn *instruction, const cs_x86_op *operand,
-                       const guint8 *after, const Snapshot *snapshot, guint64 flags)
+                       const guint8 *after, const guint64 *registers, guint64 flags)
 {
     const cs_x86_op *operands = instruction->detail->x86.operands;
     const cs_x86_op *other = operand == operands ? operands + 1 : operands;
@@ -145,7 +144,7 @@ static Access classify(csh decoder, cs_insn *instruction, const cs_x86_op *opera
     case X86_INS_CMPXCHG:
         return flags & ZERO_FLAG ? ACCESS_OTHER : ACCESS_READ;
     case X86_INS_XCHG: /* a sequentially consistent store is one too */
-        if (!(value_of(snapshot, other->reg) << (64 - 8 * other->size)))
+        if (!(value_of(registers, other->reg) << (64 - 8 * other->size)))
             return ACCESS_OTHER; /* it found the lock free */
         G_GNUC_FALLTHROUGH;
     case X86_INS_XADD:
@@ -162,7 +161,7 @@ static Access classify(csh decoder, cs_insn *instruction, const cs_x86_op *opera
 
 /* A watchpoint traps after its instruction, and x86 cannot be decoded backwards. So each length is
  * tried, shortest first, for an instruction that ends here and reaches the address. */
-Access watchpoint_access(const guint8 *code, const Snapshot *snapshot, guint64 flags,
+Access watchpoint_access(const guint8 *code, const guint64 *registers, guint64 flags,
                          guint64 address)
 {
     csh decoder;
@@ -183,11 +182,11 @@ Access watchpoint_access(const guint8 *code, const Snapshot *snapshot, guint64 f
         guint64 at = 0;
         if (!cs_disasm_iter(decoder, &from, &left, &at, instruction) || left)
             continue;
-        const cs_x86_op *operand = find_operand(instruction, snapshot, address);
+        const cs_x86_op *operand = find_operand(instruction, registers, address);
         if (!operand)
             continue;
         found_bytes = length;
-        access = classify(decoder, instruction, operand, after, snapshot, flags);
+        access = classify(decoder, instruction, operand, after, registers, flags);
     }
     cs_free(instruction, 1);
     cs_close(&decoder);

@@ -1,4 +1,5 @@
 #include "arch/watchpoint.h"
+#include "model/snapshot.h"
 #include "unit.h"
 
 #define LOCK 0x5000
@@ -53,7 +54,7 @@ static void accesses_are_told_from_the_code(G_GNUC_UNUSED void **state)
                                            [SNAPSHOT_RDI] = LOCK,
                                            [SNAPSHOT_R8] = LOCK,
                                            [SNAPSHOT_RIP] = PC}};
-        Access access = watchpoint_access(code, &snapshot, cases[i].flags, LOCK);
+        Access access = watchpoint_access(code, snapshot.registers, cases[i].flags, LOCK);
         if (access != cases[i].access)
             fail_msg("%s gives %d", cases[i].what, access);
     }

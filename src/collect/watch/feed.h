@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/watchpoint.h"
+#include "model/snapshot.h"
 
 typedef struct {
     guint64 address; /* 0 in a free place */

@@ -67,9 +67,9 @@ static void record_hit(gpointer data, int tid, guint64 address)
                       .flags = registers.flags,
                       .looks = left == GUARD_HITS_PER_ROUND,
                       .red_zone_bytes = WATCHPOINT_RED_ZONE_BYTES,
-                      .snapshot.pid = board->pid};
+                      .snapshot = {.pid = board->pid, .known = SNAPSHOT_ALL_KNOWN}};
     Snapshot *snapshot = &kept->hit.snapshot;
-    watchpoint_from_gdb(&registers, snapshot);
+    watchpoint_from_gdb(&registers, snapshot->registers);
     gsize bytes =
         task_read_memory(tid, snapshot->registers[SNAPSHOT_SP] - WATCHPOINT_RED_ZONE_BYTES,
                          kept->stack, sizeof kept->stack);

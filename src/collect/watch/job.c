@@ -107,7 +107,7 @@ static Access access_of(const Job *job, const Hit *hit)
     guint8 code[2 * WATCHPOINT_CODE_BYTES] = {0};
     guint64 start = hit->snapshot.registers[SNAPSHOT_PC] - WATCHPOINT_CODE_BYTES;
     task_read_memory(task_live_tid(job->pid), start, code, sizeof code);
-    return watchpoint_access(code, &hit->snapshot, hit->flags, hit->address);
+    return watchpoint_access(code, hit->snapshot.registers, hit->flags, hit->address);
 }
 
 /* Returns a new reference to the stack, or to one with arguments. */

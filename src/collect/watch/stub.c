@@ -65,7 +65,7 @@ char *stub_answer(Stub *stub, const char *request)
     if (request[0] == 'g') {
         GdbRegisters registers = {0};
         if (hit)
-            registers = watchpoint_to_gdb(&hit->snapshot, hit->flags);
+            registers = watchpoint_to_gdb(hit->snapshot.registers, hit->flags);
         return in_hex(&registers, sizeof registers);
     }
     if (request[0] == 'm')
