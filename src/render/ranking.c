@@ -1,5 +1,7 @@
 #include "render/ranking.h"
 
+#include "base/intern.h"
+#include "render/units.h"
 #include "render/view.h"
 #include "render/wording.h"
 
@@ -75,4 +77,44 @@ const Lock *ranking_first(const Report *report)
 {
     g_autoptr(GArray) rows = ranking_rows(report, &(RenderOptions){.locks = 1});
     return rows->len ? g_array_index(rows, RankingRow, 0).lock : NULL;
+}
+
+const char *ranking_legend(const Report *report, const GArray *rows)
+{
+    gboolean guesses = FALSE, groups = FALSE, borrowed = FALSE;
+    for (guint i = 0; i < rows->len; i++) {
+        const RankingRow *row = &g_array_index(rows, RankingRow, i);
+        guesses |= row->lock->name_guessed;
+        groups |= row->label[0] == 'G';
+        for (Side side = 0; side < SIDE_COUNT; side++) {
+            const GPtrArray *sites = view_sites(row->lock, side);
+            borrowed |= sites->len && ((const Site *)sites->pdata[0])->borrowed;
+        }
+    }
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    if (groups)
+        g_strv_builder_add(builder, "G sums the locks of one call site");
+    if (borrowed)
+        g_strv_builder_add(builder, "a borrowed stack is from a similar lock");
+    if (guesses)
+        g_strv_builder_add(builder, "? marks a guessed name");
+    if (rows->len && (report->totals_estimated || report->shares_estimated))
+        g_strv_builder_add(builder, "~ marks an estimate");
+    g_auto(GStrv) parts = g_strv_builder_end(builder);
+    g_autofree char *legend = g_strjoinv("; ", parts);
+    return *legend ? intern_text(legend) : NULL;
+}
+
+const char *ranking_unlisted(const Report *report, const RenderOptions *options)
+{
+    guint shown = ranking_shown(report->locks, options);
+    gint64 locks = MAX(report->other.locks, 0), wait_ns = report->other.wait_ns;
+    for (guint i = shown; i < report->locks->len; i++, locks++)
+        wait_ns += ((const Lock *)report->locks->pdata[i])->wait_ns;
+    if (!locks && !wait_ns)
+        return NULL;
+    return intern_printf("%s more lock%s: %s%s, %s%s", units_count(locks).text, units_plural(locks),
+                         report->totals_estimated ? "~" : "", units_time(wait_ns).text,
+                         units_share(wait_ns, report_wait_ns(report)).text,
+                         shown < report->locks->len ? " (-m lists more)" : "");
 }

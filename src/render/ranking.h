@@ -21,3 +21,7 @@ const Lock *ranking_first(const Report *report);
 
 /* How many of a list's locks have rows. */
 guint ranking_shown(const GPtrArray *locks, const RenderOptions *options);
+
+/* What the marks in those rows mean, and the sum of the locks without a row. Interned, or NULL. */
+const char *ranking_legend(const Report *report, const GArray *rows);
+const char *ranking_unlisted(const Report *report, const RenderOptions *options);

@@ -21,6 +21,12 @@ const char *view_lock_name(const Lock *lock)
     return lock->address ? address_text(lock->address) : intern_text("unnamed lock");
 }
 
+const char *view_name_marks(const Lock *lock)
+{
+    const char *guess = lock->name_guessed ? " ?" : "";
+    return lock->members > 1 ? intern_printf("%s x%" G_GINT64_FORMAT, guess, lock->members) : guess;
+}
+
 const char *view_name_at(const Report *report, guint64 address)
 {
     const Lock *lock = report_lock_at(report, address);
@@ -33,6 +39,18 @@ const char *view_thread(const Report *report, int tid)
 {
     const char *name = report_thread_name(report, tid);
     return name ? intern_printf("%d %s", tid, name) : intern_printf("%d", tid);
+}
+
+const char *view_hang_thread(const Report *report, const HangThread *thread)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "thread %s", view_thread(report, thread->tid));
+    if (thread->holds)
+        g_string_append_printf(text, " holds %s", view_name_at(report, thread->holds));
+    if (thread->waits_for)
+        g_string_append_printf(text, "%s waits for %s", thread->holds ? " and" : "",
+                               view_name_at(report, thread->waits_for));
+    return intern_text(text->str);
 }
 
 const char *view_activity(const Report *report, const HolderTime *time)
@@ -146,8 +164,7 @@ gboolean view_group_has(const Lock *group, const Lock *lock)
     if (lock->kind != group->kind || lock->wait_ns > group->wait_ns)
         return FALSE;
     const Frame *own = view_site(lock, SIDE_WAITERS), *site = view_site(group, SIDE_WAITERS);
-    return group->kind == KIND_MALLOC ||
-           (own && site && stack_frame_label(own) == stack_frame_label(site));
+    return group->kind == KIND_MALLOC || (own && site && view_frame(own) == view_frame(site));
 }
 
 gboolean view_group_matters(const Report *report, const Lock *group)

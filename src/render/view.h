@@ -7,11 +7,17 @@
 /* Never NULL: the name, or else the address. */
 const char *view_lock_name(const Lock *lock);
 
+/* What follows the name in a row: " ?" if it is guessed, " x8" for a group; or "". */
+const char *view_name_marks(const Lock *lock);
+
 /* The name of the lock at an address, or the address. */
 const char *view_name_at(const Report *report, guint64 address);
 
 /* "4122 reader-0", or "4122". */
 const char *view_thread(const Report *report, int tid);
+
+/* "thread 4122 reader-0 holds a and waits for b". */
+const char *view_hang_thread(const Report *report, const HangThread *thread);
 
 /* "asleep in nanosleep", "waiting for a CPU"... */
 const char *view_activity(const Report *report, const HolderTime *time);

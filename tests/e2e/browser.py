@@ -9,7 +9,7 @@ from selenium.webdriver.chrome.service import Service
 
 QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage",
-         "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,1000", "--hide-scrollbars"]
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--hide-scrollbars"]
 
 
 @contextlib.contextmanager
@@ -34,3 +34,41 @@ def requests(driver):
             if message["method"] == "Network.requestWillBeSent"
             and message["params"]["documentURL"].startswith("file:")]
     return [url for url in urls if not url.startswith("data:")]
+
+
+class Page:
+    """A freshly loaded page, in a window of the given size. Selectors are CSS."""
+
+    def __init__(self, driver, url, size):
+        self.driver = driver
+        driver.get("about:blank")
+        driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False})
+        driver.get(url)
+
+    def all(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def texts(self, selector):
+        """Also of what is folded away or scrolled out of view."""
+        return self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)",
+            selector)
+
+    def text(self, selector):
+        return self.texts(selector)[0]
+
+    def in_view(self, selector):
+        """Whether the reader sees the middle of the first match, without scrolling."""
+        return self.driver.execute_script("""
+            const node = document.querySelector(arguments[0]), box = node.getBoundingClientRect();
+            const seen = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+            return node.contains(seen);
+            """, selector)
+
+    def click(self, label):
+        self.driver.find_element("xpath", f"//button[.='{label}']").click()
+
+    def press(self, *keys):
+        for key in keys:
+            self.driver.switch_to.active_element.send_keys(key)

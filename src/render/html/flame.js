@@ -3,37 +3,34 @@
 const FLAME_ROW_PX = 22;
 const FLAME_MIN_SHARE = 0.003;
 
-// With the call site on top, stacks that lost their outer frames still merge.
-function flameTree(sites, weigh, callSiteFirst) {
+// Stacks are [index, weight]. With the call site on top, those that lost their outer frames still merge.
+function flameTree(stacks, outerFirst) {
   const newNode = (frame, parent) => ({frame, parent, weight: 0, children: new Map()});
-  const root = newNode({label: 'all', function: 'all'}, null);
-  for (const site of sites) {
-    const path = ownFramesOf(site.stack);
-    if (!path.length) path.push({label: '[no stack]'});
-    else if (report.stacks[site.stack].cut) path.push({label: '[cut]'});
+  const root = newNode({label: 'all', place: ''}, null);
+  for (const [index, weight] of stacks) {
     let node = root;
-    root.weight += weigh(site);
-    for (const frame of callSiteFirst ? path : path.reverse()) {
-      const key = `${frame.label} ${place(frame)}`;
+    root.weight += weight;
+    for (const frame of outerFirst ? framesOf(index).reverse() : framesOf(index)) {
+      const key = `${frame.label} ${frame.place}`;
       if (!node.children.has(key)) node.children.set(key, newNode(frame, node));
       node = node.children.get(key);
-      node.weight += weigh(site);
+      node.weight += weight;
     }
   }
   return root;
 }
 
-function flameGraph(root, wholeNs, sought) {
+function flameGraph(root, {whole, timed, about}) {
   const graph = h('div', {class: 'flame'});
   const status = h('p', {class: 'status code'});
   const buttons = new Map();
   const childrenOf = node => [...node.children.values()].sort((a, b) => b.weight - a.weight);
-  const figures = node => `${ABOUT_SHARE}${share(node.weight, wholeNs)}, ${time(node.weight)}`;
+  const figures = node => about + share(node.weight / whole) + (timed ? `, ${about}${time(node.weight)}` : '');
 
   function describe(node) {
-    const {label, source} = node.frame;
-    fill(status, h('b', {}, figures(node)), ' ', label, muted(' ', place(node.frame)),
-      source && [h('br'), muted(source.trim().replaceAll('\t', ' '))]);
+    const {label, place, source} = node.frame;
+    fill(status, h('b', {}, figures(node)), ' ', label, muted(' ', place),
+      source && [h('br'), muted(source)]);
   }
 
   // Only one frame is in the tab order; the arrow keys reach the others.
@@ -58,15 +55,15 @@ function flameGraph(root, wholeNs, sought) {
 
   function addButton(node, depth, left, width, above) {
     const {frame} = node;
-    const found = sought && node !== root && frame.label.toLowerCase().includes(sought);
+    const found = node !== root && frameMatches(frame, sought());
     buttons.set(node, h('button', {
       type: 'button', tabindex: node === root ? 0 : -1, title: `${frame.label}: ${figures(node)}`,
-      class: found ? 'found' : above || node === root ? 'above' : frame.function ? null : 'unnamed',
-      style: {top: `${depth * FLAME_ROW_PX}px`, left: `${100 * left}%`, width: `${100 * width}%`},
+      class: found ? 'found' : above || node === root ? 'above' : frame.named ? null : 'unnamed',
+      style: {top: `${depth * FLAME_ROW_PX}px`, ...across(left, left + width)},
       onclick: () => { draw(node); focus(node); },
       onfocus: () => describe(node), onmouseenter: () => describe(node),
       onkeydown: event => onKey(node, event),
-    }, width > 0.04 && `${brief(frame.label)} ${place(frame)}`.trim()));
+    }, width > 0.04 && `${brief(frame.label)} ${frame.place}`.trim()));
   }
 
   function draw(zoomed) {

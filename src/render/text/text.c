@@ -28,14 +28,7 @@ static void render_hang(Page *page, const Report *report, const Hang *hang)
     page_say(page, STYLE_STRONG, "%s", hang->summary ? hang->summary : "");
     for (guint i = 0; i < MIN(hang->threads->len, MAX_HANG_THREADS); i++) {
         const HangThread *thread = &g_array_index(hang->threads, HangThread, i);
-        g_autoptr(GString) text = g_string_new(NULL);
-        g_string_printf(text, "thread %s", view_thread(report, thread->tid));
-        if (thread->holds)
-            g_string_append_printf(text, " holds %s", view_name_at(report, thread->holds));
-        if (thread->waits_for)
-            g_string_append_printf(text, "%s waits for %s", thread->holds ? " and" : "",
-                                   view_name_at(report, thread->waits_for));
-        say_indented(page, "   ", STYLE_PLAIN, text->str);
+        say_indented(page, "   ", STYLE_PLAIN, view_hang_thread(report, thread));
         if (thread->stack && thread->stack->depth_frames) {
             page_put(page, STYLE_PLAIN, "      ");
             g_autoptr(Stack) outline = view_outline(thread->stack);
@@ -60,12 +53,10 @@ static void render_hangs(Page *page, const Report *report, gboolean long_holds)
 
 static char *row_name(const RankingRow *row, guint max_columns)
 {
-    g_autoptr(GString) marks = g_string_new(row->lock->name_guessed ? " ?" : "");
-    if (row->lock->members > 1)
-        g_string_append_printf(marks, " x%" G_GINT64_FORMAT, row->lock->members);
+    const char *marks = view_name_marks(row->lock);
     g_autofree char *name =
-        units_shorten(view_lock_name(row->lock), max_columns - MIN(max_columns, marks->len));
-    return g_strconcat(name, marks->str, NULL);
+        units_shorten(view_lock_name(row->lock), max_columns - MIN(max_columns, strlen(marks)));
+    return g_strconcat(name, marks, NULL);
 }
 
 static void render_ranking(Page *page, const Report *report, const GArray *rows, gint64 total_ns)
@@ -106,46 +97,16 @@ static void render_ranking(Page *page, const Report *report, const GArray *rows,
 
 static void render_legend(Page *page, const Report *report, const GArray *rows)
 {
-    gboolean guesses = FALSE, groups = FALSE, borrowed = FALSE;
-    for (guint i = 0; i < rows->len; i++) {
-        const RankingRow *row = &g_array_index(rows, RankingRow, i);
-        guesses |= row->lock->name_guessed;
-        groups |= row->label[0] == 'G';
-        for (Side side = 0; side < SIDE_COUNT; side++) {
-            const GPtrArray *sites = view_sites(row->lock, side);
-            borrowed |= sites->len && ((const Site *)sites->pdata[0])->borrowed;
-        }
-    }
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    if (groups)
-        g_strv_builder_add(builder, "G sums the locks of one call site");
-    if (borrowed)
-        g_strv_builder_add(builder, "a borrowed stack is from a similar lock");
-    if (guesses)
-        g_strv_builder_add(builder, "? marks a guessed name");
-    if (rows->len && (report->totals_estimated || report->shares_estimated))
-        g_strv_builder_add(builder, "~ marks an estimate");
-    g_auto(GStrv) parts = g_strv_builder_end(builder);
-    g_autofree char *legend = g_strjoinv("; ", parts);
-    if (*legend)
+    const char *legend = ranking_legend(report, rows);
+    if (legend)
         say_indented(page, "    ", STYLE_FAINT, legend);
 }
 
 static void render_unlisted(Page *page, const Report *report, const char *indent)
 {
-    gint64 locks = MAX(report->other.locks, 0), wait_ns = report->other.wait_ns;
-    for (guint i = ranking_shown(report->locks, page->options); i < report->locks->len;
-         i++, locks++)
-        wait_ns += ((const Lock *)report->locks->pdata[i])->wait_ns;
-    if (locks || wait_ns) {
-        page_put(page, STYLE_PLAIN, "%s", indent);
-        page_say(page, STYLE_PLAIN, "%s more lock%s: %s%s, %s%s", units_count(locks).text,
-                 units_plural(locks), report->totals_estimated ? "~" : "", units_time(wait_ns).text,
-                 units_share(wait_ns, report_wait_ns(report)).text,
-                 ranking_shown(report->locks, page->options) < report->locks->len
-                     ? " (-m lists more)"
-                     : "");
-    }
+    const char *unlisted = ranking_unlisted(report, page->options);
+    if (unlisted)
+        say_indented(page, indent, STYLE_PLAIN, unlisted);
 
     if (!report->idle->len || page->options->idle)
         return;
