@@ -63,17 +63,18 @@ static const WatchedLock *watch_of(const Capture *capture, const Lock *lock, gui
     return NULL;
 }
 
-static void add_watches(const Capture *capture, Report *report)
+static void add_watches(const Analysis *state, Report *report)
 {
     for (guint i = 0; i < report->locks->len; i++) {
         Lock *lock = report->locks->pdata[i];
-        const WatchedLock *watched = watch_of(capture, lock, i);
+        const WatchedLock *watched = watch_of(state->capture, lock, i);
         if (!watched)
             continue;
         lock->watch_note = watched->note;
         for (guint j = 0; j < watched->hits->len; j++) {
             const Watched *hit = &g_array_index(watched->hits, Watched, j);
-            watch_add_hits(lock->watched, hit->tid, hit->stack, hit->hits);
+            g_autoptr(Stack) stack = wrappers_mark(state->wrappers, hit->stack);
+            watch_add_hits(lock->watched, hit->tid, stack, hit->hits);
         }
         if (watched->name) {
             lock->name = watched->name;
@@ -157,11 +158,14 @@ Report *analysis_run(const Capture *capture)
     keep_rows(state, ranked, REPORT_MAX_LOCKS, report->locks);
     keep_rows(state, idle, REPORT_MAX_LOCKS, report->idle);
     keep_rows(state, groups, MAX_GROUPS, report->groups);
-    add_watches(capture, report);
+    add_watches(state, report);
+    names_tell_apart(report->locks);
+    names_tell_apart(report->groups);
     sum_others(state, ranked, report);
+    figures_add_threads(state, ranked, report->thread_waits);
     report->idle_threads = count_idle_threads(report);
-    verdict_give(state, ranked);
-    verdict_give(state, groups);
+    verdict_give(state, report, ranked);
+    verdict_give(state, report, groups);
     verdict_point_at_idle(report);
     add_caveats(state, report);
     return report;

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#define MAX_THREAD_TOTALS 1000
 #define MIN_OWN_BLAME 0.005
 
 /* What bounds a report's size, however long the trace. */
@@ -345,4 +346,15 @@ Lock *figures_of(Analysis *state, const Row *row, guint rank)
     if (detail->longest)
         add_longest(state, row, detail->longest, lock);
     return lock;
+}
+
+void figures_add_threads(Analysis *state, const GPtrArray *rows, GArray *threads)
+{
+    g_autoptr(Sites) sites = sites_new();
+    for (guint i = 0; i < rows->len; i++) {
+        const Row *row = rows->pdata[i];
+        for (guint j = 0; j < row->parts->len; j++)
+            add_waiters_of(state, part_at(row, j), sites);
+    }
+    sites_write_threads(sites, MAX_THREAD_TOTALS, threads);
 }

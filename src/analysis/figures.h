@@ -8,3 +8,6 @@ Lock *figures_of(Analysis *state, const Row *row, guint rank);
 
 /* The row's waits, open ones included, or UNKNOWN. */
 gint64 figures_waits(Analysis *state, const Row *row);
+
+/* Appends a ThreadShare for each thread that waited in these rows, up to the 1,000 with most. */
+void figures_add_threads(Analysis *state, const GPtrArray *rows, GArray *threads);

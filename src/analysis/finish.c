@@ -220,6 +220,8 @@ static void finish_lock(gpointer data, gpointer cutter)
     finish_sites(cutter, lock->holders);
     mention_sites(cutter, lock->waiters);
     mention_sites(cutter, lock->holders);
+    for (guint i = 0; i < lock->inside->len; i++)
+        finish_stack(cutter, &g_array_index(lock->inside, HolderTime, i).stack);
     for (guint i = 0; i < lock->longest->len; i++) {
         LongWait *wait = &g_array_index(lock->longest, LongWait, i);
         finish_stack(cutter, &wait->stack);
@@ -254,6 +256,8 @@ void analysis_finish(Report *report, guint depth_frames)
             mention(&cutter, thread->tid);
         }
     }
+    for (guint i = 0; i < report->thread_waits->len; i++)
+        mention(&cutter, g_array_index(report->thread_waits, ThreadShare, i).tid);
     /* A server that starts a thread for each request has more names the longer it is traced. */
     if (g_hash_table_size(report->threads) > g_hash_table_size(tids) + MAX_UNUSED_NAMES)
         g_hash_table_foreach_remove(report->threads, is_unmentioned, tids);

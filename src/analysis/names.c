@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#define MAX_BY_CALLER 4 /* more locks of one name are the likes of an array */
 #define MOST_OF_A_LOCK 0.5
 #define NEARLY_ALL_OF_A_LOCK 0.9
 
@@ -193,4 +194,57 @@ void names_give(Analysis *state, const GPtrArray *rows)
     for (guint i = 0; i < rows->len; i++)
         if (((const Row *)rows->pdata[i])->lock)
             give_name(state, rows->pdata[i], arenas);
+}
+
+/* The innermost function outside a lock's call site that its heaviest waiter has and the others'
+ * have not, or NULL. */
+static const char *telling_caller(const Lock *lock, const GPtrArray *namesakes)
+{
+    const Stack *stack = lock->waiters->len ? ((const Site *)lock->waiters->pdata[0])->stack : NULL;
+    int own = stack ? callsite_index(stack) : -1;
+    for (int i = own; i >= 0; i = callsite_next_index(stack, i + 1)) {
+        const char *function = stack->frames[i].function;
+        gboolean shared = !function || strstr(lock->name, function);
+        for (guint j = 0; !shared && j < namesakes->len; j++) {
+            const Lock *other = namesakes->pdata[j];
+            for (guint k = 0; other != lock && k < other->waiters->len; k++) {
+                const Stack *theirs = ((const Site *)other->waiters->pdata[k])->stack;
+                for (guint m = 0; m < theirs->depth_frames; m++)
+                    shared |= theirs->frames[m].function == function;
+            }
+        }
+        if (!shared)
+            return function;
+    }
+    return NULL;
+}
+
+void names_tell_apart(const GPtrArray *locks)
+{
+    g_autoptr(GHashTable) by_name =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
+    for (guint i = 0; i < locks->len; i++) {
+        Lock *lock = locks->pdata[i];
+        if (lock->name && !g_hash_table_contains(by_name, lock->name))
+            g_hash_table_insert(by_name, (gpointer)lock->name, g_ptr_array_new());
+        if (lock->name)
+            g_ptr_array_add(g_hash_table_lookup(by_name, lock->name), lock);
+    }
+    g_autoptr(GList) lists = g_hash_table_get_values(by_name);
+    for (const GList *next = lists; next; next = next->next) {
+        const GPtrArray *namesakes = next->data;
+        const char *callers[MAX_BY_CALLER] = {0};
+        gboolean by_caller = namesakes->len > 1 && namesakes->len <= MAX_BY_CALLER;
+        for (guint i = 0; by_caller && i < namesakes->len; i++) {
+            const Lock *lock = namesakes->pdata[i];
+            by_caller = lock->name_guessed && (callers[i] = telling_caller(lock, namesakes));
+        }
+        for (guint i = 0; i < namesakes->len; i++) {
+            Lock *lock = namesakes->pdata[i];
+            if (by_caller)
+                lock->name = intern_printf("%s from %s", lock->name, callers[i]);
+            else if (i)
+                lock->name = intern_printf("%s (%u)", lock->name, i + 1);
+        }
+    }
 }

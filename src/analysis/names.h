@@ -6,6 +6,9 @@
 /* Names the Lock of each row that has one. */
 void names_give(Analysis *state, const GPtrArray *rows);
 
+/* Makes the names unique: by a caller where each has its own, or else by number from (2) on. */
+void names_tell_apart(const GPtrArray *locks);
+
 /* The application's function that has most of the sites' weight, with that weight; or NULL. */
 const char *names_top_function(const GPtrArray *sites, gint64 *weight_ns);
 

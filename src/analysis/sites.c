@@ -182,6 +182,20 @@ void sites_write(Sites *sites, gint64 total_ns, guint max_sites, guint max_threa
     g_ptr_array_sort(out, compare_sites);
 }
 
+void sites_write_threads(Sites *sites, guint max_threads, GArray *out)
+{
+    fold_least(sites, 0);
+    const SiteSum *all = sites->sums->pdata[0];
+    g_autoptr(GList) threads =
+        g_list_sort(g_hash_table_get_values(all->threads), compare_thread_sums);
+    for (const GList *next = threads; next && out->len < max_threads; next = next->next) {
+        const ThreadSum *thread = next->data;
+        ThreadShare total = {thread->tid, llround(thread->weight_ns), thread->samples};
+        if (total.tid > 0 && total.weight_ns > 0)
+            g_array_append_val(out, total);
+    }
+}
+
 const Frame *sites_top_frame(const GPtrArray *sites, gint64 *weight_ns)
 {
     typedef struct {

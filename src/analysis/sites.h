@@ -18,6 +18,9 @@ double sites_weight_ns(const Sites *sites);
  * become one site with an empty stack, and past max_threads one thread with a tid of 0. */
 void sites_write(Sites *sites, gint64 total_ns, guint max_sites, guint max_threads, GPtrArray *out);
 
+/* Appends a ThreadShare with the sum of each known thread, heaviest first. It merges all sites. */
+void sites_write_threads(Sites *sites, guint max_threads, GArray *out);
+
 /* The application's function that has most of the sites' weight, at its heaviest line, and that
  * function's weight. NULL if no site has a frame of the application's. */
 const Frame *sites_top_frame(const GPtrArray *sites, gint64 *weight_ns);

@@ -13,6 +13,12 @@ static void free_word(gpointer data)
     g_free(word);
 }
 
+static void free_call_site(gpointer caller)
+{
+    stack_unref(((CallSite *)caller)->stack);
+    g_free(caller);
+}
+
 static Word *add_word(Analysis *state, Resource key, const Tally *tally)
 {
     Word *word = g_new0(Word, 1);
@@ -87,7 +93,8 @@ Analysis *state_new(const Capture *capture)
             state->slot_ns *= 2;
     }
     state->runtimes = rules_new();
-    state->call_sites = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    state->wrappers = wrappers_find(capture, state->runtimes);
+    state->call_sites = g_hash_table_new_full(NULL, NULL, NULL, free_call_site);
     state->hosts = g_hash_table_new(g_str_hash, g_str_equal);
     state->words = g_hash_table_new_full(resource_hash, resource_equal, NULL, free_word);
     state->woken = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
@@ -107,6 +114,7 @@ void state_free(Analysis *state)
     g_hash_table_unref(state->words);
     g_hash_table_unref(state->hosts);
     g_hash_table_unref(state->call_sites);
+    wrappers_free(state->wrappers);
     rules_free(state->runtimes);
     g_free(state);
 }
@@ -133,7 +141,7 @@ const CallSite *state_call_site(Analysis *state, StackId id)
         return caller;
     caller = g_new0(CallSite, 1);
     g_hash_table_insert(state->call_sites, GUINT_TO_POINTER(id), caller);
-    caller->stack = capture_stack(state->capture, id);
+    caller->stack = wrappers_stack(state->wrappers, id);
     int callsite = callsite_index(caller->stack);
     caller->rule = rules_match(state->runtimes, caller->stack, callsite);
     if (callsite >= 0) {

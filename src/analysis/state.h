@@ -3,6 +3,7 @@
  * light, since there may be very many, and only those that the report keeps become Locks. */
 #pragma once
 
+#include "analysis/wrappers.h"
 #include "model/lock.h"
 #include "runtimes/rules.h"
 
@@ -64,6 +65,7 @@ typedef struct {
     gint64 duration_ns, slot_ns; /* or UNKNOWN */
     gboolean new_condvars;       /* they have glibc 2.41's layout */
     RuleCache *runtimes;
+    Wrappers *wrappers;
     GHashTable *call_sites;  /* StackId -> CallSite */
     GHashTable *hosts;       /* set of the runtimes that the process is seen to use */
     GHashTable *words;       /* Resource -> Word */

@@ -1,11 +1,10 @@
 #include "analysis/verdict.h"
 
+#include "analysis/gain.h"
+#include "analysis/inside.h"
 #include "analysis/names.h"
-#include "analysis/relay.h"
-#include "analysis/rows.h"
 #include "arch/syscall_name.h"
 #include "base/clock.h"
-#include "base/intern.h"
 
 #define MAX_VERDICTS 20
 #define MIN_WAITING_THREADS 0.05 /* on average: below this a lock is healthy */
@@ -14,83 +13,11 @@
 #define CULPRIT 0.6  /* of the blame, for a function to be named */
 #define LONG_HOLD_NS (100 * NS_PER_US)
 #define SLOW_HANDOFF_NS (200 * NS_PER_US) /* a wake-up with a CPU free takes a tenth of this */
+#define WORTH_SHARDING 1.15 /* a gain that needs no more CPUs */
 #define CONVOY_RELEASES_PER_S 500
 
 #define BUSY_WAITS_PER_S 50
 #define BUSY_WAITING_THREADS 0.25
-
-/* One kind of activity, summed over a row's words. */
-typedef struct {
-    HolderState state;
-    int syscall;
-    const Row *row; /* HOLDER_ON_FUTEX, where it is known */
-    double share;
-} Doing;
-
-static int compare_by_share(gconstpointer left, gconstpointer right)
-{
-    const Doing *a = left, *b = right;
-    return (a->share < b->share) - (a->share > b->share);
-}
-
-static void add_doing(GArray *doings, const Doing *added)
-{
-    for (guint i = 0; i < doings->len; i++) {
-        Doing *known = &g_array_index(doings, Doing, i);
-        if (known->state == added->state && known->syscall == added->syscall &&
-            known->row == added->row) {
-            known->share += added->share;
-            return;
-        }
-    }
-    g_array_append_val(doings, *added);
-}
-
-/* What a row's holders did, the commonest first. */
-static GArray *doings_of(Analysis *state, const Row *row, gint64 *samples)
-{
-    GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
-    double total_ns = 0;
-    *samples = 0;
-    for (guint i = 0; i < row->parts->len; i++) {
-        const Part *part = &g_array_index(row->parts, Part, i);
-        const GArray *activities = rows_activities(part);
-        for (guint j = 0; activities && j < activities->len; j++) {
-            const Activity *activity = &g_array_index(activities, Activity, j);
-            if (activity->weight_ns <= 0)
-                continue;
-            Doing doing = {.state = activity->state, .syscall = -1, .share = activity->weight_ns};
-            if (activity->state == HOLDER_ASLEEP)
-                doing.syscall = activity->syscall;
-            if (activity->state == HOLDER_ON_FUTEX) {
-                const Word *word = g_hash_table_lookup(state->words, &activity->futex);
-                /* It was still waiting for this lock, so it was not the holder yet. */
-                if (word && relay_is_same_lock(state, part->row, word))
-                    continue;
-                doing.row = word && word->row && word->row->lock ? word->row : NULL;
-            }
-            add_doing(doings, &doing);
-            total_ns += doing.share;
-            *samples += activity->samples;
-        }
-    }
-    for (guint i = 0; i < doings->len; i++)
-        g_array_index(doings, Doing, i).share /= total_ns;
-    g_array_sort(doings, compare_by_share);
-    return doings;
-}
-
-static void write_holder_time(const GArray *doings, Lock *lock)
-{
-    for (guint i = 0; i < doings->len; i++) {
-        const Doing *doing = &g_array_index(doings, Doing, i);
-        HolderTime time = {.state = doing->state,
-                           .syscall = doing->syscall >= 0 ? syscall_name_of(doing->syscall) : NULL,
-                           .futex = doing->row ? doing->row->lock->address : 0,
-                           .share = doing->share};
-        g_array_append_val(lock->holder_time, time);
-    }
-}
 
 /* A lock's waiting by what it went on, in shares of the whole. */
 typedef struct {
@@ -111,10 +38,11 @@ static Evidence weigh(const Analysis *state, const Lock *lock, const GArray *doi
     Evidence evidence = {0};
     gint64 handoff_ns = MAX(lock->handoff_ns, 0), top_ns;
     gint64 held_ns = lock->wait_ns - handoff_ns - lock->unattributed_ns;
-    evidence.handoff = (double)handoff_ns / lock->wait_ns;
+    double wait_ns = MAX(lock->wait_ns, 1);
+    evidence.handoff = handoff_ns / wait_ns;
     for (guint i = 0; doings && i < doings->len; i++) {
         const Doing *doing = &g_array_index(doings, Doing, i);
-        double share = doing->share * held_ns / lock->wait_ns;
+        double share = doing->share * held_ns / wait_ns;
         if (doing->state == HOLDER_RUNNING) {
             evidence.running += share;
         } else if (doing->state == HOLDER_RUNNABLE) {
@@ -157,7 +85,7 @@ static void follow_chain(Analysis *state, Lock *lock, const Row *next)
     for (guint i = 0; i < FINDING_MAX_CHAIN && next && g_hash_table_add(seen, next->lock); i++) {
         finding->chain[i] = names_of(next->lock);
         gint64 samples;
-        g_autoptr(GArray) doings = doings_of(state, next, &samples);
+        g_autoptr(GArray) doings = inside_doings(state, next, &samples);
         Evidence further = weigh(state, next->lock, doings);
         next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
         finding->root = further.culprit;
@@ -195,18 +123,27 @@ static void judge(Analysis *state, Lock *lock, const GArray *doings)
     Finding *finding = &lock->finding;
     finding->culprit = evidence.culprit;
     finding->preempted = evidence.runnable >= starved / 2;
+    /* More CPUs can't help work that is serial, however long its holders queue for one. */
+    gboolean serial = lock->gain.serial >= MAJORITY;
+    gboolean own_remedy = lock->kind == KIND_LIBC || lock->kind == KIND_FILE ||
+                          lock->kind == KIND_KERNEL || lock->kind == KIND_SPIN ||
+                          lock->kind == KIND_SEMAPHORE || lock->kind == KIND_POOL;
     if (lock->kind == KIND_MALLOC) {
         finding->cause = CAUSE_ALLOCATOR;
     } else if (evidence.blocked >= MAJORITY && evidence.block) {
         finding->cause = CAUSE_BLOCKING;
+        inside_find_line(lock, 1U << evidence.block->state);
     } else if (evidence.nested >= MAJORITY && evidence.nest) {
         finding->cause = CAUSE_NESTED;
         follow_chain(state, lock, evidence.nest->row);
-    } else if (evidence.running >= MAJORITY && has_long_holds(lock, &evidence)) {
+    } else if ((evidence.running >= MAJORITY || serial) && has_long_holds(lock, &evidence)) {
         finding->cause = CAUSE_COMPUTATION;
-    } else if (starved >= MAJORITY) {
+        inside_find_line(lock, 1U << HOLDER_RUNNING | 1U << HOLDER_RUNNABLE);
+    } else if (own_remedy) {
+        finding->cause = CAUSE_SHARED;
+    } else if (starved >= MAJORITY && !serial && lock->gain.low < WORTH_SHARDING) {
         finding->cause = CAUSE_CPU_SHORTAGE;
-    } else if (brisk && churn >= MAJORITY) {
+    } else if (starved >= MAJORITY || (brisk && churn >= MAJORITY)) {
         finding->cause = CAUSE_CONVOY;
     }
 }
@@ -216,23 +153,25 @@ static gboolean matters(const Analysis *state, gint64 wait_ns)
     return state->duration_ns > 0 && wait_ns >= MIN_WAITING_THREADS * state->duration_ns;
 }
 
-void verdict_give(Analysis *state, const GPtrArray *rows)
+void verdict_give(Analysis *state, const Report *report, const GPtrArray *rows)
 {
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = rows->pdata[i];
         Lock *lock = row->lock;
         if (!lock)
             break;
-        gint64 samples;
-        g_autoptr(GArray) doings = doings_of(state, row, &samples);
-        if (lock->holders->len)
-            write_holder_time(doings, lock);
-        if (i >= MAX_VERDICTS || !matters(state, lock->wait_ns))
+        inside_give(state, row);
+        if (i >= MAX_VERDICTS || !matters(state, lock->wait_ns + MAX(lock->burnt_ns, 0)))
             continue;
+        gain_give(state, report, row);
+        gint64 samples;
+        g_autoptr(GArray) doings = inside_doings(state, row, &samples);
         if (row->identity.scope == SCOPE_PROCESS)
             lock->finding.cause = CAUSE_GIL;
         else
             judge(state, lock, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
+        if (!lock->finding.cause && i == 0 && report->bound_by == BOUND_LOCK)
+            lock->finding.cause = CAUSE_SHARED;
     }
 }
 

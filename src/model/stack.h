@@ -3,6 +3,13 @@
 
 #include <glib.h>
 
+/* How little a function does, going by its machine code. */
+typedef enum {
+    SHAPE_OTHER, /* or unknown */
+    SHAPE_SMALL, /* and it seems to take a lock or to release one, but not both */
+    SHAPE_THIN,  /* small, with a single call */
+} Shape;
+
 typedef struct {
     const char *function; /* demangled and shortened */
     const char *file;
@@ -16,6 +23,8 @@ typedef struct {
     const char *build_id; /* of the module */
     gboolean exact;       /* the offset is a program counter, not a return address */
     gboolean wrapper;     /* was found to take or release a lock only for its callers */
+    gboolean indirect; /* its call goes through a pointer */
+    Shape shape;
 } Frame;
 
 /* Reference counted. Not changed once it is shared. */

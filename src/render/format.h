@@ -8,6 +8,8 @@ typedef struct {
     guint depth_frames; /* -s */
     gboolean idle;      /* --idle */
     Side side;          /* --side */
+    gboolean inside;    /* --side inside; `side` is then the holders' */
+    gboolean verbose;   /* --verbose */
     gboolean filtered;  /* locks or threads were left out: exports do not make up the total */
     gboolean colour;
     guint width_columns; /* of the terminal; 0 if there is none */

@@ -58,7 +58,25 @@ static void give_to_site(Division *division, const Site *site, guint depth_frame
     give(division, stack, 0, left_ns);
 }
 
-static void add_locks(GArray *samples, const GPtrArray *locks, const RenderOptions *options)
+/* The holders' blame, by what they did. Time off a CPU ends in a frame that says why. */
+static void give_to_inside(Division *division, const Report *report, guint depth_frames)
+{
+    const Lock *lock = division->lock;
+    gint64 held_ns = MAX(lock->wait_ns - MAX(lock->handoff_ns, 0) - MAX(lock->unattributed_ns, 0), 0);
+    for (guint i = 0; i < lock->inside->len; i++) {
+        const HolderTime *time = &g_array_index(lock->inside, HolderTime, i);
+        g_autoptr(Stack) stack = stack_new();
+        if (time->state != HOLDER_RUNNING)
+            stack_append(stack, &(Frame){.function = intern_printf("[%s]", view_activity(report, time))});
+        guint end = view_end_frame(time->stack);
+        for (guint j = 0; j < MIN(end, depth_frames); j++)
+            stack_append(stack, &time->stack->frames[j]);
+        stack->cut = view_is_cut(time->stack) || depth_frames < end;
+        give(division, stack, 0, (gint64)(time->share * (double)held_ns));
+    }
+}
+
+static void add_locks(GArray *samples, const Report *report, const GPtrArray *locks, const RenderOptions *options)
 {
     for (guint i = 0; i < locks->len; i++) {
         const Lock *lock = locks->pdata[i];
@@ -68,7 +86,9 @@ static void add_locks(GArray *samples, const GPtrArray *locks, const RenderOptio
                              .wait_ns = lock->wait_ns,
                              .waits = lock->waits,
                              .whole_ns = view_whole_ns(lock, options->side)};
-        for (guint j = 0; j < sites->len; j++)
+        if (options->inside)
+            give_to_inside(&division, report, view_depth_frames(options));
+        for (guint j = 0; !options->inside && j < sites->len; j++)
             give_to_site(&division, sites->pdata[j], view_depth_frames(options));
         if (options->filtered)
             continue;
@@ -87,9 +107,9 @@ GArray *profile_samples(const Report *report, const RenderOptions *options)
 {
     GArray *samples = g_array_new(FALSE, FALSE, sizeof(ProfileSample));
     g_array_set_clear_func(samples, clear_sample);
-    add_locks(samples, report->locks, options);
+    add_locks(samples, report, report->locks, options);
     if (options->idle)
-        add_locks(samples, report->idle, options);
+        add_locks(samples, report, report->idle, options);
     if (!options->filtered) {
         Division other = {.samples = samples,
                           .wait_ns = report->other.wait_ns,

@@ -214,30 +214,32 @@ static gboolean is_unnamed_wrapper(const Stack *stack, guint index)
     return index == 1 && g_strcmp0(stack->frames[0].function, "syscall") == 0;
 }
 
-int callsite_named_index(const Stack *stack)
+int callsite_next_index(const Stack *stack, guint from)
 {
-    for (guint i = 0; i < stack->depth_frames; i++) {
+    for (guint i = from; i < stack->depth_frames; i++) {
         const Frame *frame = &stack->frames[i];
-        if (frame->function && !frame->wrapper && !is_runtime(frame) &&
-            !is_wrapper(frame->function))
-            return i;
+        if (!frame->wrapper && !is_runtime(frame) &&
+            (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i)))
+            return (int)i;
     }
     return -1;
 }
 
+int callsite_named_index(const Stack *stack)
+{
+    int index = callsite_next_index(stack, 0);
+    while (index >= 0 && !stack->frames[index].function)
+        index = callsite_next_index(stack, index + 1);
+    return index;
+}
+
 int callsite_index(const Stack *stack)
 {
-    int wrapper = -1;
-    for (guint i = 0; i < stack->depth_frames; i++) {
-        const Frame *frame = &stack->frames[i];
-        if (is_runtime(frame))
-            continue;
-        if (!frame->wrapper &&
-            (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i)))
-            return i;
-        wrapper = i;
-    }
-    return wrapper;
+    int index = callsite_next_index(stack, 0);
+    /* Failing all else, the outermost wrapper. */
+    for (int i = (int)stack->depth_frames - 1; index < 0 && i >= 0; i--)
+        index = is_runtime(&stack->frames[i]) ? -1 : i;
+    return index;
 }
 
 static gboolean is_trampoline(const Frame *frame)

@@ -7,7 +7,10 @@
 /* The index of the innermost frame that is the application's own, or -1. */
 int callsite_index(const Stack *stack);
 
-/* The same, but looking past frames that have no symbol. */
+/* The same from a frame outwards, but never a wrapper. */
+int callsite_next_index(const Stack *stack, guint from);
+
+/* The innermost, but looking past frames that have no symbol. */
 int callsite_named_index(const Stack *stack);
 
 /* The index of the thread's entry function, looking through start_thread, std::thread and similar

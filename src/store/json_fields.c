@@ -23,6 +23,8 @@ static const char *const causes[] = {
     NULL,
 };
 
+static const char *const shapes[] = {[SHAPE_OTHER] = "", [SHAPE_SMALL] = "small", [SHAPE_THIN] = "thin", NULL};
+
 static const char *const bounds[] = {
     [BOUND_UNKNOWN] = "",
     [BOUND_LOCK] = "lock",
@@ -210,6 +212,8 @@ const Field jsonfields_frame[] = {
     {"offset", AT(Frame, offset, ADDRESS)},
     {"inlined", RARE(Frame, inlined, FLAG)},
     {"tail_call", RARE(Frame, tail_call, FLAG)},
+    {"indirect", RARE(Frame, indirect, FLAG)},
+    {"shape", RARE(Frame, shape, NAMED), .names = shapes},
     {"wrapper", RARE(Frame, wrapper, FLAG)},
     {"args", RARE(Frame, args, TEXT)},
     {"source", RARE(Frame, source, TEXT)},

@@ -3,6 +3,7 @@
 #include "base/intern.h"
 #include "symbols/codewalk.h"
 #include "symbols/demangle.h"
+#include "symbols/shapes.h"
 
 #include <elfutils/libdwelf.h>
 
@@ -229,13 +230,23 @@ const UnwindRule *module_rule(const Place *place)
     return known;
 }
 
-static void describe(Module *module, guint64 address, GArray *frames)
+gboolean module_is_part(const Place *place)
 {
+    Symtab *symtab = place->module ? module_symtab(place->module) : NULL;
+    const Symbol *symbol = symtab ? symtab_function_at(symtab, module_instruction(place)) : NULL;
+    return symbol && (strstr(symbol->name, ".part.") || strstr(symbol->name, ".cold"));
+}
+
+static void describe(const Place *place, GArray *frames)
+{
+    Module *module = place->module;
+    guint64 address = module_instruction(place);
+    g_autoptr(GPtrArray) extents = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     Dwarf *dwarf = module_dwarf(module);
     if (dwarf && !module->scopes)
         module->scopes = scopes_new(dwarf_file(module), dwarf);
     if (dwarf)
-        scopes_describe(module->scopes, address, frames);
+        scopes_describe(module->scopes, address, frames, extents);
     else
         g_array_set_size(frames, 1);
 
@@ -244,6 +255,14 @@ static void describe(Module *module, guint64 address, GArray *frames)
     const Symbol *symbol = symtab ? symtab_function_at(symtab, address) : NULL;
     if (symbol)
         g_array_index(frames, Frame, frames->len - 1).function = demangle_short(symbol->name);
+    shapes_describe(place, extents, frames);
+
+    /* DWARF has a part that was split off as its function inlined into itself. */
+    Frame *outer = &g_array_index(frames, Frame, frames->len - 1);
+    if (frames->len > 1 && outer[-1].function == outer->function && module_is_part(place)) {
+        outer[-1].inlined = FALSE;
+        g_array_set_size(frames, frames->len - 1);
+    }
 }
 
 const GArray *module_frames(const Place *place)
@@ -255,7 +274,7 @@ const GArray *module_frames(const Place *place)
         return frames;
     frames = g_array_new(FALSE, TRUE, sizeof(Frame));
     module_verify(module);
-    describe(module, module_instruction(place), frames);
+    describe(place, frames);
     for (guint i = 0; i < frames->len; i++) {
         Frame *frame = &g_array_index(frames, Frame, i);
         frame->module = module->path;

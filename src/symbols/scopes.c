@@ -120,7 +120,17 @@ static void set_position(Frame *frame, Dwarf_Die *unit, const char *file, int li
     frame->line = MAX(line, 0);
 }
 
-void scopes_describe(Scopes *scopes, guint64 address, GArray *frames)
+static GArray *extent_of(Dwarf_Die *die)
+{
+    GArray *ranges = g_array_new(FALSE, FALSE, sizeof(Range));
+    Range range;
+    Dwarf_Addr base;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &range.start, &range.end)) > 0;)
+        g_array_append_val(ranges, range);
+    return ranges;
+}
+
+void scopes_describe(Scopes *scopes, guint64 address, GArray *frames, GPtrArray *extents)
 {
     Scope *unit = ranges_find(scopes->units, address);
     const Scope *function = unit ? function_at(scopes, &unit->die, address) : NULL;
@@ -135,6 +145,7 @@ void scopes_describe(Scopes *scopes, guint64 address, GArray *frames)
                          (int)die_number(&call, DW_AT_call_line, 0));
             g_array_insert_val(frames, first, frame);
             frame = (Frame){.function = die_qualified_name(&call), .inlined = TRUE};
+            g_ptr_array_insert(extents, 0, extent_of(&call));
             scope = call;
         }
     }

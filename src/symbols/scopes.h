@@ -14,5 +14,5 @@ Scopes *scopes_new(const ElfFile *file, Dwarf *dwarf);
 void scopes_free(Scopes *scopes);
 
 /* Appends a Frame for each function at the address, innermost first, and at least one. Sets only
- * function, file, line and inlined. */
-void scopes_describe(Scopes *scopes, guint64 address, GArray *frames);
+ * function, file, line and inlined. For each inlined one, `extents` gets an array of Range. */
+void scopes_describe(Scopes *scopes, guint64 address, GArray *frames, GPtrArray *extents);

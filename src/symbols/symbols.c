@@ -154,10 +154,16 @@ gboolean symbols_is_cut(const Symbols *symbols, StackId id)
     return trace->named ? trace->named->cut : trace->cut;
 }
 
-static void append_frames(Stack *stack, const GArray *frames)
+/* A function shows once where it went on in a part of its own. */
+static void append_frames(Stack *stack, const GArray *frames, gboolean after_part)
 {
-    for (guint i = 0; i < frames->len; i++)
-        stack_append(stack, &g_array_index(frames, Frame, i));
+    for (guint i = 0; i < frames->len; i++) {
+        const Frame *frame = &g_array_index(frames, Frame, i);
+        const Frame *last = stack->depth_frames ? &stack->frames[stack->depth_frames - 1] : NULL;
+        if (i || !last || !frame->function || frame->function != last->function ||
+            !(after_part || last->tail_call))
+            stack_append(stack, frame);
+    }
 }
 
 Stack *symbols_name(Symbols *symbols, StackId id)
@@ -169,10 +175,11 @@ Stack *symbols_name(Symbols *symbols, StackId id)
     trace->named->cut = trace->cut;
     for (guint i = 0; i < trace->count; i++) {
         const Place *place = &trace->places[i];
+        gboolean after_part = i > 0 && module_is_part(place - 1);
         if (i > 0 && place->module)
-            append_frames(trace->named, tailcalls_between(symbols->tailcalls, place - 1, place));
+            append_frames(trace->named, tailcalls_between(symbols->tailcalls, place - 1, place), after_part);
         if (place->module)
-            append_frames(trace->named, module_frames(place));
+            append_frames(trace->named, module_frames(place), after_part);
         else
             stack_append(trace->named, &(Frame){.offset = place->address});
     }

@@ -74,8 +74,7 @@ static gboolean resolve_import(const Search *search, Module *from, const char *n
     return exporter && function_starting_at(exporter, export_of(exporter, name), function);
 }
 
-/* The slot that a stub in the PLT jumps through, or 0 if the address is no stub. */
-static guint64 slot_of_stub(Module *module, guint64 address)
+guint64 tailcalls_stub_slot(Module *module, guint64 address)
 {
     const ElfFile *file = module_file(module);
     if (symtab_function_at(module_symtab(module), address))
@@ -90,7 +89,7 @@ static gboolean destination_of(const Search *search, Module *module, const Instr
                                Function *function)
 {
     guint64 slot_address =
-        transfer->target ? slot_of_stub(module, transfer->target) : transfer->slot;
+        transfer->target ? tailcalls_stub_slot(module, transfer->target) : transfer->slot;
     if (!slot_address)
         return transfer->target && function_starting_at(module, transfer->target, function);
     const Slot *slot = linkage_slot(module_linkage(module), slot_address);
@@ -205,7 +204,7 @@ static void find_missing(const TailCalls *tailcalls, const Place *callee, const 
         !destination_of(&search, caller->module, &call, &called) || holds(&called, callee))
         return;
     if (callee->module == caller->module && callee->address - call.target < PLT_STUB_BYTES &&
-        slot_of_stub(caller->module, call.target))
+        tailcalls_stub_slot(caller->module, call.target))
         return; /* still on the way there */
     search.chain[0].function = called;
     find_chains(&search, &called, 0);

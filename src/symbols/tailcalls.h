@@ -1,6 +1,7 @@
 /* Puts back the functions that left the stack by jumping to another. A function that ends with
  * pthread_mutex_unlock does so, and its caller would get the blame for the hold. The evidence is
- * the machine code, so it works on stripped files; a call through a pointer gives none. */
+ * the machine code, so it works on stripped files; a call through a pointer gives none, and is left
+ * to analysis/wrappers.h. */
 #pragma once
 
 #include "symbols/module.h"
@@ -13,3 +14,6 @@ void tailcalls_free(TailCalls *tailcalls);
 
 /* The Frame of each function missing between two adjacent places, innermost first. Borrowed. */
 const GArray *tailcalls_between(TailCalls *tailcalls, const Place *callee, const Place *caller);
+
+/* The slot that a stub in the PLT jumps through, or 0 if the address is no stub. */
+guint64 tailcalls_stub_slot(Module *module, guint64 address);

@@ -77,6 +77,8 @@ static const char *family_of(const char *name)
 {
     g_autoptr(GString) family = g_string_new(NULL);
     while (*name) {
+        if (g_str_has_prefix(name, " (") && g_ascii_isdigit(name[2]))
+            break; /* it only tells namesakes apart */
         char c = *name++;
         g_string_append_c(family, c);
         if (strchr("[+ ", c) && g_ascii_isdigit(*name)) {

@@ -1,0 +1,200 @@
+#include "analysis/inside.h"
+
+#include "analysis/relay.h"
+#include "analysis/rows.h"
+#include "analysis/sites.h"
+#include "arch/syscall_name.h"
+#include "runtimes/callsite.h"
+
+#define MAX_STACKS 100
+#define LINE_SHARE 0.4 /* of the hold, for a line to be named */
+
+static guint hash_doing(gconstpointer data)
+{
+    const Doing *doing = data;
+    return (doing->stack ? stack_hash(doing->stack) : 0) * 31 + doing->syscall * 4U + doing->state;
+}
+
+static gboolean doings_equal(gconstpointer left, gconstpointer right)
+{
+    const Doing *a = left, *b = right;
+    return a->state == b->state && a->syscall == b->syscall && a->row == b->row &&
+           (a->stack == b->stack || stack_equal(a->stack, b->stack));
+}
+
+static int compare_by_share(gconstpointer left, gconstpointer right)
+{
+    const Doing *a = left, *b = right;
+    return (a->share < b->share) - (a->share > b->share);
+}
+
+/* FALSE if the thread was still waiting for this lock, and so was not the holder yet. */
+static gboolean doing_of(Analysis *state, const Part *part, const Activity *activity, Doing *doing)
+{
+    *doing = (Doing){.state = activity->state, .syscall = -1, .share = activity->weight_ns};
+    if (activity->state == HOLDER_ASLEEP)
+        doing->syscall = activity->syscall;
+    if (activity->state != HOLDER_ON_FUTEX)
+        return TRUE;
+    const Word *word = g_hash_table_lookup(state->words, &activity->futex);
+    doing->row = word && word->row && word->row->lock ? word->row : NULL;
+    return !word || !relay_is_same_lock(state, part->row, word);
+}
+
+static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gint64 *samples)
+{
+    GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
+    g_autoptr(GHashTable) places = g_hash_table_new_full(hash_doing, doings_equal, g_free, NULL);
+    double total_ns = 0;
+    *samples = 0;
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = &g_array_index(row->parts, Part, i);
+        const GArray *activities = rows_activities(part);
+        for (guint j = 0; activities && j < activities->len; j++) {
+            const Activity *activity = &g_array_index(activities, Activity, j);
+            Doing doing;
+            if (activity->weight_ns <= 0 || !doing_of(state, part, activity, &doing))
+                continue;
+            doing.stack = by_stack ? state_call_site(state, activity->stack)->stack : NULL;
+            guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, &doing));
+            if (place) {
+                g_array_index(doings, Doing, place - 1).share += doing.share;
+            } else {
+                g_array_append_val(doings, doing);
+                g_hash_table_insert(places, g_memdup2(&doing, sizeof doing),
+                                    GUINT_TO_POINTER(doings->len));
+            }
+            total_ns += doing.share;
+            *samples += activity->samples;
+        }
+    }
+    for (guint i = 0; i < doings->len; i++)
+        g_array_index(doings, Doing, i).share /= total_ns;
+    g_array_sort(doings, compare_by_share);
+    return doings;
+}
+
+GArray *inside_doings(Analysis *state, const Row *row, gint64 *samples)
+{
+    return sum_doings(state, row, FALSE, samples);
+}
+
+static void add_time(GArray *times, const Doing *doing)
+{
+    HolderTime time = {.state = doing->state,
+                       .syscall = doing->syscall >= 0 ? syscall_name_of(doing->syscall) : NULL,
+                       .futex = doing->row ? doing->row->lock->address : 0,
+                       .share = doing->share,
+                       .stack = doing->stack ? stack_ref(doing->stack) : NULL};
+    g_array_append_val(times, time);
+}
+
+static int compare_times(gconstpointer left, gconstpointer right)
+{
+    const HolderTime *a = left, *b = right;
+    return (a->share < b->share) - (a->share > b->share);
+}
+
+void inside_give(Analysis *state, const Row *row)
+{
+    Lock *lock = row->lock;
+    gint64 samples;
+    g_autoptr(GArray) doings = sum_doings(state, row, FALSE, &samples);
+    for (guint i = 0; lock->holders->len && i < doings->len; i++)
+        add_time(lock->holder_time, &g_array_index(doings, Doing, i));
+
+    g_autoptr(GArray) stacks = sum_doings(state, row, TRUE, &samples);
+    g_autoptr(Stack) none = stack_new();
+    double rest[HOLDER_ON_FUTEX + 1] = {0};
+    for (guint i = 0; i < stacks->len; i++) {
+        const Doing *doing = &g_array_index(stacks, Doing, i);
+        if (doing->stack->depth_frames && lock->inside->len < MAX_STACKS)
+            add_time(lock->inside, doing);
+        else
+            rest[doing->state] += doing->share;
+    }
+    for (guint i = 0; lock->inside->len && i < G_N_ELEMENTS(rest); i++)
+        if (rest[i] > 0)
+            add_time(lock->inside, &(Doing){i, -1, NULL, none, rest[i]});
+    g_array_sort(lock->inside, compare_times);
+}
+
+int inside_holder_index(const Stack *stack, const Stack *release)
+{
+    int own = callsite_index(release);
+    for (guint i = MAX(own, 0); own >= 0 && i < release->depth_frames; i++) {
+        const Frame *known = &release->frames[i];
+        for (guint j = 0; j < stack->depth_frames; j++) {
+            const Frame *frame = &stack->frames[j];
+            if (frame->function != known->function || frame->module != known->module ||
+                (!frame->function && frame->offset != known->offset))
+                continue;
+            /* Without symbols the holder is known by the call that led to it. */
+            return (int)j - (j && (int)i > own && frame->offset == known->offset);
+        }
+    }
+    return -1;
+}
+
+/* A stack in which the function with most of the blame let go, or NULL. */
+static const Stack *top_release(const Lock *lock)
+{
+    gint64 weight_ns;
+    const Frame *top = sites_top_frame(lock->holders, &weight_ns);
+    for (guint i = 0; top && i < lock->holders->len; i++) {
+        const Stack *stack = ((const Site *)lock->holders->pdata[i])->stack;
+        int own = callsite_index(stack);
+        if (own >= 0 && &stack->frames[own] == top)
+            return stack;
+    }
+    return NULL;
+}
+
+typedef struct {
+    const Frame *frame;
+    const char *callee;
+    double share;
+} Line;
+
+/* The line of the holder's that a stack is in. Its frame is NULL if the stack is another's. */
+static Line line_of(const HolderTime *time, const Stack *release)
+{
+    const Stack *stack = time->stack;
+    int index = release ? inside_holder_index(stack, release) : -1, own = callsite_index(stack);
+    if (index < 0)
+        return (Line){0};
+    /* A sleep is named by its syscall, which libc's function would only repeat. */
+    gboolean on_cpu = time->state == HOLDER_RUNNING || time->state == HOLDER_RUNNABLE;
+    Line line = {&stack->frames[index], NULL, time->share};
+    for (int i = index - 1; !line.callee && i >= (on_cpu ? 0 : MAX(own, 0)); i--)
+        line.callee = stack->frames[i].function;
+    return line;
+}
+
+void inside_find_line(Lock *lock, guint states)
+{
+    const Stack *release = top_release(lock);
+    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(Line));
+    Line top = {0};
+    double seen = 0;
+    for (guint i = 0; i < lock->inside->len; i++) {
+        const HolderTime *time = &g_array_index(lock->inside, HolderTime, i);
+        seen += time->stack->depth_frames ? time->share : 0;
+        Line line = line_of(time, release);
+        if (!line.frame || !(states & 1U << time->state))
+            continue;
+        g_array_append_val(lines, line);
+        for (guint j = 0; j + 1 < lines->len; j++) {
+            const Line *other = &g_array_index(lines, Line, j);
+            if (other->callee == line.callee && other->frame->line == line.frame->line &&
+                other->frame->function == line.frame->function)
+                line.share += other->share;
+        }
+        top = line.share > top.share ? line : top;
+    }
+    if (!top.frame || top.share < LINE_SHARE * seen)
+        return;
+    lock->finding.line = *top.frame;
+    lock->finding.callee = top.callee;
+    lock->finding.line_share = MIN(top.share / seen, 1);
+}

@@ -1,0 +1,259 @@
+#include "analysis/wrappers.h"
+
+#include "runtimes/callsite.h"
+
+#define NEARLY_ALL 0.9
+
+/* A holder to put back, before the frame at `index`. */
+typedef struct {
+    guint index;
+    Frame frame;
+} Lost;
+
+struct Wrappers {
+    const Capture *capture;
+    GHashTable *labels; /* set of the wrappers' labels */
+    GHashTable *lost;   /* StackId -> Lost */
+};
+
+/* How a stack, or a function that may be a wrapper, was seen to be used. */
+typedef struct {
+    Resource lock;
+    const char *caller;
+    gboolean several_locks, several_callers;
+    gboolean sides[SIDE_COUNT];
+    Shape shape;
+    gboolean plain; /* what it calls only takes or releases a lock, as malloc() does not */
+} Use;
+
+static void add_use(GHashTable *uses, gconstpointer key, const Use *added)
+{
+    Use *use = g_hash_table_lookup(uses, key);
+    if (!use) {
+        g_hash_table_insert(uses, (gpointer)key, g_memdup2(added, sizeof *added));
+        return;
+    }
+    use->several_locks |= added->several_locks || !resource_equal(&use->lock, &added->lock);
+    use->several_callers |= added->caller && use->caller && use->caller != added->caller;
+    use->caller = use->caller ? use->caller : added->caller;
+    use->plain |= added->plain;
+    for (Side side = 0; side < SIDE_COUNT; side++)
+        use->sides[side] |= added->sides[side];
+}
+
+static void use_stack(GHashTable *stacks, Stack *stack, Resource lock, Side side)
+{
+    Use use = {.lock = lock};
+    use.sides[side] = TRUE;
+    add_use(stacks, stack, &use);
+}
+
+/* Stack -> Use, for all that waited for something or released it. */
+static GHashTable *gather_stacks(const Capture *capture)
+{
+    GHashTable *stacks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    GHashTableIter tallies, shares;
+    const Tally *tally;
+    g_hash_table_iter_init(&tallies, capture->tallies);
+    while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally))
+        for (Side side = 0; side < SIDE_COUNT; side++) {
+            if (!tally->shares[side])
+                continue;
+            const Share *share;
+            g_hash_table_iter_init(&shares, tally->shares[side]);
+            while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+                use_stack(stacks, capture_stack(capture, share->stack), tally->key, side);
+        }
+    for (guint i = 0; i < capture->open_waits->len; i++) {
+        const OpenWait *wait = &g_array_index(capture->open_waits, OpenWait, i);
+        use_stack(stacks, capture_stack(capture, wait->stack), wait->key, SIDE_WAITERS);
+    }
+    for (guint i = 0; i < capture->watches->len; i++) {
+        const WatchedLock *watched = capture->watches->pdata[i];
+        for (guint j = 0; j < watched->hits->len; j++)
+            add_use(stacks, g_array_index(watched->hits, Watched, j).stack,
+                    &(Use){.lock = resource_futex(watched->pid, watched->word)});
+    }
+    return stacks;
+}
+
+static void use_functions(GHashTable *functions, const Stack *stack, Use use, RuleCache *rules)
+{
+    int index = callsite_next_index(stack, 0);
+    if (index < 0 || !stack->frames[index].shape)
+        return;
+    const LockRule *rule = rules_match(rules, stack, index);
+    use.plain = rule && (rule->kind == KIND_MUTEX || rule->kind == KIND_RWLOCK);
+    /* One call of malloc() waits for many arenas. */
+    use.several_locks &= use.plain;
+    while (index >= 0 && stack->frames[index].shape) {
+        const Frame *frame = &stack->frames[index];
+        index = callsite_next_index(stack, index + 1);
+        use.shape = frame->shape;
+        use.caller = index < 0 ? NULL : stack_frame_label(&stack->frames[index]);
+        add_use(functions, stack_frame_label(frame), &use);
+    }
+}
+
+static gboolean is_wrapper(const Use *use)
+{
+    gboolean shared = use->several_callers || (use->plain && use->several_locks);
+    /* One call of a lock's function cannot be a whole critical section. */
+    if (use->shape == SHAPE_THIN)
+        return use->caller && (shared || use->plain);
+    return shared && !(use->sides[SIDE_WAITERS] && use->sides[SIDE_HOLDERS]);
+}
+
+static gboolean is_same_call(const Frame *a, const Frame *b)
+{
+    return a->indirect && b->indirect && a->module == b->module && a->offset == b->offset;
+}
+
+/* The application's function that a stack shows to have been called at `call`, or NULL. */
+static const Frame *called_at(const Stack *stack, const Frame *call)
+{
+    int own = callsite_next_index(stack, 0);
+    for (guint i = own + 1; own >= 0 && i < stack->depth_frames; i++)
+        if (is_same_call(&stack->frames[i], call))
+            return &stack->frames[i - 1];
+    return NULL;
+}
+
+/* Weighs the functions that one call through a pointer was seen to lead to. */
+typedef struct {
+    GHashTable *weights; /* function -> gsize */
+    const Frame *top;
+    gsize top_ns, all_ns;
+} Vote;
+
+static void add_vote(Vote *vote, const Frame *called, gint64 weight_ns)
+{
+    if (!called || weight_ns <= 0)
+        return;
+    gsize sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(vote->weights, called->function)) + weight_ns;
+    g_hash_table_insert(vote->weights, (gpointer)called->function, GSIZE_TO_POINTER(sum_ns));
+    vote->all_ns += weight_ns;
+    if (sum_ns > vote->top_ns) {
+        vote->top = called;
+        vote->top_ns = sum_ns;
+    }
+}
+
+/* Holders that were caught inside the hold still have the function on their stack. Without those,
+ * the waiters have, but they tell only if they all came through one. */
+static const Frame *lost_at(const Capture *capture, const Tally *tally, const Frame *call)
+{
+    g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
+    Vote vote = {.weights = weights};
+    for (guint i = 0; tally->activities && i < tally->activities->len; i++) {
+        const Activity *activity = &g_array_index(tally->activities, Activity, i);
+        add_vote(&vote, called_at(capture_stack(capture, activity->stack), call),
+                 activity->weight_ns);
+    }
+    if (vote.top)
+        return vote.top_ns >= NEARLY_ALL * vote.all_ns ? vote.top : NULL;
+    if (!tally->shares[SIDE_WAITERS])
+        return NULL;
+    GHashTableIter shares;
+    const Share *share;
+    g_hash_table_iter_init(&shares, tally->shares[SIDE_WAITERS]);
+    while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+        add_vote(&vote, called_at(capture_stack(capture, share->stack), call), 1);
+    return vote.top_ns == vote.all_ns ? vote.top : NULL;
+}
+
+static void find_lost(Wrappers *wrappers, const Tally *tally, StackId id)
+{
+    g_autoptr(Stack) stack = wrappers_mark(wrappers, capture_stack(wrappers->capture, id));
+    int own = callsite_index(stack);
+    for (int i = 1; i <= own; i++) {
+        if (!stack->frames[i].indirect)
+            continue;
+        const Frame *called = lost_at(wrappers->capture, tally, &stack->frames[i]);
+        if (!called || !called->function || called->function == stack->frames[i - 1].function ||
+            g_hash_table_contains(wrappers->labels, called->function))
+            continue;
+        Lost lost = {i,
+                     {.function = called->function,
+                      .file = called->file,
+                      .module = called->module,
+                      .offset = called->offset,
+                      .build_id = called->build_id,
+                      .tail_call = TRUE}};
+        g_hash_table_insert(wrappers->lost, GUINT_TO_POINTER(id), g_memdup2(&lost, sizeof lost));
+        return;
+    }
+}
+
+static void find_all_lost(Wrappers *wrappers)
+{
+    g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
+    GHashTableIter tallies, shares;
+    const Tally *tally;
+    g_hash_table_iter_init(&tallies, wrappers->capture->tallies);
+    while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally)) {
+        if (!tally->shares[SIDE_HOLDERS])
+            continue;
+        const Share *share;
+        g_hash_table_remove_all(tried);
+        g_hash_table_iter_init(&shares, tally->shares[SIDE_HOLDERS]);
+        while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+            if (g_hash_table_add(tried, GUINT_TO_POINTER(share->stack)))
+                find_lost(wrappers, tally, share->stack);
+    }
+}
+
+Wrappers *wrappers_find(const Capture *capture, RuleCache *rules)
+{
+    Wrappers *wrappers = g_new(Wrappers, 1);
+    *wrappers = (Wrappers){capture, g_hash_table_new(NULL, NULL),
+                           g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    g_autoptr(GHashTable) stacks = gather_stacks(capture);
+    g_autoptr(GHashTable) functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    GHashTableIter uses;
+    gpointer key, use;
+    g_hash_table_iter_init(&uses, stacks);
+    while (g_hash_table_iter_next(&uses, &key, &use))
+        use_functions(functions, key, *(const Use *)use, rules);
+    g_hash_table_iter_init(&uses, functions);
+    while (g_hash_table_iter_next(&uses, &key, &use))
+        if (is_wrapper(use))
+            g_hash_table_add(wrappers->labels, key);
+    find_all_lost(wrappers);
+    return wrappers;
+}
+
+void wrappers_free(Wrappers *wrappers)
+{
+    g_hash_table_unref(wrappers->labels);
+    g_hash_table_unref(wrappers->lost);
+    g_free(wrappers);
+}
+
+Stack *wrappers_mark(const Wrappers *wrappers, Stack *stack)
+{
+    Stack *marked = NULL;
+    for (int i = 0; g_hash_table_size(wrappers->labels) && (i = callsite_next_index(stack, i)) >= 0 &&
+                    g_hash_table_contains(wrappers->labels, stack_frame_label(&stack->frames[i]));
+         i++) {
+        marked = marked ? marked : stack_slice(stack, 0, G_MAXUINT);
+        marked->frames[i].wrapper = TRUE;
+    }
+    return marked ? marked : stack_ref(stack);
+}
+
+Stack *wrappers_stack(const Wrappers *wrappers, StackId id)
+{
+    g_autoptr(Stack) stack = wrappers_mark(wrappers, capture_stack(wrappers->capture, id));
+    const Lost *lost = g_hash_table_lookup(wrappers->lost, GUINT_TO_POINTER(id));
+    if (!lost)
+        return g_steal_pointer(&stack);
+    Stack *whole = stack_new();
+    whole->cut = stack->cut;
+    for (guint i = 0; i < stack->depth_frames; i++) {
+        if (i == lost->index)
+            stack_append(whole, &lost->frame);
+        stack_append(whole, &stack->frames[i]);
+    }
+    return whole;
+}
