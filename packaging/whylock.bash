@@ -6,7 +6,7 @@ _whylock_choices() {
     case $1:$2 in
     *:--tracer) echo auto bpf perf stap proc ;;
     *:--watch) echo gdb perf gdbserver none ;;
-    *:--side) echo waiters holders ;;
+    *:--side) echo waiters holders inside ;;
     stacks:--by) echo entry thread stack ;;
     cpu:--by) echo function thread ;;
     cpu:--sort) echo self total ;;

@@ -44,7 +44,7 @@ for line in ${(f)"$(_call_program options $program $subcommand --help 2>/dev/nul
     *:--user:*) action=_users ;;
     *:--tracer:*) action='(auto bpf perf stap proc)' ;;
     *:--watch:*) action='(gdb perf gdbserver none)' ;;
-    *:--side:*) action='(waiters holders)' ;;
+    *:--side:*) action='(waiters holders inside)' ;;
     stacks:--by:*) action='(entry thread stack)' ;;
     cpu:--by:*) action='(function thread)' ;;
     cpu:--sort:*) action='(self total)' ;;

@@ -277,6 +277,18 @@ static const Span *hold_during(Analysis *state, const Candidate *wait)
     return best;
 }
 
+/* The release that ended a wait, where no one hold explains it. */
+static const Span *release_after(const Candidate *wait)
+{
+    const GArray *releases = wait->part->word->tally->releases;
+    for (guint i = 0; releases && i < releases->len; i++) {
+        const Span *release = &g_array_index(releases, Span, i);
+        if (release->tid && release->end_ns == wait->span.end_ns)
+            return release;
+    }
+    return NULL;
+}
+
 static void add_long_wait(Analysis *state, const Candidate *candidate, Lock *lock)
 {
     gint64 origin_ns = state->capture->start_ns;
@@ -288,10 +300,13 @@ static void add_long_wait(Analysis *state, const Candidate *candidate, Lock *loc
                      .hold_start_ns = UNKNOWN,
                      .hold_ns = UNKNOWN};
     if (hold) {
-        wait.holder_tid = hold->tid;
         wait.hold_start_ns = MAX(hold->start_ns - origin_ns, 0);
         wait.hold_ns = hold->end_ns - hold->start_ns;
-        wait.holder_stack = stack_ref(state_call_site(state, hold->stack)->stack);
+    }
+    const Span *holder = hold ? hold : release_after(candidate);
+    if (holder) {
+        wait.holder_tid = holder->tid;
+        wait.holder_stack = stack_ref(state_call_site(state, holder->stack)->stack);
     }
     g_array_append_val(lock->longest, wait);
 }

@@ -6,10 +6,9 @@
 
 #include <math.h>
 
-#define MIN_TURNS 3          /* a lock that changes hands less often has no throughput to scale */
-#define MIN_USER_SHARE 0.02  /* of the top waiter's waiting, for a thread to count as a user */
+#define MIN_TURNS 3           /* a lock that changes hands less often has no throughput to scale */
+#define MIN_USER_SHARE 0.02   /* of the top waiter's waiting, for a thread to count as a user */
 #define MIN_USEFUL_SHARE 0.01 /* of its users' time: samples cannot tell less from nothing */
-#define MAX_RELEASE_STACKS 16
 #define SLEEP_COST_NS (5 * NS_PER_US) /* two switches and cold caches, which samples don't show */
 #define MARGIN 1.05                   /* for sampling and for the tracer's own cost */
 
@@ -78,16 +77,9 @@ static GHashTable *lines_inside(const Lock *lock)
 {
     GHashTable *lines = g_hash_table_new(hash_line, lines_equal);
     for (guint i = 0; i < lock->inside->len; i++) {
-        const Stack *stack = g_array_index(lock->inside, HolderTime, i).stack;
-        int holder = G_MAXINT;
-        for (guint j = 0; j < MIN(lock->holders->len, MAX_RELEASE_STACKS); j++) {
-            const Stack *release = ((const Site *)lock->holders->pdata[j])->stack;
-            int index = inside_holder_index(stack, release), own = callsite_index(release);
-            if (index >= 0 && stack->frames[index].function == release->frames[own].function)
-                holder = MIN(holder, index);
-        }
-        if (holder != G_MAXINT)
-            g_hash_table_add(lines, &stack->frames[holder]);
+        InsideLine line = inside_line(lock, &g_array_index(lock->inside, HolderTime, i));
+        if (line.releases)
+            g_hash_table_add(lines, (gpointer)line.frame);
     }
     return lines;
 }
@@ -171,8 +163,8 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
         return;
 
     /* The users' time: lost to the lock, useful on a CPU, queued for one, or asleep elsewhere. */
-    double threads = unlisted ? MAX(g_hash_table_size(users), report->thread_count)
-                              : g_hash_table_size(users);
+    double threads =
+        unlisted ? MAX(g_hash_table_size(users), report->thread_count) : g_hash_table_size(users);
     if (report->thread_count > 0 && !report->with_children)
         threads = MIN(threads, report->thread_count);
     CpuShares shares = weigh_samples(state, lock, users);
@@ -190,11 +182,13 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     find_spare(state->capture, report, &spare_low_ns, &spare_high_ns);
     double by_threads = all_ns / (lean_ns + asleep_ns);
     double by_cpus = (running_ns + spare_high_ns) / lean_ns;
-    double low = MIN(all_ns / MAX(all_ns - lost_ns, useful_ns), (running_ns + spare_low_ns) / useful_ns);
+    double low =
+        MIN(all_ns / MAX(all_ns - lost_ns, useful_ns), (running_ns + spare_low_ns) / useful_ns);
     /* Time in the queue for a CPU is the lock's only as far as the lock wastes the CPUs. */
-    double high = MIN(MIN(by_threads, by_cpus), all_ns / MAX(all_ns - lost_ns, useful_ns) * running_ns / lean_ns);
-    double inside_ns = MAX(shares.inside * report->time.running_ns,
-                           contended_work_ns(state, row, held_ns));
+    double high = MIN(MIN(by_threads, by_cpus),
+                      all_ns / MAX(all_ns - lost_ns, useful_ns) * running_ns / lean_ns);
+    double inside_ns =
+        MAX(shares.inside * report->time.running_ns, contended_work_ns(state, row, held_ns));
     gboolean one_at_a_time = lock->members == 1 && lock->kind != KIND_POOL &&
                              lock->kind != KIND_SEMAPHORE && lock->kind != KIND_RWLOCK;
     lock->gain = (Gain){

@@ -2,11 +2,11 @@
 
 #include "analysis/relay.h"
 #include "analysis/rows.h"
-#include "analysis/sites.h"
 #include "arch/syscall_name.h"
 #include "runtimes/callsite.h"
 
 #define MAX_STACKS 100
+#define MAX_RELEASE_STACKS 16
 #define LINE_SHARE 0.4 /* of the hold, for a line to be named */
 
 static guint hash_doing(gconstpointer data)
@@ -119,73 +119,64 @@ void inside_give(Analysis *state, const Row *row)
     g_array_sort(lock->inside, compare_times);
 }
 
-int inside_holder_index(const Stack *stack, const Stack *release)
+/* The index of the frame in which a stack parts from that of a release, or -1. */
+static int holder_index(const Stack *stack, const Stack *release, gboolean *releases)
 {
     int own = callsite_index(release);
-    for (guint i = MAX(own, 0); own >= 0 && i < release->depth_frames; i++) {
+    for (int i = own; i >= 0 && i < (int)release->depth_frames;
+         i = callsite_next_index(release, i + 1)) {
         const Frame *known = &release->frames[i];
-        for (guint j = 0; j < stack->depth_frames; j++) {
+        for (int j = 0; j < (int)stack->depth_frames; j++) {
             const Frame *frame = &stack->frames[j];
             if (frame->function != known->function || frame->module != known->module ||
                 (!frame->function && frame->offset != known->offset))
                 continue;
             /* Without symbols the holder is known by the call that led to it. */
-            return (int)j - (j && (int)i > own && frame->offset == known->offset);
+            gboolean same_call =
+                j && i > own && frame->offset == known->offset && frame->line == known->line;
+            *releases = i == own || (same_call && i == own + 1);
+            return j - same_call;
         }
     }
     return -1;
 }
 
-/* A stack in which the function with most of the blame let go, or NULL. */
-static const Stack *top_release(const Lock *lock)
-{
-    gint64 weight_ns;
-    const Frame *top = sites_top_frame(lock->holders, &weight_ns);
-    for (guint i = 0; top && i < lock->holders->len; i++) {
-        const Stack *stack = ((const Site *)lock->holders->pdata[i])->stack;
-        int own = callsite_index(stack);
-        if (own >= 0 && &stack->frames[own] == top)
-            return stack;
-    }
-    return NULL;
-}
-
-typedef struct {
-    const Frame *frame;
-    const char *callee;
-    double share;
-} Line;
-
-/* The line of the holder's that a stack is in. Its frame is NULL if the stack is another's. */
-static Line line_of(const HolderTime *time, const Stack *release)
+InsideLine inside_line(const Lock *lock, const HolderTime *time)
 {
     const Stack *stack = time->stack;
-    int index = release ? inside_holder_index(stack, release) : -1, own = callsite_index(stack);
-    if (index < 0)
-        return (Line){0};
+    InsideLine line = {.share = time->share};
+    int holder = -1;
+    for (guint i = 0; i < MIN(lock->holders->len, MAX_RELEASE_STACKS) && !line.releases; i++) {
+        int index =
+            holder_index(stack, ((const Site *)lock->holders->pdata[i])->stack, &line.releases);
+        if (index >= 0 && (line.releases || holder < 0))
+            holder = index;
+    }
+    if (holder < 0)
+        return line;
+    line.frame = &stack->frames[holder];
     /* A sleep is named by its syscall, which libc's function would only repeat. */
     gboolean on_cpu = time->state == HOLDER_RUNNING || time->state == HOLDER_RUNNABLE;
-    Line line = {&stack->frames[index], NULL, time->share};
-    for (int i = index - 1; !line.callee && i >= (on_cpu ? 0 : MAX(own, 0)); i--)
+    int innermost = on_cpu ? 0 : MAX(callsite_index(stack), 0);
+    for (int i = holder - 1; !line.callee && i >= innermost; i--)
         line.callee = stack->frames[i].function;
     return line;
 }
 
 void inside_find_line(Lock *lock, guint states)
 {
-    const Stack *release = top_release(lock);
-    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(Line));
-    Line top = {0};
+    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(InsideLine));
+    InsideLine top = {0};
     double seen = 0;
     for (guint i = 0; i < lock->inside->len; i++) {
         const HolderTime *time = &g_array_index(lock->inside, HolderTime, i);
         seen += time->stack->depth_frames ? time->share : 0;
-        Line line = line_of(time, release);
+        InsideLine line = inside_line(lock, time);
         if (!line.frame || !(states & 1U << time->state))
             continue;
         g_array_append_val(lines, line);
         for (guint j = 0; j + 1 < lines->len; j++) {
-            const Line *other = &g_array_index(lines, Line, j);
+            const InsideLine *other = &g_array_index(lines, InsideLine, j);
             if (other->callee == line.callee && other->frame->line == line.frame->line &&
                 other->frame->function == line.frame->function)
                 line.share += other->share;

@@ -18,8 +18,15 @@ GArray *inside_doings(Analysis *state, const Row *row, gint64 *samples);
 /* Fills in holder_time and inside. */
 void inside_give(Analysis *state, const Row *row);
 
-/* Fills in the finding's line, from what the top holder does in these states: a bit for each. */
+/* Fills in the finding's line, from what the holders do in these states: a bit for each. */
 void inside_find_line(Lock *lock, guint states);
 
-/* The index of the frame in which a stack from inside a hold parts from that of a release, or -1. */
-int inside_holder_index(const Stack *stack, const Stack *release);
+/* The line of a holder's that some of the hold was spent in, and what it calls there. */
+typedef struct {
+    const Frame *frame; /* NULL if the stack has nothing in common with any release */
+    gboolean releases;  /* it is of a function that lets go, not of a caller */
+    const char *callee; /* or NULL */
+    double share;
+} InsideLine;
+
+InsideLine inside_line(const Lock *lock, const HolderTime *time);

@@ -13,7 +13,7 @@
 #define CULPRIT 0.6  /* of the blame, for a function to be named */
 #define LONG_HOLD_NS (100 * NS_PER_US)
 #define SLOW_HANDOFF_NS (200 * NS_PER_US) /* a wake-up with a CPU free takes a tenth of this */
-#define WORTH_SHARDING 1.15 /* a gain that needs no more CPUs */
+#define WORTH_SHARDING 1.15               /* a gain that needs no more CPUs */
 #define CONVOY_RELEASES_PER_S 500
 
 #define BUSY_WAITS_PER_S 50

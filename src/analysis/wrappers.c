@@ -130,7 +130,8 @@ static void add_vote(Vote *vote, const Frame *called, gint64 weight_ns)
 {
     if (!called || weight_ns <= 0)
         return;
-    gsize sum_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(vote->weights, called->function)) + weight_ns;
+    gsize sum_ns =
+        GPOINTER_TO_SIZE(g_hash_table_lookup(vote->weights, called->function)) + weight_ns;
     g_hash_table_insert(vote->weights, (gpointer)called->function, GSIZE_TO_POINTER(sum_ns));
     vote->all_ns += weight_ns;
     if (sum_ns > vote->top_ns) {
@@ -233,8 +234,9 @@ void wrappers_free(Wrappers *wrappers)
 Stack *wrappers_mark(const Wrappers *wrappers, Stack *stack)
 {
     Stack *marked = NULL;
-    for (int i = 0; g_hash_table_size(wrappers->labels) && (i = callsite_next_index(stack, i)) >= 0 &&
-                    g_hash_table_contains(wrappers->labels, stack_frame_label(&stack->frames[i]));
+    for (int i = 0;
+         g_hash_table_size(wrappers->labels) && (i = callsite_next_index(stack, i)) >= 0 &&
+         g_hash_table_contains(wrappers->labels, stack_frame_label(&stack->frames[i]));
          i++) {
         marked = marked ? marked : stack_slice(stack, 0, G_MAXUINT);
         marked->frames[i].wrapper = TRUE;

@@ -12,7 +12,8 @@
 
 static const char *const tracers[] = {"auto", "bpf", "perf", "stap", "proc", NULL};
 static const char *const watchers[] = {"gdb", "perf", "gdbserver", "none", NULL};
-static const char *const sides[] = {[SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", NULL};
+static const char *const sides[] = {
+    [SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", "inside", NULL};
 
 static const char summary[] =
     "Finds the locks that a running process waits for, who holds them, and why.\n"
@@ -34,7 +35,7 @@ typedef struct {
     TargetOptions target;
     char *duration, *locks, *frames, *file, *tracer, *watcher, *format, *side, *output;
     char *max_pause, *hits, *buffer;
-    gboolean idle, args, rwatch;
+    gboolean idle, verbose, args, rwatch;
 } Flags;
 
 static void clear_flags(Flags *flags)
@@ -60,6 +61,7 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"file", 'f', 0, text, &flags->file, "Read another tool's ranking or trace; - is stdin",
          "FILE"},
         {"idle", 0, 0, none, &flags->idle, "List the waits of idle threads too", NULL},
+        {"verbose", 0, 0, none, &flags->verbose, "Print the detail of small locks too", NULL},
         {"tracer", 0, 0, text, &flags->tracer, "auto, bpf, perf, stap or proc", "NAME"},
         {"buffer", 0, 0, text, &flags->buffer, "Size of the tracer's kernel buffer", "KIB"},
         {"watch", 0, 0, text, &flags->watcher, "gdb, perf, gdbserver (pauses threads) or none",
@@ -72,7 +74,8 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
          "End --watch gdbserver after a longer pause than this", "MS"},
         {"format", 0, 0, text, &flags->format, "text, json, html, pprof, folded or perfetto",
          "NAME"},
-        {"side", 0, 0, text, &flags->side, "waiters or holders, for pprof and folded", "SIDE"},
+        {"side", 0, 0, text, &flags->side, "waiters, holders or inside, for pprof and folded",
+         "SIDE"},
         {"output", 'o', 0, text, &flags->output, "Write here; the extension picks the format",
          "FILE"},
         G_OPTION_ENTRY_NULL,
@@ -135,8 +138,12 @@ static gboolean make_plan(const Flags *flags, Plan *plan, RenderOptions *render,
                   .max_pause_ns = max_pause_ns},
         .depth_frames = frames,
     };
-    *render =
-        (RenderOptions){.locks = locks, .depth_frames = frames, .idle = flags->idle, .side = side};
+    *render = (RenderOptions){.locks = locks,
+                              .depth_frames = frames,
+                              .idle = flags->idle,
+                              .side = MIN(side, SIDE_HOLDERS),
+                              .inside = side == SIDE_COUNT,
+                              .verbose = flags->verbose};
     output_fit(flags->output, render);
     return TRUE;
 }

@@ -10,7 +10,8 @@
 #define DEFAULT_LOCKS 10
 #define MAX_FRAMES 1000
 
-static const char *const sides[] = {[SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", NULL};
+static const char *const sides[] = {
+    [SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", "inside", NULL};
 
 int command_report(int argc, char **argv, GError **error)
 {
@@ -18,17 +19,19 @@ int command_report(int argc, char **argv, GError **error)
     g_autofree char *format_name = NULL, *side_name = NULL, *output = NULL;
     g_auto(GStrv) paths = NULL;
     g_auto(SymbolsOptions) symbols = {0};
-    gboolean idle = FALSE;
+    gboolean idle = FALSE, verbose = FALSE;
     const GOptionArg text = G_OPTION_ARG_FILENAME;
     const GOptionEntry entries[] = {
         {"locks", 'm', 0, text, &locks_text, "Print this many locks (10)", "LOCKS"},
         {"frames", 's', 0, text, &frames_text, "Show this many frames of each stack (all)",
          "FRAMES"},
         {"idle", 0, 0, G_OPTION_ARG_NONE, &idle, "List the waits of idle threads too", NULL},
+        {"verbose", 0, 0, G_OPTION_ARG_NONE, &verbose, "Print the detail of small locks too", NULL},
         {"lock", 0, 0, text, &lock, "Only locks with this address, name or function", "TEXT"},
         {"thread", 0, 0, text, &thread, "Only threads with this id or name", "TEXT"},
         {"format", 0, 0, text, &format_name, "text, json, html, pprof, folded or perfetto", "NAME"},
-        {"side", 0, 0, text, &side_name, "waiters or holders, for pprof and folded", "SIDE"},
+        {"side", 0, 0, text, &side_name, "waiters, holders or inside, for pprof and folded",
+         "SIDE"},
         {"output", 'o', 0, text, &output, "Write here; the extension picks the format", "FILE"},
         {0},
     };
@@ -67,7 +70,9 @@ int command_report(int argc, char **argv, GError **error)
     RenderOptions options = {.locks = locks,
                              .depth_frames = frames,
                              .idle = idle || (lock && !report->locks->len),
-                             .side = side,
+                             .side = MIN(side, SIDE_HOLDERS),
+                             .inside = side == SIDE_COUNT,
+                             .verbose = verbose,
                              .filtered = lock || thread};
     output_fit(output, &options);
     g_autoptr(GString) out = g_string_new(NULL);

@@ -32,7 +32,7 @@ typedef struct {
     int tid;
     gint64 start_ns, wait_ns;
     Stack *stack;
-    int holder_tid; /* of the hold that covered most of it; 0 if none was sampled */
+    int holder_tid; /* of the hold that covered most of it, or else the last, without times; or 0 */
     gint64 hold_start_ns, hold_ns;
     Stack *holder_stack; /* or NULL */
 } LongWait;

@@ -23,7 +23,7 @@ typedef struct {
     const char *build_id; /* of the module */
     gboolean exact;       /* the offset is a program counter, not a return address */
     gboolean wrapper;     /* was found to take or release a lock only for its callers */
-    gboolean indirect; /* its call goes through a pointer */
+    gboolean indirect;    /* its call goes through a pointer */
     Shape shape;
 } Frame;
 

@@ -1,5 +1,6 @@
 #include "render/breakdown.h"
 
+#include "analysis/inside.h"
 #include "base/intern.h"
 #include "render/units.h"
 #include "render/view.h"
@@ -7,6 +8,7 @@
 #define TELLING_FRAMES 3 /* stacks that begin with this many equal frames share a line */
 #define MAX_LINES 4
 #define MAX_MERGE_SEARCH 500
+#define WHOLE_HOLD 1000000 /* the weight that shares of a hold are parts of */
 #define MIN_SHARE 0.02
 #define MIN_REMAINDER_SHARE 0.005
 #define BRIEF_REMAINDER_SHARE 0.25
@@ -121,6 +123,49 @@ GArray *breakdown_side(const Report *report, const Lock *lock, Side side, gboole
         line->share = (double)MAX(line->weight, 0) / MAX(whole_ns, 1);
         line->figure = intern_printf("%s%s", report->shares_estimated ? "~" : "",
                                      units_share(line->weight, whole_ns).text);
+    }
+    return lines;
+}
+
+/* What the holder calls, and at which line: all below that counts as one. */
+static Stack *inside_outline(const Lock *lock, const HolderTime *time)
+{
+    InsideLine line = inside_line(lock, time);
+    if (!line.frame)
+        return view_outline(time->stack);
+    Stack *outline = stack_new();
+    if (line.callee)
+        stack_append(outline, &(Frame){.function = line.callee});
+    stack_append(outline, line.frame);
+    return outline;
+}
+
+GArray *breakdown_inside(const Report *report, const Lock *lock, BreakdownExtent extent)
+{
+    GArray *lines = new_lines();
+    for (guint i = 0; i < lock->inside->len; i++) {
+        const HolderTime *time = &g_array_index(lock->inside, HolderTime, i);
+        g_autoptr(Stack) outline = inside_outline(lock, time);
+        /* A holder that is preempted is still at that line. */
+        gboolean on_cpu = time->state == HOLDER_RUNNING || time->state == HOLDER_RUNNABLE;
+        merge(lines,
+              (BreakdownLine){.text = on_cpu ? NULL
+                                             : intern_printf("(%s)", view_activity(report, time)),
+                              .stack = time->stack,
+                              .outline = outline,
+                              .common_frames = outline->depth_frames,
+                              .weight = (gint64)(time->share * WHOLE_HOLD)},
+              TELLING_FRAMES);
+    }
+    g_array_sort(lines, compare_lines);
+    if (extent != BREAKDOWN_ALL)
+        sum_lesser_lines(lines, extent == BREAKDOWN_BRIEF ? 1 : MAX_LINES, WHOLE_HOLD,
+                         MIN_SHARE * WHOLE_HOLD);
+    for (guint i = 0; i < lines->len; i++) {
+        BreakdownLine *line = &g_array_index(lines, BreakdownLine, i);
+        line->share = (double)line->weight / WHOLE_HOLD;
+        line->figure = intern_printf("%s%s", report->shares_estimated ? "~" : "",
+                                     units_share(line->share, 1).text);
     }
     return lines;
 }

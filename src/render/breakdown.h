@@ -27,6 +27,7 @@ const char *breakdown_title(Side side, gboolean idle);
 /* Each gives an array of BreakdownLine, the heaviest stack first. */
 GArray *breakdown_side(const Report *report, const Lock *lock, Side side, gboolean idle,
                        BreakdownExtent extent);
+GArray *breakdown_inside(const Report *report, const Lock *lock, BreakdownExtent extent);
 GArray *breakdown_watched(const Lock *lock);
 
 /* "20 hits in 5 stacks", for a format that shows `shown` of breakdown_watched's lines; or NULL. */

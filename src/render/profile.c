@@ -62,12 +62,14 @@ static void give_to_site(Division *division, const Site *site, guint depth_frame
 static void give_to_inside(Division *division, const Report *report, guint depth_frames)
 {
     const Lock *lock = division->lock;
-    gint64 held_ns = MAX(lock->wait_ns - MAX(lock->handoff_ns, 0) - MAX(lock->unattributed_ns, 0), 0);
+    gint64 held_ns =
+        MAX(lock->wait_ns - MAX(lock->handoff_ns, 0) - MAX(lock->unattributed_ns, 0), 0);
     for (guint i = 0; i < lock->inside->len; i++) {
         const HolderTime *time = &g_array_index(lock->inside, HolderTime, i);
         g_autoptr(Stack) stack = stack_new();
         if (time->state != HOLDER_RUNNING)
-            stack_append(stack, &(Frame){.function = intern_printf("[%s]", view_activity(report, time))});
+            stack_append(stack,
+                         &(Frame){.function = intern_printf("[%s]", view_activity(report, time))});
         guint end = view_end_frame(time->stack);
         for (guint j = 0; j < MIN(end, depth_frames); j++)
             stack_append(stack, &time->stack->frames[j]);
@@ -76,7 +78,8 @@ static void give_to_inside(Division *division, const Report *report, guint depth
     }
 }
 
-static void add_locks(GArray *samples, const Report *report, const GPtrArray *locks, const RenderOptions *options)
+static void add_locks(GArray *samples, const Report *report, const GPtrArray *locks,
+                      const RenderOptions *options)
 {
     for (guint i = 0; i < locks->len; i++) {
         const Lock *lock = locks->pdata[i];

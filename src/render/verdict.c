@@ -235,14 +235,16 @@ const char *wording_standout(const Report *report, const Lock *lock)
     if (wait->wait_ns < STANDOUT_NS || usual_ns < 0 || wait->wait_ns / STANDOUT_FACTOR < usual_ns)
         return NULL;
     g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "One wait took %s: thread %s", units_time(wait->wait_ns).text,
-                    view_thread(report, wait->tid));
+    g_string_printf(text, "One wait for %s took %s: thread %s", view_lock_name(lock),
+                    units_time(wait->wait_ns).text, view_thread(report, wait->tid));
     if (wait->stack && wait->stack->depth_frames)
         g_string_append_printf(text, " in %s", view_frame(view_own_frame(wait->stack)));
     if (wait->start_ns >= 0)
         g_string_append_printf(text, ", %s into the trace", units_time(wait->start_ns).text);
     if (wait->holder_tid)
-        g_string_append_printf(text, ", behind thread %s", view_thread(report, wait->holder_tid));
+        g_string_append_printf(text, ", %s thread %s",
+                               wait->hold_ns >= 0 ? "behind" : "until let go by",
+                               view_thread(report, wait->holder_tid));
     if (wait->holder_tid && wait->holder_stack && wait->holder_stack->depth_frames)
         g_string_append_printf(text, " in %s", view_frame(view_own_frame(wait->holder_stack)));
     if (wait->holder_tid && wait->hold_ns >= 0)

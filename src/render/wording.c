@@ -66,16 +66,27 @@ GPtrArray *wording_finding(const Report *report)
         add(sentences, wording_verdict(first));
     } else if (report->bound_by != BOUND_UNKNOWN && report->bound_by != BOUND_LOCK) {
         add(sentences, bound_elsewhere(report));
-        if (first && wording_gain(first))
-            report_say(sentences, "The most waited for %s %s. %s",
-                       first->members > 1 ? "are" : "is", name_in_sentence(first),
-                       wording_gain(first));
+        if (first && wording_gain(first)) {
+            report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
+            add(sentences, wording_gain(first));
+        }
     } else if (first && !report->hangs->len && wording_verdict(first)) {
         report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
         add(sentences, wording_gain(first));
         add(sentences, wording_verdict(first));
     }
     return sentences;
+}
+
+const char *wording_longest(const Report *report)
+{
+    const Lock *top = NULL;
+    for (guint i = 0; !report->hangs->len && i < report->locks->len; i++) {
+        const Lock *lock = report->locks->pdata[i];
+        if ((!top || lock->max_wait_ns > top->max_wait_ns) && wording_standout(report, lock))
+            top = lock;
+    }
+    return top ? wording_standout(report, top) : NULL;
 }
 
 /* A subcommand on the same target. One that has ended has to be started again. */

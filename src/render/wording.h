@@ -7,6 +7,9 @@
 /* The finding that a report opens with, in one to three sentences. The first is the headline. */
 GPtrArray *wording_finding(const Report *report);
 
+/* The longest of the waits that stand out, or NULL. */
+const char *wording_longest(const Report *report);
+
 /* What to look at next, or to fix for a better report. */
 GPtrArray *wording_hints(const Report *report);
 

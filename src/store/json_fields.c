@@ -23,7 +23,8 @@ static const char *const causes[] = {
     NULL,
 };
 
-static const char *const shapes[] = {[SHAPE_OTHER] = "", [SHAPE_SMALL] = "small", [SHAPE_THIN] = "thin", NULL};
+static const char *const shapes[] = {
+    [SHAPE_OTHER] = "", [SHAPE_SMALL] = "small", [SHAPE_THIN] = "thin", NULL};
 
 static const char *const bounds[] = {
     [BOUND_UNKNOWN] = "",

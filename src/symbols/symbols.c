@@ -177,7 +177,8 @@ Stack *symbols_name(Symbols *symbols, StackId id)
         const Place *place = &trace->places[i];
         gboolean after_part = i > 0 && module_is_part(place - 1);
         if (i > 0 && place->module)
-            append_frames(trace->named, tailcalls_between(symbols->tailcalls, place - 1, place), after_part);
+            append_frames(trace->named, tailcalls_between(symbols->tailcalls, place - 1, place),
+                          after_part);
         if (place->module)
             append_frames(trace->named, module_frames(place), after_part);
         else

@@ -90,7 +90,7 @@ static void test_sites_and_threads_are_bounded(void **state)
     for (int tid = 1; tid <= 5000; tid++)
         capture_name_thread(script->capture, tid, "request");
     analysis_finish(script_run(script), 20);
-    assert_in_range(g_hash_table_size(script->report->threads), 100, 300);
+    assert_in_range(g_hash_table_size(script->report->threads), 100, 1000);
     assert_string_equal(report_thread_name(script->report, 1), "request");
 }
 

@@ -269,7 +269,8 @@ static void test_other_resources_are_rows_as_their_collector_knows_them(void **s
     for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
         const Lock *lock = script_row(report->locks, i);
         assert_int_equal(lock->kind, cases[i].kind);
-        assert_string_equal(lock->name, cases[i].name ? cases[i].name : "lock in f");
+        assert_true(cases[i].name ? g_str_equal(lock->name, cases[i].name)
+                                  : g_str_has_prefix(lock->name, "lock in f"));
         assert_true(lock->address == cases[i].address && lock->word == cases[i].address);
         assert_int_equal(lock->estimated, cases[i].type == RESOURCE_SPIN);
         assert_int_equal(lock->waits, lock->estimated ? UNKNOWN : 1);

@@ -156,14 +156,17 @@ static Pprof__Measure *new_measure(Builder *builder, const char *name, const cha
     return measure;
 }
 
-static void write_profile(Builder *builder, const Report *report, Side side, GString *out)
+static void write_profile(Builder *builder, const Report *report, const RenderOptions *options,
+                          GString *out)
 {
     Pprof__Measure *measures[] = {new_measure(builder, "contentions", "count"),
                                   new_measure(builder, "delay", "nanoseconds")};
     int64_t comments[] = {
         text_index(builder, view_heading(report)),
-        text_index(builder, side == SIDE_HOLDERS ? "Stacks of the holders that caused the waiting."
-                                                 : "Stacks of the threads that waited."),
+        text_index(builder, options->inside ? "Stacks of what holders did while others waited."
+                            : options->side == SIDE_HOLDERS
+                                ? "Stacks of the holders that caused the waiting."
+                                : "Stacks of the threads that waited."),
         text_index(builder, report->totals_estimated
                                 ? "Figures are estimates; contentions are 0 where not counted."
                                 : "A lock's contentions are shared among its stacks by delay."),
@@ -211,5 +214,5 @@ void pprof_render(const Report *report, const RenderOptions *options, GString *o
     g_autoptr(GArray) list = profile_samples(report, options);
     for (guint i = 0; i < list->len; i++)
         add_sample(&builder, report, &g_array_index(list, ProfileSample, i));
-    write_profile(&builder, report, options->side, out);
+    write_profile(&builder, report, options, out);
 }

@@ -30,16 +30,20 @@ static void say_titled(Section *section, const char *title, const char *text)
     page_say(section->page, STYLE_PLAIN, "%s", text);
 }
 
-/* Returns FALSE if there was no room for all of the first line's frames. */
-static gboolean render_side(Section *section, Side side)
+static BreakdownExtent extent_of(const Section *section)
 {
-    gboolean brief = section->row->brief, all = section->page->options->filtered, whole = TRUE;
-    guint max_lines = all ? G_MAXUINT : brief ? 1 : 2;
-    BreakdownExtent extent = all ? BREAKDOWN_ALL : brief ? BREAKDOWN_BRIEF : BREAKDOWN_USUAL;
-    g_autoptr(GArray) lines =
-        breakdown_side(section->report, section->row->lock, side, section->row->idle, extent);
+    if (section->page->options->filtered)
+        return BREAKDOWN_ALL;
+    return section->row->brief ? BREAKDOWN_BRIEF : BREAKDOWN_USUAL;
+}
 
-    section->title = breakdown_title(side, section->row->idle);
+/* Takes the lines. Returns FALSE if there was no room for all of the first one's frames. */
+static gboolean render_lines(Section *section, const char *title, GArray *taken)
+{
+    g_autoptr(GArray) lines = taken;
+    guint max_lines = extent_of(section) == BREAKDOWN_ALL ? G_MAXUINT : section->row->brief ? 1 : 2;
+    gboolean whole = TRUE;
+    section->title = title;
     for (guint i = 0; i < lines->len; i++) {
         const BreakdownLine *line = &g_array_index(lines, BreakdownLine, i);
         put_title(section);
@@ -54,6 +58,14 @@ static gboolean render_side(Section *section, Side side)
         whole &= page_chain(section->page, line->outline, line->common_frames, max_lines) || i;
     }
     return whole;
+}
+
+static gboolean render_side(Section *section, Side side)
+{
+    const RankingRow *row = section->row;
+    return render_lines(
+        section, breakdown_title(side, row->idle),
+        breakdown_side(section->report, row->lock, side, row->idle, extent_of(section)));
 }
 
 static void render_watched(Section *section)
@@ -126,7 +138,12 @@ static void render_facts(Section *section)
     }
 }
 
-void textlock_render(Page *page, const Report *report, const RankingRow *row)
+static const char *unsaid(GPtrArray *said, const char *sentence)
+{
+    return said && g_ptr_array_find(said, sentence, NULL) ? NULL : sentence;
+}
+
+void textlock_render(Page *page, const Report *report, const RankingRow *row, GPtrArray *said)
 {
     const Lock *lock = row->lock;
     if (!wording_verdict(lock) && !lock->waiters->len && !lock->holders->len &&
@@ -136,7 +153,7 @@ void textlock_render(Page *page, const Report *report, const RankingRow *row)
     Section section = {.page = page, .report = report, .row = row};
     page_end_line(page);
     render_heading(page, report, row);
-    if (wording_verdict(lock)) {
+    if (unsaid(said, wording_verdict(lock))) {
         page_put(page, STYLE_PLAIN, "   ");
         if (row->same_verdict)
             page_say(page, STYLE_FAINT, "The same cause as %s.", row->same_verdict);
@@ -144,11 +161,16 @@ void textlock_render(Page *page, const Report *report, const RankingRow *row)
             page_say(page, STYLE_ADVICE, "%s", wording_verdict(lock));
     }
     gboolean holder_whole = render_side(&section, SIDE_HOLDERS);
-    if (!row->brief)
+    if (!row->brief) {
         say_titled(&section, "Holder", breakdown_holder_time(report, lock));
+        render_lines(&section, "Inside", breakdown_inside(report, lock, extent_of(&section)));
+    }
     gboolean waiter_whole = render_side(&section, SIDE_WAITERS);
-    if (!row->brief)
+    if (!row->brief) {
+        say_titled(&section, "Gain", unsaid(said, wording_gain(lock)));
+        say_titled(&section, "Longest", unsaid(said, wording_standout(report, lock)));
         render_facts(&section);
+    }
     render_watched(&section);
 
     if (row->brief || row->idle || lock->watched->len || lock->members > 1)

@@ -4,4 +4,5 @@
 #include "render/ranking.h"
 #include "render/text/page.h"
 
-void textlock_render(Page *page, const Report *report, const RankingRow *row);
+/* Leaves out the sentences in `said`, which may be NULL. */
+void textlock_render(Page *page, const Report *report, const RankingRow *row, GPtrArray *said);

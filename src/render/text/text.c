@@ -4,16 +4,17 @@
 #include "render/soundness.h"
 #include "render/table.h"
 #include "render/text/lock_detail.h"
+#include "render/text/threads.h"
 #include "render/units.h"
 #include "render/view.h"
 #include "render/wording.h"
 
 #define MAX_HANG_THREADS 8
-#define MAX_SAMPLE_ROWS 30
-#define RANKING_COLUMNS 45 /* all but the name and the quantiles, at their widest */
+#define RANKING_COLUMNS 46 /* all but the name, the holder and the quantiles, at their widest */
 #define QUANTILE_COLUMNS 9
+#define LEAST_HOLDER_COLUMNS 14
+#define WANTED_HOLDER_COLUMNS 28
 #define WANTED_NAME_COLUMNS 32
-#define SAMPLES_COLUMNS 23 /* all but the entry, the thread and the function */
 
 static void say_indented(Page *page, const char *indent, Style style, const char *sentence)
 {
@@ -59,38 +60,78 @@ static char *row_name(const RankingRow *row, guint max_columns)
     return g_strconcat(name, marks, NULL);
 }
 
+/* The line gives way before the function is cut short. */
+static char *row_holder(const RankingRow *row, guint max_columns)
+{
+    const Frame *holder = view_site(row->lock, SIDE_HOLDERS);
+    if (!holder || !max_columns)
+        return g_strdup("");
+    g_autofree char *whole = units_safe(view_frame(holder));
+    return units_columns(whole) <= max_columns
+               ? g_steal_pointer(&whole)
+               : units_shorten(stack_frame_label(holder), max_columns);
+}
+
+/* How the ranking's columns share a line. */
+typedef struct {
+    guint name_columns, holder_columns;
+    guint dropped; /* of the quantiles */
+} Layout;
+
+/* On a narrow terminal the names come first, then the holders, then the quantiles. */
+static Layout lay_out(const Page *page, const GArray *rows)
+{
+    guint names = 0, holders = 0, room = page->width_columns - RANKING_COLUMNS;
+    for (guint i = 0; i < rows->len; i++) {
+        const RankingRow *row = &g_array_index(rows, RankingRow, i);
+        g_autofree char *name = row_name(row, G_MAXINT16);
+        g_autofree char *holder = row_holder(row, G_MAXINT16);
+        names = MAX(names, units_columns(name));
+        holders = MAX(holders, *holder ? MAX(units_columns(holder), LEAST_HOLDER_COLUMNS) + 2 : 0);
+    }
+    Layout layout = {.name_columns = MIN(MIN(names, WANTED_NAME_COLUMNS), room), .dropped = 2};
+    room -= layout.name_columns;
+    if (room >= LEAST_HOLDER_COLUMNS + 2 && holders) {
+        layout.holder_columns = MIN(MIN(holders, WANTED_HOLDER_COLUMNS), room) - 2;
+        room -= layout.holder_columns + 2;
+    }
+    for (; layout.dropped && room >= QUANTILE_COLUMNS; layout.dropped--)
+        room -= QUANTILE_COLUMNS;
+    guint more = MIN(room, names - layout.name_columns);
+    layout.name_columns += more;
+    layout.holder_columns += layout.holder_columns ? room - more : 0;
+    return layout;
+}
+
 static void render_ranking(Page *page, const Report *report, const GArray *rows, gint64 total_ns)
 {
     if (!rows->len)
         return;
-    /* On a narrow terminal, names matter more than quantiles. */
-    guint wanted_columns = 0;
-    for (guint i = 0; i < rows->len; i++) {
-        g_autofree char *name = row_name(&g_array_index(rows, RankingRow, i), WANTED_NAME_COLUMNS);
-        wanted_columns = MAX(wanted_columns, units_columns(name));
-    }
-    guint name_columns = page->width_columns - RANKING_COLUMNS - !!report->totals_estimated;
-    guint dropped = 2;
-    for (; dropped && name_columns >= wanted_columns + QUANTILE_COLUMNS; dropped--)
-        name_columns -= QUANTILE_COLUMNS;
-    const char *times[] = {">P50", ">P99", ">MAX", NULL, NULL};
-    g_autoptr(Table) table = table_new(
-        "> #", g_array_index(rows, RankingRow, 0).idle ? "IDLE WAIT" : "LOCK", "KIND", ">WAITED",
-        ">SHARE", ">WAITS", times[dropped], times[dropped + 1], times[dropped + 2], NULL);
-    const char *about = report->totals_estimated ? "~" : "";
+    Layout layout = lay_out(page, rows);
+    gboolean idle = g_array_index(rows, RankingRow, 0).idle;
+    const char *holder_title = !layout.holder_columns ? NULL : idle ? "WOKEN BY" : "HELD BY";
+    const char *titles[] = {">P50", ">P99", ">MAX", holder_title, NULL, NULL};
+    const char **last = titles + layout.dropped;
+    g_autoptr(Table) table =
+        table_new("> #", idle ? "IDLE WAIT" : "LOCK", "KIND", ">WAITED", ">SHARE", ">WAITS",
+                  last[0], last[1], last[2], last[3], NULL);
     for (guint i = 0; i < rows->len; i++) {
         const RankingRow *row = &g_array_index(rows, RankingRow, i);
         const Lock *lock = row->lock;
-        g_autofree char *name = row_name(row, name_columns);
+        g_autofree char *name = row_name(row, layout.name_columns);
+        g_autofree char *holder = row_holder(row, layout.holder_columns);
         table_cell(table, "%s", row->label + (row->label[0] == '#'));
         table_cell(table, "%s", name);
         table_cell(table, "%s", lock_kind_name(lock->kind));
-        table_cell(table, "%s%s", about, units_time(lock->wait_ns).text);
+        table_cell(table, "%s%s", report->totals_estimated || lock->estimated ? "~" : "",
+                   units_time(lock->wait_ns).text);
         table_cell(table, "%s", units_share(lock->wait_ns, total_ns).text);
         table_cell(table, "%s", units_count(lock->waits).text);
         const gint64 times_ns[] = {lock->p50_ns, lock->p99_ns, lock->max_wait_ns};
-        for (guint j = dropped; j < G_N_ELEMENTS(times_ns); j++)
+        for (guint j = layout.dropped; j < G_N_ELEMENTS(times_ns); j++)
             table_cell(table, "%s", units_time(times_ns[j]).text);
+        if (holder_title)
+            table_cell(table, "%s", holder);
     }
     page_table(page, table);
 }
@@ -123,10 +164,39 @@ static void render_unlisted(Page *page, const Report *report, const char *indent
                  report->idle->len, units_plural(report->idle->len));
 }
 
-static void render_sections(Page *page, const Report *report, const GArray *rows)
+/* A small lock has only its row, unless all are asked for. */
+static void render_sections(Page *page, const Report *report, const GArray *rows, GPtrArray *said)
 {
-    for (guint i = 0; i < rows->len; i++)
-        textlock_render(page, report, &g_array_index(rows, RankingRow, i));
+    guint left_out = 0;
+    for (guint i = 0; i < rows->len; i++) {
+        const RankingRow *row = &g_array_index(rows, RankingRow, i);
+        if (row->brief && !page->options->verbose)
+            left_out++;
+        else
+            textlock_render(page, report, row, i ? NULL : said);
+    }
+    if (left_out) {
+        page_end_line(page);
+        page_say(page, STYLE_FAINT, "--verbose adds the detail of %u small%s row%s.", left_out,
+                 left_out < rows->len ? "er" : "", units_plural(left_out));
+    }
+}
+
+/* Returns the sentences that it said. */
+static GPtrArray *render_finding(Page *page, const Report *report)
+{
+    GPtrArray *said = wording_finding(report);
+    if (said->len || report->hangs->len)
+        page_end_line(page);
+    for (guint i = 0; i < said->len; i++)
+        page_say(page, i ? STYLE_ADVICE : STYLE_STRONG, "%s", (const char *)said->pdata[i]);
+    page_say(page, STYLE_PLAIN, "%s", view_total(report));
+    const char *longest = wording_longest(report);
+    if (longest) {
+        page_say(page, STYLE_PLAIN, "%s", longest);
+        g_ptr_array_add(said, (gpointer)longest);
+    }
+    return said;
 }
 
 static void render_idle(Page *page, const Report *report)
@@ -145,89 +215,7 @@ static void render_idle(Page *page, const Report *report)
         page_say(page, STYLE_PLAIN, "%u more (-m lists more)", report->idle->len - rows->len);
     }
     render_legend(page, report, rows);
-    render_sections(page, report, rows);
-}
-
-static int compare_by_count(gconstpointer left, gconstpointer right)
-{
-    const SampleRow *a = left, *b = right;
-    return (a->count < b->count) - (a->count > b->count);
-}
-
-static gboolean same_entry(const SampleRow *a, const SampleRow *b)
-{
-    return a->entry == b->entry;
-}
-
-static gboolean same_thread(const SampleRow *a, const SampleRow *b)
-{
-    return a->entry == b->entry && a->tid == b->tid;
-}
-
-/* Moves each row up behind the last earlier one that it belongs with. */
-static void gather(GArray *rows, gboolean (*belong)(const SampleRow *, const SampleRow *))
-{
-    for (guint i = 1; i < rows->len; i++) {
-        SampleRow row = g_array_index(rows, SampleRow, i);
-        guint place = i;
-        while (place && !belong(&g_array_index(rows, SampleRow, place - 1), &row))
-            place--;
-        if (place) {
-            g_array_remove_index(rows, i);
-            g_array_insert_val(rows, place, row);
-        }
-    }
-}
-
-static const char *thread_of(const SampleRow *row)
-{
-    return intern_printf("%d %s", row->tid, row->thread ? row->thread : "");
-}
-
-static void render_samples(Page *page, const Report *report)
-{
-    if (!report->samples->len)
-        return;
-    g_autoptr(GArray) rows = g_array_copy(report->samples);
-    g_array_sort(rows, compare_by_count);
-    gint64 unlisted = 0;
-    for (guint i = MAX_SAMPLE_ROWS; i < rows->len; i++)
-        unlisted += g_array_index(rows, SampleRow, i).count;
-    g_array_set_size(rows, MIN(rows->len, MAX_SAMPLE_ROWS));
-    gather(rows, same_entry);
-    gather(rows, same_thread);
-
-    guint thread_columns = 0, entry_columns = 0;
-    for (guint i = 0; i < rows->len; i++) {
-        const SampleRow *row = &g_array_index(rows, SampleRow, i);
-        thread_columns = MAX(thread_columns, units_columns(thread_of(row)));
-        entry_columns = MAX(entry_columns, units_columns(row->entry ? row->entry : "ENTRY"));
-    }
-    guint room_columns = page->width_columns - SAMPLES_COLUMNS;
-    room_columns -= MIN(thread_columns, room_columns);
-    entry_columns = MIN(entry_columns, room_columns * 9 / 20);
-    g_autoptr(Table) table = table_new("ENTRY", "THREAD", "FUNCTION", ">SAMPLES", ">WAITED", NULL);
-    for (guint i = 0; i < rows->len; i++) {
-        const SampleRow *row = &g_array_index(rows, SampleRow, i);
-        g_autofree char *entry = units_shorten(row->entry ? row->entry : "?", entry_columns);
-        g_autofree char *function =
-            units_shorten(row->function ? row->function : "?", room_columns - entry_columns);
-        table_cell(table, "%s", i && same_entry(row, row - 1) ? "" : entry);
-        table_cell(table, "%s", i && same_thread(row, row - 1) ? "" : thread_of(row));
-        table_cell(table, "%s", function);
-        table_cell(table, "%" G_GINT64_FORMAT, row->count);
-        table_cell(table, "%s%s", report->totals_estimated && row->wait_ns > 0 ? "~" : "",
-                   units_time(row->wait_ns).text);
-    }
-    if (rows->len < report->samples->len) {
-        table_cell(table, "%s", "");
-        table_cell(table, "%s", "");
-        table_cell(table, "(%u more rows)", report->samples->len - rows->len);
-        table_cell(table, "%" G_GINT64_FORMAT, unlisted);
-    }
-    page_table(page, table);
-    page_say(page, STYLE_FAINT, "SAMPLES counts %s.",
-             report->samples_are_hits ? "watchpoint hits" : "the tracer's stack samples");
+    render_sections(page, report, rows, NULL);
 }
 
 static void render_soundness(Page *page, const Report *report, const char *indent)
@@ -245,9 +233,7 @@ void text_render(const Report *report, const RenderOptions *options, GString *ou
     page_say(&page, STYLE_STRONG, "%s", view_heading(report));
     render_hangs(&page, report, FALSE);
     render_hangs(&page, report, TRUE);
-    if (report->hangs->len)
-        page_end_line(&page);
-    page_say(&page, STYLE_PLAIN, "%s", view_total(report));
+    g_autoptr(GPtrArray) said = render_finding(&page, report);
     render_soundness(&page, report, "Warning: ");
     g_autoptr(GPtrArray) hints = wording_hints(report);
     for (guint i = 0; i < hints->len; i++)
@@ -257,10 +243,10 @@ void text_render(const Report *report, const RenderOptions *options, GString *ou
     render_ranking(&page, report, rows, report_wait_ns(report));
     render_unlisted(&page, report, rows->len ? "    " : "");
     render_legend(&page, report, rows);
-    render_sections(&page, report, rows);
+    render_sections(&page, report, rows, said);
     if (options->idle)
         render_idle(&page, report);
-    render_samples(&page, report);
+    textthreads_render(&page, report);
 
     if (report->notes->len)
         page_end_line(&page);

@@ -155,7 +155,7 @@ static void render_summary(const TopView *view, const Trend *trend, Page *page)
     static const char *const labels[LIST_COUNT] = {"Lock:", "Idle wait:", "Group:"};
     g_strlcpy(row.label, labels[view->table.list], sizeof row.label);
     gsize before = page->out->len;
-    textlock_render(page, view->table.trends->report, &row);
+    textlock_render(page, view->table.trends->report, &row, NULL);
     if (page->out->len == before) {
         page_end_line(page);
         page_put(page, STYLE_STRONG, "%s ", row.label);
