@@ -4,6 +4,7 @@
 #include "base/intern.h"
 
 #define MAX_ACTIVITIES 512
+#define MAX_MOMENTS 4096
 
 static void free_tally(gpointer data)
 {
@@ -14,6 +15,7 @@ static void free_tally(gpointer data)
     }
     g_clear_pointer(&tally->releases, g_array_unref);
     g_clear_pointer(&tally->activities, g_array_unref);
+    g_clear_pointer(&tally->moments, g_array_unref);
     g_free(tally->nearby);
     g_free(tally->timeline_ns);
     g_free(tally);
@@ -258,11 +260,24 @@ static gboolean is_same_place(const Activity *a, const Activity *b)
     return a->stack == b->stack && resource_equal(&a->futex, &b->futex);
 }
 
+static void keep_moment(Tally *tally, const Activity *activity)
+{
+    if (!tally->moments)
+        tally->moments = g_array_new(FALSE, FALSE, sizeof(Activity));
+    if (tally->moments->len == MAX_MOMENTS)
+        g_array_remove_range(tally->moments, 0, MAX_MOMENTS / 2);
+    g_array_append_val(tally->moments, *activity);
+}
+
 void capture_add_activity(Tally *tally, const Activity *activity)
 {
+    if (activity->at_ns)
+        keep_moment(tally, activity);
     if (!tally->activities)
         tally->activities = g_array_new(FALSE, FALSE, sizeof(Activity));
     Activity added = *activity;
+    added.tid = 0;
+    added.at_ns = 0;
     /* Past the limit, further stacks and futexes add up under null ones. */
     if (tally->activities->len >= MAX_ACTIVITIES) {
         added.futex = (Resource){0};

@@ -72,6 +72,8 @@ typedef struct {
     Resource futex; /* HOLDER_ON_FUTEX: what the holder waited for, of any class */
     StackId stack;  /* where the holder was, or STACK_NONE */
     gint64 weight_ns, samples;
+    int tid;      /* the holder, and a moment of that hold, where the tracer knows them... */
+    gint64 at_ns; /* ...as they are added, and in Tally.moments; otherwise 0 */
 } Activity;
 
 #define NEARBY_BEFORE_BYTES 48
@@ -92,7 +94,8 @@ typedef struct {
     GArray *longest[SIDE_COUNT];    /* Span, unordered */
     GArray
         *releases; /* Span: the times of a longest wait, and the thread and stack that ended it */
-    GArray *activities;  /* Activity */
+    GArray *activities;  /* Activity, summed by state and place */
+    GArray *moments;     /* Activity: the latest, each by itself */
     gint64 *timeline_ns; /* CAPTURE_SLOTS sums of the waiters' weights */
 } Tally;
 
