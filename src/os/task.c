@@ -96,9 +96,9 @@ gboolean task_read_schedstat(int pid, int tid, TaskSchedstat *schedstat)
 char *task_read_file(int pid, int tid, const char *name)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/%s", pid, tid, name);
-    char *text = NULL;
+    g_autofree char *text = NULL;
     g_file_get_contents(path, &text, NULL, NULL);
-    return text;
+    return g_strdup(text); /* gcc 12 takes the original, once inlined, for a dangling pointer */
 }
 
 /* The thread's name comes first, but the kernel escapes its newlines. */

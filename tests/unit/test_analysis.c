@@ -110,7 +110,7 @@ static void holder_does(Tally *tally, HolderState state, guint64 futex, gint64 s
 {
     capture_add_activity(tally, &(Activity){state, state == HOLDER_ASLEEP ? SYS_fsync : -1,
                                             resource_futex(futex ? SCRIPT_PID : 0, futex),
-                                            STACK_NONE, samples, samples});
+                                            STACK_NONE, .weight_ns = samples, .samples = samples});
 }
 
 static const Lock *judged(Script *script, Cause cause)
