@@ -4,6 +4,7 @@
 #include "analysis/kinds.h"
 #include "analysis/names.h"
 #include "analysis/rows.h"
+#include "analysis/spins.h"
 #include "analysis/verdict.h"
 
 #include <string.h>
@@ -147,6 +148,7 @@ Report *analysis_run(const Capture *capture)
 {
     g_autoptr(Analysis) state = state_new(capture);
     kinds_identify(state);
+    spins_identify(state);
     rows_build(state);
     g_autoptr(GPtrArray) ranked = rows_ranked(state, FALSE);
     g_autoptr(GPtrArray) idle = rows_ranked(state, TRUE);

@@ -351,6 +351,7 @@ Lock *figures_of(Analysis *state, const Row *row, guint rank)
     for (guint i = 0; i < row->parts->len; i++) {
         const Tally *tally = part_at(row, i)->word->tally;
         lock->estimated |= tally->estimated;
+        lock->burnt_ns += llround(tally->counts.burnt_ns * fraction_of(part_at(row, i)));
         lock->spin_ns += llround(tally->counts.spin_ns * fraction_of(part_at(row, i)));
     }
     add_counts(state, row, lock);

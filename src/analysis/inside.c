@@ -41,6 +41,19 @@ static gboolean doing_of(Analysis *state, const Part *part, const Activity *acti
     return !word || !relay_is_same_lock(state, part->row, word);
 }
 
+/* What to multiply the weights of running stacks by, so that they replace the stackless running
+ * time; 0 if either is missing. */
+static double running_scale(const GArray *activities)
+{
+    double measured_ns = 0, sampled_ns = 0;
+    for (guint i = 0; activities && i < activities->len; i++) {
+        const Activity *activity = &g_array_index(activities, Activity, i);
+        if (activity->state == HOLDER_RUNNING)
+            *(activity->stack == STACK_NONE ? &measured_ns : &sampled_ns) += activity->weight_ns;
+    }
+    return sampled_ns > 0 ? measured_ns / sampled_ns : 0;
+}
+
 static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gint64 *samples)
 {
     GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
@@ -50,11 +63,18 @@ static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gi
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = &g_array_index(row->parts, Part, i);
         const GArray *activities = rows_activities(part);
+        double scale = running_scale(activities);
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             Doing doing;
             if (activity->weight_ns <= 0 || !doing_of(state, part, activity, &doing))
                 continue;
+            *samples += activity->samples;
+            if (activity->state == HOLDER_RUNNING && scale > 0) {
+                if (activity->stack == STACK_NONE)
+                    continue;
+                doing.share *= scale;
+            }
             doing.stack = by_stack ? state_call_site(state, activity->stack)->stack : NULL;
             guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, &doing));
             if (place) {
@@ -65,7 +85,6 @@ static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gi
                                     GUINT_TO_POINTER(doings->len));
             }
             total_ns += doing.share;
-            *samples += activity->samples;
         }
     }
     for (guint i = 0; i < doings->len; i++)

@@ -6,6 +6,8 @@
 #include <glib.h>
 
 #define INSTRUCTION_MAX_BYTES 15
+#define INSTRUCTION_PAUSE_BYTES 2
+#define INSTRUCTION_SYSCALL_BYTES 2
 
 /* What it does to control and to the stack pointer. */
 typedef enum {
@@ -37,3 +39,56 @@ typedef struct {
 /* FALSE if the bytes end too soon or are no instruction. */
 gboolean instruction_decode(const guint8 *code, gsize bytes, guint64 address,
                             Instruction *instruction);
+
+/* What it does to values, as far as following a lock's code needs. */
+typedef enum {
+    OPERATION_WORK,  /* what a loop that only waits has no use for: products, floats, vectors */
+    OPERATION_PLAIN, /* any other on integers, and all that only move control */
+    OPERATION_MOVE,
+    OPERATION_ADDRESS, /* to = the address of from */
+    OPERATION_ADD,
+    OPERATION_SUBTRACT,
+    OPERATION_AND,
+    OPERATION_SHIFT_LEFT,
+    OPERATION_COMPARE, /* SUBTRACT, for the flags alone */
+    OPERATION_TEST,    /* AND, likewise */
+    OPERATION_EXCHANGE,
+    OPERATION_COMPARE_EXCHANGE,
+    OPERATION_FETCH_ADD,
+    OPERATION_SET_BIT, /* and tell what it was */
+    OPERATION_PAUSE,
+    OPERATION_SYSCALL,
+} Operation;
+
+typedef enum {
+    OPERAND_NONE, /* or a register that is not a general one */
+    OPERAND_REGISTER,
+    OPERAND_CONSTANT,
+    OPERAND_MEMORY,       /* at value + reg + index * scale; a register is -1 where there is none */
+    OPERAND_THREAD_LOCAL, /* memory too */
+} OperandType;
+
+typedef struct {
+    OperandType type;
+    gint8 reg, index;
+    guint8 scale, bytes;
+    gint64 value;
+} Operand;
+
+typedef enum {
+    BRANCH_IF_OTHER,
+    BRANCH_IF_ZERO,
+    BRANCH_IF_NOT_ZERO,
+} BranchCondition;
+
+typedef struct {
+    Instruction instruction;
+    Operation operation;
+    Operand to, from; /* what is pushed, popped, called or jumped to is `to` */
+    int expected;     /* the register of a COMPARE_EXCHANGE */
+    guint32 changed;  /* a bit for each register that it writes */
+    gboolean atomic, stores, reads_flags, sets_flags;
+    BranchCondition condition;
+} Effect;
+
+gboolean instruction_effect(const guint8 *code, gsize bytes, guint64 address, Effect *effect);

@@ -25,6 +25,7 @@ enum {
     SNAPSHOT_PC = SNAPSHOT_RIP,
     SNAPSHOT_SP = SNAPSHOT_RSP,
     SNAPSHOT_FP = SNAPSHOT_RBP,
+    SNAPSHOT_FIRST_ARGUMENT = SNAPSHOT_RDI,
     SNAPSHOT_SYSCALL = SNAPSHOT_RAX, /* holds its number as a syscall is made */
 };
 

@@ -133,19 +133,152 @@ static InstructionKind kind_of(const cs_insn *decoded, Instruction *instruction)
     }
 }
 
+/* Leaves X86_INS_INVALID in `decoded` for one of which only the length is known. */
+static gboolean decode(const guint8 *code, gsize bytes, guint64 address, cs_insn *decoded,
+                       Instruction *instruction)
+{
+    *instruction = (Instruction){.reg = -1};
+    bytes = MIN(bytes, INSTRUCTION_MAX_BYTES);
+    if (!cs_disasm_iter(decoder(), &code, &bytes, &address, decoded)) {
+        decoded->id = X86_INS_INVALID;
+        instruction->length = length_of_unknown(code, bytes);
+        return instruction->length > 0 && instruction->length <= bytes;
+    }
+    instruction->length = decoded->size;
+    instruction->kind = kind_of(decoded, instruction);
+    return TRUE;
+}
+
 gboolean instruction_decode(const guint8 *code, gsize bytes, guint64 address,
                             Instruction *instruction)
 {
     cs_detail detail;
     cs_insn decoded;
     decoded.detail = &detail;
-    *instruction = (Instruction){.reg = -1};
-    bytes = MIN(bytes, INSTRUCTION_MAX_BYTES);
-    if (!cs_disasm_iter(decoder(), &code, &bytes, &address, &decoded)) {
-        instruction->length = length_of_unknown(code, bytes);
-        return instruction->length > 0 && instruction->length <= bytes;
+    return decode(code, bytes, address, &decoded, instruction);
+}
+
+static Operand operand_of(const cs_insn *decoded, guint position)
+{
+    const cs_x86_op *given = &decoded->detail->x86.operands[position];
+    if (position >= decoded->detail->x86.op_count)
+        return (Operand){0};
+    if (given->type == X86_OP_IMM)
+        return (Operand){.type = OPERAND_CONSTANT, .bytes = given->size, .value = given->imm};
+    if (given->type == X86_OP_REG) {
+        int reg = number_of(given->reg);
+        return (Operand){.type = reg < 0 ? OPERAND_NONE : OPERAND_REGISTER,
+                         .reg = (gint8)reg,
+                         .bytes = given->size};
     }
-    instruction->length = decoded.size;
-    instruction->kind = kind_of(&decoded, instruction);
+    const x86_op_mem *memory = &given->mem;
+    gboolean local = memory->segment == X86_REG_FS || memory->segment == X86_REG_GS;
+    guint64 pc = memory->base == X86_REG_RIP ? decoded->address + decoded->size : 0;
+    return (Operand){.type = local ? OPERAND_THREAD_LOCAL : OPERAND_MEMORY,
+                     .reg = (gint8)number_of(memory->base),
+                     .index = (gint8)number_of(memory->index),
+                     .scale = memory->scale,
+                     .bytes = given->size,
+                     .value = (gint64)(pc + memory->disp)};
+}
+
+static Operation operation_of(const cs_insn *decoded, const Effect *effect)
+{
+    static const struct {
+        Operation operation;
+        const char *names;
+    } operations[] = {
+        {OPERATION_MOVE, " mov movabs movzx movsx movsxd "},
+        {OPERATION_ADDRESS, " lea "},
+        {OPERATION_ADD, " add inc "},
+        {OPERATION_SUBTRACT, " sub dec "},
+        {OPERATION_AND, " and "},
+        {OPERATION_SHIFT_LEFT, " shl sal "},
+        {OPERATION_COMPARE, " cmp "},
+        {OPERATION_TEST, " test "},
+        {OPERATION_EXCHANGE, " xchg "},
+        {OPERATION_COMPARE_EXCHANGE, " cmpxchg "},
+        {OPERATION_FETCH_ADD, " xadd "},
+        {OPERATION_SET_BIT, " bts "},
+        {OPERATION_PAUSE, " pause "},
+        {OPERATION_SYSCALL, " syscall "},
+        {OPERATION_PLAIN, " or xor not neg shr sar bt btr sbb cdqe cdq nop rdtsc rdtscp lfence "
+                          "mfence sfence prefetchw prefetcht0 "},
+    };
+    const char *name = cs_insn_name(decoder(), decoded->id);
+    char word[CS_MNEMONIC_SIZE + 2];
+    g_snprintf(word, sizeof word, " %s ", name);
+    for (guint i = 0; i < G_N_ELEMENTS(operations); i++)
+        if (strstr(operations[i].names, word))
+            return operations[i].operation;
+    gboolean plain = effect->instruction.kind != INSTRUCTION_OTHER ||
+                     g_str_has_prefix(name, "set") || g_str_has_prefix(name, "cmov");
+    return plain ? OPERATION_PLAIN : OPERATION_WORK;
+}
+
+static void find_changes(const cs_insn *decoded, Effect *effect)
+{
+    cs_regs read, written;
+    guint8 read_count = 0, written_count = 0;
+    cs_regs_access(decoder(), decoded, read, &read_count, written, &written_count);
+    for (guint i = 0; i < read_count; i++)
+        effect->reads_flags |= read[i] == X86_REG_EFLAGS;
+    for (guint i = 0; i < written_count; i++) {
+        int reg = number_of(written[i]);
+        effect->changed |= reg < 0 ? 0 : 1u << reg;
+        effect->sets_flags |= written[i] == X86_REG_EFLAGS;
+    }
+    /* Capstone 4 is often wrong on whether memory is written, so this goes by the operation. */
+    gboolean only_reads =
+        effect->operation == OPERATION_COMPARE || effect->operation == OPERATION_TEST ||
+        effect->instruction.kind != INSTRUCTION_OTHER || decoded->id == X86_INS_NOP ||
+        decoded->id == X86_INS_BT || g_str_has_prefix(decoded->mnemonic, "prefetch");
+    effect->stores = effect->to.type >= OPERAND_MEMORY && !only_reads;
+}
+
+/* Rewrites x86's idioms as what they mean. */
+static void simplify(const cs_insn *decoded, Effect *effect)
+{
+    Operand *to = &effect->to, *from = &effect->from;
+    if (decoded->id == X86_INS_INC || decoded->id == X86_INS_DEC) {
+        *from = (Operand){.type = OPERAND_CONSTANT, .value = 1};
+    } else if (decoded->id == X86_INS_XOR && from->type == OPERAND_REGISTER &&
+               to->type == OPERAND_REGISTER && to->reg == from->reg) {
+        effect->operation = OPERATION_MOVE;
+        *from = (Operand){.type = OPERAND_CONSTANT};
+    } else if (decoded->id == X86_INS_CDQE) {
+        effect->operation = OPERATION_MOVE;
+        *to = *from = (Operand){.type = OPERAND_REGISTER, .reg = SNAPSHOT_RAX, .bytes = 4};
+    } else if (decoded->id == X86_INS_NOP) {
+        *to = *from = (Operand){0};
+    } else if (decoded->id == X86_INS_XCHG && from->type == OPERAND_MEMORY) {
+        Operand memory = *from;
+        *from = *to;
+        *to = memory;
+    }
+}
+
+gboolean instruction_effect(const guint8 *code, gsize bytes, guint64 address, Effect *effect)
+{
+    cs_detail detail;
+    cs_insn decoded;
+    decoded.detail = &detail;
+    *effect = (Effect){.expected = SNAPSHOT_RAX};
+    if (!decode(code, bytes, address, &decoded, &effect->instruction))
+        return FALSE;
+    if (decoded.id == X86_INS_INVALID)
+        return TRUE;
+    effect->to = operand_of(&decoded, 0);
+    effect->from = operand_of(&decoded, 1);
+    effect->operation = operation_of(&decoded, effect);
+    simplify(&decoded, effect);
+    find_changes(&decoded, effect);
+    if (decoded.id == X86_INS_SYSCALL)
+        effect->changed = 1u << SNAPSHOT_RAX | 1u << SNAPSHOT_RCX | 1u << SNAPSHOT_R11;
+    effect->atomic =
+        effect->stores && (detail.x86.prefix[0] == X86_PREFIX_LOCK || decoded.id == X86_INS_XCHG);
+    effect->condition = decoded.id == X86_INS_JE    ? BRANCH_IF_ZERO
+                        : decoded.id == X86_INS_JNE ? BRANCH_IF_NOT_ZERO
+                                                    : BRANCH_IF_OTHER;
     return TRUE;
 }

@@ -75,7 +75,11 @@ static gboolean record(const Plan *plan, const TraceSetup *setup, Tracer *tracer
 static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symbols, GError **error)
 {
     g_autoptr(Capture) capture = capture_new();
-    TraceSetup setup = {target, symbols, capture, plan->buffer_bytes, output_progress()};
+    TraceSetup setup = {.target = target,
+                        .symbols = symbols,
+                        .capture = capture,
+                        .buffer_bytes = plan->buffer_bytes,
+                        .progress = output_progress()};
     g_autoptr(Tracer) tracer = tracer_start(plan->tracer, &setup, error);
     if (!tracer)
         return NULL;

@@ -62,6 +62,9 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
 {
     g_autoptr(Tracer) tracer = g_new0(Tracer, 1);
     tracer->setup = *setup;
+    tracer->setup.spinning = spinning_new(setup->target, setup->symbols, setup->capture);
+    tracer->setup.running =
+        cpu_history_new(setup->target, setup->symbols, setup->capture, tracer->setup.spinning);
     setup->capture->pid = target_pid(setup->target);
     if (g_str_equal(name, "auto") ? !start_first_working(tracer, error)
                                   : !start_named(tracer, name, error))
@@ -69,6 +72,8 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
     setup->capture->tracer = intern_text(tracer->backend->name);
     if (!tracer->backend->watches_holders)
         tracer->owners = owners_new(setup->target, setup->capture);
+    if (!setup->no_cpu_samples)
+        cpu_history_start(tracer->setup.running);
     tracer->split = timesplit_begin(setup->target);
     return g_steal_pointer(&tracer);
 }
@@ -81,6 +86,8 @@ void tracer_free(Tracer *tracer)
     g_clear_pointer(&tracer->split, timesplit_free);
     if (tracer->state)
         tracer->backend->free(tracer->state);
+    cpu_history_free(tracer->setup.running);
+    spinning_free(tracer->setup.spinning);
     g_free(tracer);
 }
 
@@ -93,6 +100,7 @@ gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error)
         int timeout_ms = MIN(left_ns / NS_PER_MS + 1, tracer->owners ? OWNERS_POLL_MS : POLL_MS);
         if (!tracer->backend->poll(tracer->state, timeout_ms, error))
             return FALSE;
+        cpu_history_poll(tracer->setup.running);
         if (tracer->owners)
             owners_sample(tracer->owners);
     }
@@ -114,6 +122,7 @@ gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
     timesplit_read(tracer->split, capture);
     if (!tracer->backend->sync(tracer->state, last, error))
         return FALSE;
+    cpu_history_sync(tracer->setup.running, last);
     capture->command = target_command(tracer->setup.target);
     for (guint i = 0; i < capture->open_waits->len; i++)
         tally_with_memory(&tracer->setup, g_array_index(capture->open_waits, OpenWait, i).key);
@@ -130,6 +139,8 @@ gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
 
 Tally *tracer_add_sample(const TraceSetup *setup, Resource key, const Sample *sample)
 {
+    if (sample->side == SIDE_HOLDERS && setup->running)
+        cpu_history_explain(setup->running, key, sample);
     Tally *tally = tally_with_memory(setup, key);
     capture_add_sample(setup->capture, tally, sample);
     setup->capture->quality.stacks++;

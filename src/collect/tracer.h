@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
+#include "collect/cpu/history.h"
 #include "model/capture.h"
 #include "symbols/symbols.h"
 
@@ -12,6 +13,11 @@ typedef struct {
     Capture *capture;
     gsize buffer_bytes; /* of the kernel's buffer; 0 for the tracer's default */
     ProgressFunc progress;
+    gboolean no_cpu_samples;
+
+    /* Set by tracer_start, for the backend. */
+    CpuHistory *running;
+    Spinning *spinning;
 } TraceSetup;
 
 typedef struct {
@@ -50,5 +56,5 @@ gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error);
 gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error);
 
 /* capture_add_sample for live tracers: it also keeps the memory around a futex that is new to it,
- * and counts the stack. Returns the tally. */
+ * adds the CPU samples that fell within a hold, and counts the stack. Returns the tally. */
 Tally *tracer_add_sample(const TraceSetup *setup, Resource key, const Sample *sample);

@@ -65,7 +65,8 @@ typedef enum {
     HOLDER_ON_FUTEX,
 } HolderState;
 
-/* What holders were doing while others waited. Only the ratios of the weights mean anything. */
+/* What holders were doing while others waited. Only the ratios of the weights mean anything.
+ * Where running was measured without a stack, the CPU samples' stacks only divide that time up. */
 typedef struct {
     HolderState state;
     int syscall;    /* HOLDER_ASLEEP: its number, or -1 outside any, as in a page fault */

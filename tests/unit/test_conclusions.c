@@ -72,7 +72,7 @@ static void assert_hotspot(const Hotspot *hotspot, const char *function, int sel
 
 static void recursion_and_nameless_code_count_once(void **state G_GNUC_UNUSED)
 {
-    g_autoptr(GArray) samples = cpusampler_new_samples();
+    g_autoptr(GArray) samples = bins_new_samples();
     add_sample(samples, "walk walk visit walk main", 10, FALSE);
     add_sample(samples, "walk main", 4, FALSE);
     add_sample(samples, "? ? main", 3, FALSE);
@@ -91,7 +91,7 @@ static void recursion_and_nameless_code_count_once(void **state G_GNUC_UNUSED)
 
 static void spinning_goes_by_instruction_or_name(void **state G_GNUC_UNUSED)
 {
-    g_autoptr(GArray) samples = cpusampler_new_samples();
+    g_autoptr(GArray) samples = bins_new_samples();
     add_sample(samples, "+_mm_pause grab serve", 9, TRUE);
     add_sample(samples, "ut_delay flush", 5, FALSE);
     add_sample(samples, "render_spinner serve", 50, FALSE);

@@ -1,19 +1,8 @@
 /* Samples the stacks of a target's threads while they run, with perf events. */
 #pragma once
 
-#include "model/quality.h"
-#include "symbols/symbols.h"
-
-#define CPUSAMPLER_KERNEL "[kernel]" /* the module of a kernel frame */
-
-/* The samples of one thread and stack. In the kernel, the innermost frame alone is added. */
-typedef struct {
-    ThreadId thread;
-    const char *thread_name; /* interned, or NULL */
-    Stack *stack;
-    gboolean paused; /* at a PAUSE instruction, which only spin loops have */
-    gint64 count;
-} CpuSample;
+#include "os/perf_ring.h"
+#include "target/target.h"
 
 typedef struct {
     const char *event; /* "cycles" or "cpu-clock" */
@@ -23,17 +12,17 @@ typedef struct {
 
 typedef struct CpuSampler CpuSampler;
 
-/* Borrows the target and symbols. A rate of 0 picks one for the number of CPUs. */
-CpuSampler *cpusampler_open(Target *target, Symbols *symbols, int rate_hz, GError **error);
-void cpusampler_free(CpuSampler *sampler);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CpuSampler, cpusampler_free)
+/* Borrows the target. A rate of 0 picks one for the number of CPUs. A `light` one, to run beside a
+ * tracer, goes by the clock at a lower rate and copies less of each stack. */
+CpuSampler *cpu_sampler_open(Target *target, int rate_hz, gboolean light, GError **error);
+void cpu_sampler_free(CpuSampler *sampler);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CpuSampler, cpu_sampler_free)
 
-Sampling cpusampler_start(CpuSampler *sampler);
-void cpusampler_poll(CpuSampler *sampler);
-void cpusampler_stop(CpuSampler *sampler, Quality *quality);
+Sampling cpu_sampler_enable(CpuSampler *sampler, gboolean enabled);
+void cpu_sampler_drain(CpuSampler *sampler, const PerfHandlers *handlers, gpointer data);
+gint64 cpu_sampler_lost(const CpuSampler *sampler);
 
-/* Names the stacks, which is slow, and adds them to an array from cpusampler_new_samples. */
-void cpusampler_name(CpuSampler *sampler, GArray *samples);
-
-/* An empty array of CpuSample that owns their stacks. */
-GArray *cpusampler_new_samples(void);
+static inline gboolean cpu_sampler_in_kernel(const PerfSample *sample)
+{
+    return (gint64)sample->ip < 0;
+}

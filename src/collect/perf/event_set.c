@@ -134,6 +134,10 @@ static gboolean open_on_cpus(EventSet *set, const Request *request, guint thread
  * no asking, so it gets its own, and is_copy() sorts it out. */
 static gboolean open_everywhere(EventSet *set, const Request *request, GError **error)
 {
+    set->whole_cpus = request->events[0].prefers_whole_cpus && open_on(set, request, -1, NULL);
+    if (set->whole_cpus)
+        return TRUE;
+    close_descriptors(set);
     gint64 affordable = free_descriptors(), per_thread = request->count * set->cpus->len;
     g_autoptr(GHashTable) opened = g_hash_table_new(NULL, NULL);
     for (guint scan = 0; scan < MAX_SCANS; scan++) {

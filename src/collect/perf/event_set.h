@@ -12,7 +12,8 @@ typedef struct {
     /* From perf_ring_attr. The events of a set must sample the same fields. One that is `disabled`
      * waits for event_set_enable; any other runs as soon as it is open. */
     struct perf_event_attr attr;
-    const char *filter; /* for a tracepoint, or NULL */
+    const char *filter;          /* for a tracepoint, or NULL */
+    gboolean prefers_whole_cpus; /* where that is allowed; the set's first event decides */
 } PerfEvent;
 
 typedef struct EventSet EventSet;

@@ -214,7 +214,7 @@ static void perf_free(gpointer state)
 
 static PerfEvent event_at(const Tracepoint *point, const char *filter)
 {
-    PerfEvent event = {perf_ring_attr(PERF_TYPE_TRACEPOINT, point->id), filter};
+    PerfEvent event = {.attr = perf_ring_attr(PERF_TYPE_TRACEPOINT, point->id), .filter = filter};
     event.attr.exclude_kernel = 0; /* where the tracepoint fires */
     event.attr.disabled = 1;
     return event;

@@ -158,16 +158,9 @@ static void blame_owners(Proc *proc, GPtrArray *waits, gint64 gap_ns)
         blame_owner(proc, &queues[i], gap_ns);
 }
 
-static gint64 own_cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * NS_PER_S + used.tv_nsec;
-}
-
 static void sweep(Proc *proc)
 {
-    gint64 now_ns = clock_now_ns(), gap_ns = now_ns - proc->swept_ns, cpu_ns = own_cpu_ns();
+    gint64 now_ns = clock_now_ns(), gap_ns = now_ns - proc->swept_ns, cpu_ns = clock_own_cpu_ns();
     wait_poll_sweep(proc->poller, proc->swept_ns, now_ns);
     g_array_set_size(proc->open_waits, 0);
     proc->swept_ns = now_ns;
@@ -184,7 +177,7 @@ static void sweep(Proc *proc)
         proc->running_holders_before = proc->running_holders;
 
     /* One costly sweep, such as the first to meet a library, is no reason to slow down. */
-    gint64 cost_ns = own_cpu_ns() - cpu_ns;
+    gint64 cost_ns = clock_own_cpu_ns() - cpu_ns;
     gint64 next_gap_ns = MAX(SWEEP_GAP_NS, MIN(cost_ns, proc->cost_ns) * COST_DIVISOR);
     proc->cost_ns = cost_ns;
     /* An uneven gap cannot fall into step with a periodic target. */

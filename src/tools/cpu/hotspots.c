@@ -150,7 +150,7 @@ static int spinning_frame(const CpuSample *sample)
         const Frame *frame = &stack->frames[i];
         if (is_among(frame->function, spin_functions, G_N_ELEMENTS(spin_functions)))
             return (int)i;
-        if (!frame->inlined && g_strcmp0(frame->module, CPUSAMPLER_KERNEL) != 0)
+        if (!frame->inlined && g_strcmp0(frame->module, BINS_KERNEL) != 0)
             break;
     }
     if (!sample->paused || stack->depth_frames == 0)

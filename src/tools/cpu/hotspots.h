@@ -2,7 +2,7 @@
  * symbols counts as one function for each named function that it runs under. */
 #pragma once
 
-#include "collect/cpu/sampler.h"
+#include "tools/cpu/bins.h"
 
 typedef struct {
     const char *function, *module; /* interned; either may be NULL */

@@ -140,14 +140,14 @@ static void note_nameless(Window *window, const CpuProfile *profile)
                    100.0 * (double)nameless / (double)profile->sample_count);
 }
 
-static gboolean record(Window *window, UsageMeter *meter, CpuSampler *sampler, Tracer *tracer,
+static gboolean record(Window *window, UsageMeter *meter, Bins *bins, Tracer *tracer,
                        GError **error)
 {
     while (window_wait(window, tracer ? 0 : POLL_NS)) {
         if (tracer && !tracer_run(tracer, clock_now_ns() + POLL_NS, error))
             return FALSE;
-        if (sampler)
-            cpusampler_poll(sampler);
+        if (bins)
+            bins_poll(bins);
         usage_meter_poll(meter);
     }
     window_close(window);
@@ -157,19 +157,21 @@ static gboolean record(Window *window, UsageMeter *meter, CpuSampler *sampler, T
 CpuProfile *cpuprofile_measure(Window *window, const CpuProfileOptions *options, GError **error)
 {
     g_autoptr(CpuProfile) profile = g_new0(CpuProfile, 1);
-    profile->bins = cpusampler_new_samples();
+    profile->bins = bins_new_samples();
     profile->threads = g_array_new(FALSE, FALSE, sizeof(CpuThread));
 
     g_autoptr(GError) failure = NULL;
     g_autoptr(Symbols) symbols = symbols_new(window->target, options->symbols);
-    g_autoptr(CpuSampler) sampler = cpusampler_open(window->target, symbols, options->rate_hz,
-                                                    options->stacks_only ? error : &failure);
+    g_autoptr(CpuSampler) sampler = cpu_sampler_open(window->target, options->rate_hz, FALSE,
+                                                     options->stacks_only ? error : &failure);
     if (!sampler && options->stacks_only)
         return NULL;
     if (!sampler)
         report_say(window->notes, "No functions: %s.", failure->message);
+    g_autoptr(Bins) bins = sampler ? bins_new(sampler, window->target, symbols) : NULL;
     g_autoptr(Capture) capture = capture_new();
-    const TraceSetup setup = {.target = window->target, .symbols = symbols, .capture = capture};
+    const TraceSetup setup = {
+        .target = window->target, .symbols = symbols, .capture = capture, .no_cpu_samples = TRUE};
     g_autoptr(Tracer) tracer = options->stacks_only ? NULL : try_tracer(window, &setup);
     g_autoptr(UsageMeter) meter = usage_meter_new(window->target, USAGE_NAMES);
 
@@ -177,18 +179,18 @@ CpuProfile *cpuprofile_measure(Window *window, const CpuProfileOptions *options,
     if (!window_open(window, error))
         return NULL;
     if (sampler)
-        profile->sampling = cpusampler_start(sampler);
-    if (!record(window, meter, sampler, tracer, error))
+        profile->sampling = cpu_sampler_enable(sampler, TRUE);
+    if (!record(window, meter, bins, tracer, error))
         return NULL;
     if (sampler)
-        cpusampler_stop(sampler, &profile->quality);
+        bins_stop(bins, &profile->quality);
     usage_meter_update(meter);
     if (tracer && !tracer_sync(tracer, TRUE, error))
         return NULL;
 
     progress_say(window->progress, "naming stacks");
     if (sampler)
-        cpusampler_name(sampler, profile->bins);
+        bins_name(bins, profile->bins);
     if (sampler && !profile->sampling.kernel)
         report_say(window->notes, "Only user code was sampled. Root would add the time in the "
                                   "kernel, by the functions that asked for it.");

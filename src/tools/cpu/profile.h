@@ -2,8 +2,8 @@
  * `whylock cpu` shows. */
 #pragma once
 
-#include "collect/cpu/sampler.h"
 #include "collect/usage_meter.h"
+#include "tools/cpu/bins.h"
 #include "tools/window.h"
 
 typedef struct {

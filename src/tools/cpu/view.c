@@ -24,9 +24,9 @@ static const CpuSample *bins_of(const CpuProfile *profile)
 /* The end of a long C++ name is the part that tells it from others. */
 static const char *short_label(Routine routine)
 {
-    gboolean kernel = g_strcmp0(routine.module, CPUSAMPLER_KERNEL) == 0;
+    gboolean kernel = g_strcmp0(routine.module, BINS_KERNEL) == 0;
     if (!routine.function && (kernel || !routine.module))
-        return kernel ? CPUSAMPLER_KERNEL : "[unknown]";
+        return kernel ? BINS_KERNEL : "[unknown]";
     if (!routine.function) {
         g_autofree char *file = g_path_get_basename(routine.module);
         return *file == '[' ? routine.module : intern_printf("[%s]", file);

@@ -1,0 +1,37 @@
+#include "analysis/spins.h"
+
+#include "analysis/kinds.h"
+
+/* Returns whether the word is a lock's. */
+static gboolean identify(const Analysis *state, Word *word)
+{
+    guint64 address = resource_address(word->key);
+    gboolean in_loop = !(word->key.id & RESOURCE_SPIN_ATOMIC);
+    Resource futex = resource_futex(word->key.pid, address);
+    const Word *slept_on = address ? g_hash_table_lookup(state->words, &futex) : NULL;
+    if (slept_on && slept_on->identity.scope != SCOPE_THREAD) {
+        word->identity = slept_on->identity;
+        return !word->identity.idle;
+    }
+    const LockRule *rule = word->caller ? word->caller->rule : NULL;
+    if (!rule) {
+        Resource spun_on = {RESOURCE_SPIN, word->key.pid, address};
+        return in_loop || g_hash_table_contains(state->words, &spun_on);
+    }
+    /* It is the lock's own word, whatever the runtime's threads sleep on. */
+    Identity named = kinds_of_rule(rule, address);
+    word->identity.runtime = named.runtime;
+    word->identity.name = named.name;
+    word->identity.kind = named.kind;
+    return named.kind == KIND_MUTEX || named.kind == KIND_RWLOCK || (in_loop && !named.idle);
+}
+
+void spins_identify(Analysis *state)
+{
+    GHashTableIter words;
+    Word *word;
+    g_hash_table_iter_init(&words, state->words);
+    while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
+        if (word->key.type == RESOURCE_SPIN && !identify(state, word))
+            g_hash_table_iter_remove(&words);
+}
