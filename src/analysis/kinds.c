@@ -54,6 +54,21 @@ Identity kinds_of_rule(const LockRule *rule, guint64 address)
     return identity;
 }
 
+gboolean kinds_of_stack(const Stack *stack, guint64 address, Identity *identity)
+{
+    const StackLock *lock = &stack->lock;
+    if (lock->role == ROLE_NONE)
+        return FALSE;
+    gboolean waits = lock->role == ROLE_WAITS;
+    *identity = identity_of(waits ? lock->kind : KIND_CONDVAR, waits ? lock->id : 0, lock->runtime);
+    identity->scope = identity->start == address ? SCOPE_WORD : SCOPE_THREAD;
+    if (identity->scope == SCOPE_THREAD && identity->start)
+        identity->type = RESOURCE_OBJECT;
+    identity->name = lock->name;
+    identity->noun = lock->type;
+    return TRUE;
+}
+
 static guint32 nearby_at(const Word *word, int offset_bytes)
 {
     guint32 value;
@@ -278,8 +293,8 @@ static const LockRule *rule_for(Analysis *state, const Word *word)
 static gboolean is_part_of_gil(Analysis *state, const Word *word, LockKind kind)
 {
     const DataName *data = capture_data(state->capture, word->key.pid, word->key.id);
-    return (kind == KIND_CONDVAR || kind == KIND_MUTEX) && state_has_host(state, "cpython") &&
-           data && data->name && g_str_has_prefix(data->name, "_PyRuntime");
+    return (kind == KIND_CONDVAR || kind == KIND_MUTEX) && data && data->name &&
+           g_str_has_prefix(data->name, "_PyRuntime");
 }
 
 static Identity identify_as_collected(const Word *word)
@@ -307,9 +322,11 @@ static Identity identify(Analysis *state, const Word *word)
         identity.name = word->tally->name;
         return identity;
     }
+    Identity identity;
+    if (word->caller && kinds_of_stack(word->caller->stack, address, &identity))
+        return identity;
     const LockRule *rule = rule_for(state, word);
-    Identity identity =
-        rule ? kinds_of_rule(rule, address) : identity_of(KIND_UNKNOWN, address, NULL);
+    identity = rule ? kinds_of_rule(rule, address) : identity_of(KIND_UNKNOWN, address, NULL);
     if (rule && strcmp(rule->runtime, "glibc") != 0)
         return identity;
     if (!rule && is_innodb_call(state, word))

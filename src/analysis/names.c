@@ -80,6 +80,7 @@ static void guess_name(const Row *row, Lock *lock)
 {
     gint64 weight_ns, other_ns;
     const char *place = names_top_function(lock->waiters, &weight_ns), *relation = "in", *other;
+    lock->name = row->identity.noun;
     if (!place)
         return;
     if (!has_symbol(place) && (other = top_label(lock->waiters, named_call_site, &other_ns))) {
@@ -91,8 +92,9 @@ static void guess_name(const Row *row, Lock *lock)
         place = other;
     }
     const char *noun = lock->members > 1 ? "locks" : row->identity.idle ? "wait" : "lock";
-    lock->name = intern_printf("%s %s %s", noun, relation, place);
-    lock->name_guessed = TRUE;
+    lock->name =
+        intern_printf("%s %s %s", row->identity.noun ? row->identity.noun : noun, relation, place);
+    lock->name_guessed = !row->identity.noun;
 }
 
 /* C++'s locks are pthread locks inside. They show in the type, or in inlined frames. */

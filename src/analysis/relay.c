@@ -52,6 +52,8 @@ static gboolean is_same_lock(const Row *row, const Row *other)
 {
     if (!other || other == row)
         return other != NULL;
+    if (row->identity.start && other->identity.start) /* a runtime has told them apart */
+        return FALSE;
     return row->identity.scope == SCOPE_THREAD && other->identity.scope == SCOPE_THREAD &&
            !other->identity.idle && function_of(other->caller) &&
            g_hash_table_contains(row->releasers, function_of(other->caller));

@@ -47,14 +47,20 @@ static gboolean rows_equal(gconstpointer left, gconstpointer right)
 static Row key_for(const Word *word, const CallSite *caller)
 {
     Row key = {.pid = word->key.pid, .identity = word->identity};
-    if (key.identity.scope == SCOPE_THREAD && caller) {
+    Identity *identity = &key.identity;
+    gboolean per_thread = identity->scope == SCOPE_THREAD;
+    if (per_thread && caller && !kinds_of_stack(caller->stack, word->key.id, identity)) {
         if (caller->rule && caller->rule->scope == SCOPE_THREAD)
-            key.identity = kinds_of_rule(caller->rule, 0);
-        /* Rules that name their rows have call sites that mean nothing to the reader. */
-        key.place = key.identity.name ? NULL : caller->place;
+            *identity = kinds_of_rule(caller->rule, 0);
+        else if (identity->type == RESOURCE_OBJECT && !caller->stack->cut) /* not that lock's */
+            *identity = (Identity){.idle = TRUE, .scope = SCOPE_THREAD};
     }
-    if (key.identity.scope != SCOPE_WORD)
-        key.identity.start = 0;
+    if (identity->scope == SCOPE_WORD || identity->type == RESOURCE_OBJECT)
+        return key;
+    identity->start = 0;
+    /* Rules that name their rows have call sites that mean nothing to the reader. */
+    if (per_thread && caller && !identity->name)
+        key.place = caller->place;
     return key;
 }
 
@@ -206,12 +212,24 @@ const GArray *rows_activities(const Part *part)
     return part->ended_ns >= NEARLY_ALL * tally->counts.wait_ns ? tally->activities : NULL;
 }
 
+/* Whether a waker may have ended the waits of a row: by the lock that it is known to release, by
+ * the waits that it was seen to end, or else by its releasing some lock. */
+static gboolean may_wake(Analysis *state, StackId waker, const Row *row)
+{
+    const StackLock *lock = &state_call_site(state, waker)->stack->lock;
+    if (lock->id && row->identity.type == RESOURCE_OBJECT)
+        return lock->id == row->identity.start;
+    GHashTable *woken = g_hash_table_lookup(state->woken, GUINT_TO_POINTER(waker));
+    if (woken)
+        return g_hash_table_contains(woken, row);
+    return lock->role == ROLE_RELEASES && !row->identity.idle;
+}
+
 double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)
 {
     if (part->whole)
         return 1;
-    GHashTable *woken = g_hash_table_lookup(state->woken, GUINT_TO_POINTER(stack));
-    if (!woken || !g_hash_table_contains(woken, part->row))
+    if (!part->word->tally->shares[SIDE_WAITERS] || !may_wake(state, stack, part->row))
         return 0;
     /* It is shared among the rows that it woke, as this thread's waiting is. */
     double mine_ns = 0, all_ns = 0;
@@ -220,7 +238,7 @@ double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)
     g_hash_table_iter_init(&shares, part->word->tally->shares[SIDE_WAITERS]);
     while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL)) {
         const Row *row = rows_of_wait(state, part->word, share->stack);
-        all_ns += g_hash_table_contains(woken, row) ? share->weight_ns : 0;
+        all_ns += row && may_wake(state, stack, row) ? share->weight_ns : 0;
         mine_ns += row == part->row ? share->weight_ns : 0;
     }
     return all_ns > 0 ? mine_ns / all_ns : 0;
@@ -349,7 +367,8 @@ GPtrArray *rows_group(const GPtrArray *ranked)
     g_autoptr(GHashTable) by_family = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < ranked->len; i++) {
         const Row *row = ranked->pdata[i];
-        const char *family = family_of(row);
+        gboolean is_object = row->identity.scope == SCOPE_THREAD && row->identity.start;
+        const char *family = is_object && row->caller ? row->caller->place : family_of(row);
         if (!family)
             continue;
         Row *group = g_hash_table_lookup(by_family, family);

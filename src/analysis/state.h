@@ -23,6 +23,7 @@ typedef struct {
     ResourceClass type; /* RESOURCE_FUTEX for all that start at an address; else `start` is an id */
     guint64 start;
     const char *runtime, *name; /* or NULL */
+    const char *noun;           /* what a name that is guessed calls it, or NULL */
 } Identity;
 
 typedef struct {

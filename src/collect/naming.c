@@ -62,4 +62,7 @@ void naming_fill(Capture *capture, Symbols *symbols)
     name_stacks(capture, symbols);
     name_words(capture, symbols);
     list_binaries(capture, symbols);
+    g_autoptr(GArray) pids = symbols_processes(symbols);
+    for (guint i = 0; i < pids->len; i++)
+        symbols_note_runtimes(symbols, g_array_index(pids, int, i), capture);
 }

@@ -9,7 +9,7 @@
 #include "os/task.h"
 
 #define POLL_MS 50
-#define OWNERS_POLL_MS 5
+#define SAMPLING_POLL_MS 5 /* where owners or a runtime are polled */
 
 const TracerBackend *const tracer_backends[] = {&tracer_bpf, &tracer_perf, &tracer_stap,
                                                 &tracer_proc, NULL};
@@ -19,6 +19,8 @@ struct Tracer {
     gpointer state;
     TraceSetup setup;
     Owners *owners;
+    gint64 polled_ns; /* when the runtimes last were */
+    gboolean polling; /* one of them wants to be */
     TimeSplit *split;
 };
 
@@ -91,18 +93,33 @@ void tracer_free(Tracer *tracer)
     g_free(tracer);
 }
 
+static void poll_runtimes(Tracer *tracer)
+{
+    const TraceSetup *setup = &tracer->setup;
+    gint64 now_ns = clock_now_ns();
+    gint64 period_ns = now_ns - MAX(tracer->polled_ns, setup->capture->start_ns);
+    tracer->polled_ns = now_ns;
+    tracer->polling = FALSE;
+    g_autoptr(GArray) pids = symbols_processes(setup->symbols);
+    for (guint i = 0; i < pids->len; i++)
+        tracer->polling |= symbols_poll_runtimes(setup->symbols, g_array_index(pids, int, i),
+                                                 setup->capture, period_ns);
+}
+
 gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error)
 {
     for (;;) {
         gint64 left_ns = until_ns - clock_now_ns();
         if (left_ns <= 0 || interrupt_pending() || target_exited(tracer->setup.target))
             return TRUE;
-        int timeout_ms = MIN(left_ns / NS_PER_MS + 1, tracer->owners ? OWNERS_POLL_MS : POLL_MS);
+        int timeout_ms = MIN(left_ns / NS_PER_MS + 1,
+                             tracer->owners || tracer->polling ? SAMPLING_POLL_MS : POLL_MS);
         if (!tracer->backend->poll(tracer->state, timeout_ms, error))
             return FALSE;
         cpu_history_poll(tracer->setup.running);
         if (tracer->owners)
             owners_sample(tracer->owners);
+        poll_runtimes(tracer);
     }
 }
 

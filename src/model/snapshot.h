@@ -3,6 +3,8 @@
 
 #include "arch/registers.h"
 
+#include "model/chain_abi.h"
+
 #include <glib.h>
 
 #define SNAPSHOT_ALL_KNOWN ((1u << SNAPSHOT_REGISTERS) - 1)
@@ -13,6 +15,8 @@ typedef struct {
     guint32 known;       /* a bit per register; SP and PC at least */
     const guint8 *stack; /* borrowed copy of memory from SP up; NULL to read the live process */
     gsize stack_bytes;
+    const struct chain_copy *chain; /* borrowed: an interpreter's frames, copied with the stack */
+    gboolean still;                 /* the thread has not run since the copy was made */
 } Snapshot;
 
 /* An interned stack of addresses, which symbols/ hands out and later names. */

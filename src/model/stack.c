@@ -60,6 +60,12 @@ static gboolean frames_equal(const Frame *a, const Frame *b)
            a->module == b->module && a->args == b->args && (a->function || a->offset == b->offset);
 }
 
+gboolean stack_locks_equal(const StackLock *a, const StackLock *b)
+{
+    return a->role == b->role && a->kind == b->kind && a->id == b->id && a->name == b->name &&
+           a->type == b->type;
+}
+
 gboolean stack_equal(gconstpointer left, gconstpointer right)
 {
     const Stack *a = left, *b = right;

@@ -1,6 +1,8 @@
 /* A named call stack, innermost frame first. Strings are interned, and NULL where unknown. */
 #pragma once
 
+#include "model/kind.h"
+
 #include <glib.h>
 
 /* How little a function does, going by its machine code. */
@@ -25,13 +27,31 @@ typedef struct {
     gboolean wrapper;     /* was found to take or release a lock only for its callers */
     gboolean indirect;    /* its call goes through a pointer */
     Shape shape;
+    const char *language; /* "java" or "python"; NULL for native code */
 } Frame;
+
+typedef enum {
+    ROLE_NONE,
+    ROLE_WAITS,    /* for a lock */
+    ROLE_IDLES,    /* waits for work or for time, or wakes a thread that does */
+    ROLE_RELEASES, /* a lock */
+} StackRole;
+
+/* What a runtime found a stack to be doing, where the futex does not tell. */
+typedef struct {
+    StackRole role;
+    LockKind kind;
+    guint64 id; /* of the lock in its process, or 0. In any role but waiting: one it may release */
+    const char *runtime;
+    const char *name, *type; /* a lock with no name is called by its type and its call site */
+} StackLock;
 
 /* Reference counted. Not changed once it is shared. */
 typedef struct {
     Frame *frames;
     guint depth_frames;
     gboolean cut; /* outer frames are missing */
+    StackLock lock;
 } Stack;
 
 Stack *stack_new(void);
@@ -48,6 +68,7 @@ Stack *stack_slice(const Stack *stack, guint first, guint count);
 /* For hash tables. Frames are equal when they read the same: offsets count only without a name. */
 guint stack_hash(gconstpointer stack);
 gboolean stack_equal(gconstpointer a, gconstpointer b);
+gboolean stack_locks_equal(const StackLock *a, const StackLock *b);
 
 /* The function, or `libfoo.so+0x1a2b` where there is no symbol. Interned. */
 const char *stack_frame_label(const Frame *frame);

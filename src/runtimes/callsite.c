@@ -1,5 +1,7 @@
 #include "runtimes/callsite.h"
 
+#include "runtimes/rules.h"
+
 #include <string.h>
 
 /* Each list ends with NULL. */
@@ -181,8 +183,12 @@ static gboolean ends_with_any(const char *text, gsize length, const char *const 
     return FALSE;
 }
 
-static gboolean is_runtime(const Frame *frame)
+static gboolean is_runtime(const Stack *stack, const Frame *frame)
 {
+    if (rules_is_machinery(stack, frame))
+        return TRUE;
+    if (frame->language)
+        return FALSE;
     if (frame->module) {
         const char *slash = strrchr(frame->module, '/');
         if (starts_with_any(slash ? slash + 1 : frame->module, runtime_modules))
@@ -218,7 +224,7 @@ int callsite_next_index(const Stack *stack, guint from)
 {
     for (guint i = from; i < stack->depth_frames; i++) {
         const Frame *frame = &stack->frames[i];
-        if (!frame->wrapper && !is_runtime(frame) &&
+        if (!frame->wrapper && !is_runtime(stack, frame) &&
             (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i)))
             return (int)i;
     }
@@ -238,7 +244,7 @@ int callsite_index(const Stack *stack)
     int index = callsite_next_index(stack, 0);
     /* Failing all else, the outermost wrapper. */
     for (int i = (int)stack->depth_frames - 1; index < 0 && i >= 0; i--)
-        index = is_runtime(&stack->frames[i]) ? -1 : i;
+        index = is_runtime(stack, &stack->frames[i]) ? -1 : i;
     return index;
 }
 
@@ -274,7 +280,7 @@ int callsite_entry_index(const Stack *stack)
     if (outermost < 0 || (stack->cut && !is_root(&stack->frames[outermost])))
         return -1;
     for (int i = outermost; i >= 0; i--)
-        if (!is_runtime(&stack->frames[i]) && !is_trampoline(&stack->frames[i]) &&
+        if (!is_runtime(stack, &stack->frames[i]) && !is_trampoline(&stack->frames[i]) &&
             !is_unnamed_start(stack, i) && !is_generated_main(stack, i))
             return i;
     /* A thread of the runtime's own. */

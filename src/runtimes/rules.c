@@ -72,9 +72,20 @@ const LockRule *rules_match(RuleCache *cache, const Stack *stack, int callsite)
 {
     guint best = cache->rules->len, end = callsite < 0 ? stack->depth_frames : (guint)callsite;
     for (guint i = 0; i < end; i++)
-        if (stack->frames[i].function)
+        if (stack->frames[i].function && !stack->frames[i].language)
             best = MIN(best, first_rule_for(cache, stack->frames[i].function));
     return best < cache->rules->len ? cache->rules->pdata[best] : NULL;
+}
+
+gboolean rules_is_machinery(const Stack *stack, const Frame *frame)
+{
+    const char *language = frame->language;
+    for (guint i = 0; !language && i < stack->depth_frames; i++)
+        language = stack->frames[i].language;
+    for (const Runtime *const *runtime = runtime_table; language && *runtime; runtime++)
+        if (g_strcmp0(language, (*runtime)->language) == 0)
+            return (*runtime)->is_machinery(stack, frame);
+    return FALSE;
 }
 
 gboolean runtime_has_module(const Runtime *runtime, const char *path)

@@ -30,6 +30,9 @@ void rules_free(RuleCache *cache);
 /* The first rule of the table that matches a frame below the call site, or NULL. */
 const LockRule *rules_match(RuleCache *cache, const Stack *stack, int callsite);
 
+/* Whether a frame of a Java or Python stack is the language's own, and not the program's. */
+gboolean rules_is_machinery(const Stack *stack, const Frame *frame);
+
 /* The runtime that a process has if it maps this file, such as "jvm" or "musl"; or NULL. */
 const char *rules_of_module(const char *path);
 

@@ -139,6 +139,24 @@ const Field capture_fields_watch[] = {
     {0},
 };
 
+static const char *const roles[] = {
+    [ROLE_NONE] = "none",
+    [ROLE_WAITS] = "waits",
+    [ROLE_IDLES] = "idles",
+    [ROLE_RELEASES] = "releases",
+    NULL,
+};
+
+const Field capture_fields_stack_lock[] = {
+    {"role", RARE(StackLock, role, NAMED), .names = roles},
+    {"kind", RARE(StackLock, kind, KIND)},
+    {"id", RARE(StackLock, id, ADDRESS)},
+    {"runtime", RARE(StackLock, runtime, TEXT)},
+    {"name", RARE(StackLock, name, TEXT)},
+    {"type", RARE(StackLock, type, TEXT)},
+    {0},
+};
+
 /* Of a Stack *. */
 const Field capture_fields_stack[] = {
     {"frames", .type = FIELD_STACK, .cut_key = "cut"},

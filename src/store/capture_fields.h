@@ -12,4 +12,5 @@ typedef struct {
 } NamedWord;
 
 extern const Field capture_fields_whole[], capture_fields_tally[], capture_fields_share[],
-    capture_fields_stretch[], capture_fields_word[], capture_fields_watch[], capture_fields_stack[];
+    capture_fields_stretch[], capture_fields_word[], capture_fields_watch[], capture_fields_stack[],
+    capture_fields_stack_lock[];

@@ -41,9 +41,12 @@ json_t *capture_file_document(const Capture *capture)
 {
     json_t *stacks = json_array(), *words = json_array(), *watches = json_array(),
            *threads = json_array();
-    for (guint i = 1; i < capture->stacks->len; i++)
-        json_array_append_new(stacks,
-                              jsonvalue_record(capture_fields_stack, &capture->stacks->pdata[i]));
+    for (guint i = 1; i < capture->stacks->len; i++) {
+        const Stack *stack = capture->stacks->pdata[i];
+        json_t *item = jsonvalue_record(capture_fields_stack, &stack);
+        json_object_update_new(item, jsonvalue_record(capture_fields_stack_lock, &stack->lock));
+        json_array_append_new(stacks, item);
+    }
     for (guint i = 0; i < capture->watches->len; i++)
         json_array_append_new(watches,
                               jsonvalue_record(capture_fields_watch, capture->watches->pdata[i]));
@@ -96,6 +99,8 @@ static void read_stack(Reader *reader, const json_t *item, gpointer stacks)
 {
     Stack *stack = NULL;
     reader_fields(reader, item, capture_fields_stack, &stack);
+    if (stack)
+        reader_fields(reader, item, capture_fields_stack_lock, &stack->lock);
     g_ptr_array_add(stacks, stack);
 }
 

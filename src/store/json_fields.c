@@ -209,6 +209,7 @@ const Field jsonfields_frame[] = {
     {"function", AT(Frame, function, TEXT)},
     {"file", AT(Frame, file, TEXT)},
     {"line", AT(Frame, line, ID)},
+    {"language", RARE(Frame, language, TEXT)},
     {"module", AT(Frame, module, TEXT)},
     {"offset", AT(Frame, offset, ADDRESS)},
     {"inlined", RARE(Frame, inlined, FLAG)},

@@ -68,6 +68,7 @@ static void rename_stack(Renaming *renaming, Stack **stack)
     g_autoptr(Stack) old = *stack;
     *stack = stack_new();
     (*stack)->cut = old->cut;
+    (*stack)->lock = old->lock;
     for (guint i = 0; i < old->depth_frames; i++) {
         const Frame *frame = &old->frames[i];
         Module *module = module_for(renaming, frame->build_id, frame->module);

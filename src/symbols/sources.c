@@ -36,7 +36,7 @@ static gboolean is_source_name(const char *path)
 {
     static const char *const extensions[] = {
         "c",  "h",  "cc", "cpp", "cxx", "c++", "C", "hh",  "hpp", "hxx", "tcc", "inl", "ipp", "inc",
-        "ic", "rs", "go", "zig", "d",   "S",   "s", "f90", "m",   "mm",  "y",   "yy",  NULL};
+        "ic", "rs", "go", "zig", "d",   "S",   "s", "f90", "m",   "mm",  "y",   "yy",  "py",  NULL};
     const char *dot = strrchr(path, '.');
     return g_path_is_absolute(path) && dot && g_strv_contains(extensions, dot + 1);
 }

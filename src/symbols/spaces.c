@@ -32,6 +32,7 @@ typedef struct {
     GArray *regions;   /* Region */
     GArray *displaced; /* Region: those whose addresses other code has taken */
     Module *executable;
+    guint generation;
     gint64 refreshed_ns, refresh_cost_ns;
     gint64 paid_off_ns; /* when the readings so far will be within REFRESH_DUTY */
 } Space;
@@ -216,6 +217,7 @@ static void take_mappings(Spaces *spaces, Space *space, const GArray *maps)
     g_autoptr(GArray) before = space->regions;
     space->regions = g_array_new(FALSE, FALSE, sizeof(Region));
     space->executable = NULL;
+    space->generation++;
     for (guint i = 0; i < maps->len; i++) {
         const Mapping *mapping = &g_array_index(maps, Mapping, i);
         if (!mapping->executable)
@@ -405,6 +407,24 @@ void spaces_processes(const Spaces *spaces, GArray *pids)
     g_hash_table_iter_init(&known, spaces->by_pid);
     while (g_hash_table_iter_next(&known, NULL, (gpointer *)&space))
         g_array_append_val(pids, space->pid);
+}
+
+GArray *spaces_loads(Spaces *spaces, int pid)
+{
+    const Space *space = space_of(spaces, pid);
+    GArray *loads = g_array_new(FALSE, FALSE, sizeof(Load));
+    for (guint i = 0; i < space->regions->len; i++) {
+        const Region *region = &g_array_index(space->regions, Region, i);
+        Load load = {region->module, region->bias, region->module == space->executable};
+        if (region->module && !region->unmapped)
+            g_array_append_val(loads, load);
+    }
+    return loads;
+}
+
+guint spaces_generation(Spaces *spaces, int pid)
+{
+    return space_of(spaces, pid)->generation;
 }
 
 const GPtrArray *spaces_all_modules(const Spaces *spaces)

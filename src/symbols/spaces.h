@@ -28,6 +28,19 @@ GPtrArray *spaces_modules_of(Spaces *spaces, int pid);
 void spaces_binaries(Spaces *spaces, int pid, gboolean thorough, GArray *binaries);
 void spaces_processes(const Spaces *spaces, GArray *pids);
 
+/* A module at an address. */
+typedef struct {
+    Module *module;
+    guint64 bias;
+    gboolean executable; /* it is the process's own */
+} Load;
+
+/* What the process had mapped when it was last looked at. The caller frees the array of Load. */
+GArray *spaces_loads(Spaces *spaces, int pid);
+
+/* Changes whenever the process's mappings have been read; 0 if they never were. */
+guint spaces_generation(Spaces *spaces, int pid);
+
 /* Every Module seen so far. Borrowed. */
 const GPtrArray *spaces_all_modules(const Spaces *spaces);
 

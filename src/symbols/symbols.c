@@ -1,16 +1,25 @@
 #include "symbols/symbols.h"
 
+#include "base/clock.h"
 #include "symbols/dataname.h"
 #include "symbols/sources.h"
 #include "symbols/tailcalls.h"
 #include "symbols/unwind.h"
 
-/* An interned stack. One that came already named has no places. */
+/* A frame of an interned stack. */
+typedef struct {
+    Place place;
+    const Frame *frame; /* in the place of that, a language's frame from Symbols.frames */
+    gboolean calls;     /* the entry before it is its callee: no frame was left out between them */
+} Entry;
+
+/* An interned stack. One that came already named has no entries. */
 typedef struct {
     StackId id;
     gboolean cut;
     guint count;
-    Place *places;
+    Entry *entries;
+    StackLock lock;
     Stack *named; /* NULL until it is asked for */
 } Trace;
 
@@ -19,38 +28,56 @@ struct Symbols {
     char **debug_dirs;
     Spaces *spaces;       /* NULL without a target */
     TailCalls *tailcalls; /* likewise */
+    Hosts *hosts;         /* likewise */
+    Walk *walk;           /* likewise */
     Sources *sources;
     GPtrArray *traces;     /* Trace, by id */
     GHashTable *by_places; /* set of Trace */
     GHashTable *by_names;  /* Stack -> Trace */
+    GHashTable *frames;    /* set of Frame */
 };
 
 static guint hash_trace(gconstpointer data)
 {
     const Trace *trace = data;
-    guint hash = trace->count;
+    guint hash = trace->count + trace->lock.id;
     for (guint i = 0; i < trace->count; i++)
-        hash = hash * 31 + trace->places[i].address;
+        hash = hash * 31 + trace->entries[i].place.address + g_direct_hash(trace->entries[i].frame);
     return hash;
 }
 
 static gboolean traces_equal(gconstpointer left, gconstpointer right)
 {
     const Trace *a = left, *b = right;
-    if (a->count != b->count || a->cut != b->cut)
+    if (a->count != b->count || a->cut != b->cut || !stack_locks_equal(&a->lock, &b->lock))
         return FALSE;
-    for (guint i = 0; i < a->count; i++)
-        if (a->places[i].address != b->places[i].address ||
-            a->places[i].module != b->places[i].module || a->places[i].exact != b->places[i].exact)
+    for (guint i = 0; i < a->count; i++) {
+        const Entry *x = &a->entries[i], *y = &b->entries[i];
+        if (x->place.address != y->place.address || x->place.module != y->place.module ||
+            x->place.exact != y->place.exact || x->frame != y->frame || x->calls != y->calls)
             return FALSE;
+    }
     return TRUE;
+}
+
+static guint hash_frame(gconstpointer data)
+{
+    const Frame *frame = data;
+    return g_direct_hash(frame->function) * 31 + frame->line;
+}
+
+static gboolean frames_equal(gconstpointer left, gconstpointer right)
+{
+    const Frame *a = left, *b = right;
+    return a->function == b->function && a->file == b->file && a->line == b->line &&
+           a->module == b->module && a->inlined == b->inlined;
 }
 
 static void free_trace(gpointer data)
 {
     Trace *trace = data;
     stack_unref(trace->named);
-    g_free(trace->places);
+    g_free(trace->entries);
     g_free(trace);
 }
 
@@ -76,6 +103,8 @@ void symbols_aim(Symbols *symbols, Target *target, const SymbolsOptions *options
                           .skip_libc_dwarf = options && options->skip_libc_dwarf};
     symbols->spaces = spaces_new(target, &search);
     symbols->tailcalls = tailcalls_new(spaces_all_modules(symbols->spaces));
+    symbols->hosts = hosts_new(target, symbols->spaces);
+    symbols->walk = g_new(Walk, 1);
 }
 
 Symbols *symbols_new(Target *target, const SymbolsOptions *options)
@@ -87,6 +116,7 @@ Symbols *symbols_new(Target *target, const SymbolsOptions *options)
     symbols->traces = g_ptr_array_new_with_free_func(free_trace);
     symbols->by_places = g_hash_table_new(hash_trace, traces_equal);
     symbols->by_names = g_hash_table_new(stack_hash, stack_equal);
+    symbols->frames = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL);
     add_trace(symbols); /* STACK_NONE */
     return symbols;
 }
@@ -99,6 +129,9 @@ void symbols_free(Symbols *symbols)
     g_hash_table_unref(symbols->by_places);
     g_ptr_array_unref(symbols->traces);
     sources_free(symbols->sources);
+    g_hash_table_unref(symbols->frames);
+    g_free(symbols->walk);
+    g_clear_pointer(&symbols->hosts, hosts_free);
     g_clear_pointer(&symbols->tailcalls, tailcalls_free);
     g_clear_pointer(&symbols->spaces, spaces_free);
     g_strfreev(symbols->debug_dirs);
@@ -111,30 +144,88 @@ void symbols_refresh(Symbols *symbols, int pid)
         spaces_refresh(symbols->spaces, pid);
 }
 
-static StackId intern_places(Symbols *symbols, Place *places, guint count, gboolean cut)
+static Entry entry_of(Symbols *symbols, const WalkFrame *frame, const WalkFrame *callee)
 {
-    if (count == 0)
-        return STACK_NONE;
-    Trace wanted = {.cut = !!cut, .count = count, .places = places};
-    Trace *trace = g_hash_table_lookup(symbols->by_places, &wanted);
-    if (!trace) {
-        trace = add_trace(symbols);
-        trace->cut = wanted.cut;
-        trace->count = count;
-        trace->places = g_memdup2(places, count * sizeof *places);
-        g_hash_table_add(symbols->by_places, trace);
+    if (!frame->frame.language)
+        return (Entry){{frame->module, frame->frame.offset, frame->frame.exact},
+                       .calls =
+                           callee && !callee->frame.language && callee->depth + 1 == frame->depth};
+    Frame *known = g_hash_table_lookup(symbols->frames, &frame->frame);
+    if (!known) {
+        known = g_memdup2(&frame->frame, sizeof *known);
+        g_hash_table_add(symbols->frames, known);
     }
-    return trace->id;
+    return (Entry){.frame = known};
 }
 
 StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot)
 {
     if (!symbols->spaces)
         return STACK_NONE;
-    Place places[UNWIND_MAX_FRAMES];
-    gboolean cut;
-    guint count = unwind_walk(symbols->spaces, symbols->target, snapshot, places, &cut);
-    return intern_places(symbols, places, count, cut);
+    Walk *walk = symbols->walk;
+    unwind_walk(symbols->spaces, symbols->hosts, symbols->target, snapshot, walk);
+    if (walk->count == 0)
+        return STACK_NONE;
+    Entry entries[WALK_MAX_FRAMES];
+    for (guint i = 0; i < walk->count; i++)
+        entries[i] = entry_of(symbols, &walk->frames[i], i ? &walk->frames[i - 1] : NULL);
+    Trace wanted = {.cut = walk->cut, .count = walk->count, .entries = entries, .lock = walk->lock};
+    Trace *trace = g_hash_table_lookup(symbols->by_places, &wanted);
+    if (!trace) {
+        trace = add_trace(symbols);
+        wanted.id = trace->id;
+        wanted.entries = g_memdup2(entries, walk->count * sizeof *entries);
+        *trace = wanted;
+        g_hash_table_add(symbols->by_places, trace);
+    }
+    return trace->id;
+}
+
+const struct chain_recipe *symbols_chain(Symbols *symbols, int pid)
+{
+    const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
+    for (guint i = 0; hosted && i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        if (each->reader->chain)
+            return each->reader->chain(each->state);
+    }
+    return NULL;
+}
+
+static StackId unwind_for_poll(gpointer symbols, const Snapshot *snapshot)
+{
+    return symbols_unwind(symbols, snapshot);
+}
+
+static StackId intern_for_poll(gpointer symbols, Stack *stack)
+{
+    return symbols_intern_named(symbols, stack);
+}
+
+gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns)
+{
+    RuntimePoll poll = {capture,         clock_now_ns(),  period_ns,
+                        unwind_for_poll, intern_for_poll, symbols};
+    const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
+    for (guint i = 0; hosted && i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        if (each->reader->poll) {
+            each->reader->poll(each->state, &poll);
+            return TRUE;
+        }
+    }
+    return FALSE;
+}
+
+void symbols_note_runtimes(Symbols *symbols, int pid, Capture *capture)
+{
+    const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
+    for (guint i = 0; hosted && i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        const char *note = each->reader->note ? each->reader->note(each->state) : NULL;
+        if (note)
+            capture_note(capture, "%s", note);
+    }
 }
 
 StackId symbols_intern_named(Symbols *symbols, Stack *stack)
@@ -173,13 +264,18 @@ Stack *symbols_name(Symbols *symbols, StackId id)
         return trace->named;
     trace->named = stack_new();
     trace->named->cut = trace->cut;
+    trace->named->lock = trace->lock;
     for (guint i = 0; i < trace->count; i++) {
-        const Place *place = &trace->places[i];
-        gboolean after_part = i > 0 && module_is_part(place - 1);
-        if (i > 0 && place->module)
-            append_frames(trace->named, tailcalls_between(symbols->tailcalls, place - 1, place),
+        const Entry *entry = &trace->entries[i];
+        const Place *place = &entry->place;
+        gboolean after_part = entry->calls && module_is_part(&entry[-1].place);
+        if (entry->calls && place->module)
+            append_frames(trace->named,
+                          tailcalls_between(symbols->tailcalls, &entry[-1].place, place),
                           after_part);
-        if (place->module)
+        if (entry->frame)
+            stack_append(trace->named, entry->frame);
+        else if (place->module)
             append_frames(trace->named, module_frames(place), after_part);
         else
             stack_append(trace->named, &(Frame){.offset = place->address});

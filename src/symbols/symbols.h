@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/binary.h"
+#include "model/capture.h"
 #include "model/snapshot.h"
 #include "model/stack.h"
 #include "target/target.h"
@@ -35,6 +36,16 @@ void symbols_refresh(Symbols *symbols, int pid);
 
 /* Reads no symbols or line tables: cheap enough for a thousand stacks a second. */
 StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot);
+
+/* What a tracer should copy beside each stack of the process, for Snapshot.chain; or NULL. */
+const struct chain_recipe *symbols_chain(Symbols *symbols, int pid);
+
+/* Lets the process's runtime add the waits that never reach the kernel, as `period_ns` of the
+ * trace. FALSE if it has none that does. */
+gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns);
+
+/* Adds what the reader must know of the process's runtimes, such as that a version is not read. */
+void symbols_note_runtimes(Symbols *symbols, int pid, Capture *capture);
 
 /* For a stack that another tool named. Takes its own reference. */
 StackId symbols_intern_named(Symbols *symbols, Stack *stack);

@@ -15,11 +15,11 @@ typedef struct {
     const Snapshot *snapshot;
     guint64 page_address; /* of the page last read from a live stack; 0 if none */
     guint8 page[PAGE_BYTES];
-} Walk;
+} Unwinder;
 
 static gboolean read_copy(StackReader *reader, guint64 address, guint64 *word)
 {
-    const Snapshot *snapshot = ((Walk *)reader)->snapshot;
+    const Snapshot *snapshot = ((Unwinder *)reader)->snapshot;
     guint64 offset = address - snapshot->registers[SNAPSHOT_RSP];
     if (offset >= snapshot->stack_bytes || snapshot->stack_bytes - offset < sizeof *word)
         return FALSE;
@@ -29,24 +29,24 @@ static gboolean read_copy(StackReader *reader, guint64 address, guint64 *word)
 
 static gboolean read_live(StackReader *reader, guint64 address, guint64 *word)
 {
-    Walk *walk = (Walk *)reader;
+    Unwinder *unwinder = (Unwinder *)reader;
     guint64 offset = address % PAGE_BYTES, page = address - offset;
     if (!page || offset % sizeof *word)
         return FALSE;
-    if (page != walk->page_address) {
-        gboolean read =
-            target_read(walk->target, walk->snapshot->pid, page, walk->page, PAGE_BYTES);
-        walk->page_address = read ? page : 0;
+    if (page != unwinder->page_address) {
+        gboolean read = target_read(unwinder->target, unwinder->snapshot->pid, page, unwinder->page,
+                                    PAGE_BYTES);
+        unwinder->page_address = read ? page : 0;
         if (!read)
             return FALSE;
     }
-    memcpy(word, walk->page + offset, sizeof *word);
+    memcpy(word, unwinder->page + offset, sizeof *word);
     return TRUE;
 }
 
-static gboolean read_word(Walk *walk, guint64 address, guint64 *word)
+static gboolean read_word(Unwinder *unwinder, guint64 address, guint64 *word)
 {
-    return walk->reader.read(&walk->reader, address, word);
+    return unwinder->reader.read(&unwinder->reader, address, word);
 }
 
 /* A signal handler returns to `mov $SYS_rt_sigreturn, %rax; syscall`, in glibc, musl and Go. */
@@ -58,50 +58,51 @@ static gboolean is_signal_return(const Place *place)
     return found && memcmp(found, code, sizeof code) == 0;
 }
 
-static Step step_signal(Walk *walk, Registers *registers)
+static Step step_signal(Unwinder *unwinder, Registers *registers)
 {
     static const int slots[SNAPSHOT_REGISTERS] = {
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     guint64 saved = registers->values[SNAPSHOT_RSP] + offsetof(ucontext_t, uc_mcontext.gregs);
     for (guint number = 0; number < SNAPSHOT_REGISTERS; number++)
-        if (!read_word(walk, saved + slots[number] * sizeof(greg_t), &registers->values[number]))
+        if (!read_word(unwinder, saved + slots[number] * sizeof(greg_t),
+                       &registers->values[number]))
             return STEP_FAILED;
     registers->known = SNAPSHOT_ALL_KNOWN;
     return STEP_DONE;
 }
 
 /* Whatever was inferred rather than read from a table must pass this. */
-static gboolean is_return_address(Walk *walk, guint64 address, Place *place)
+static gboolean is_return_address(Unwinder *unwinder, guint64 address, Place *place)
 {
     *place = (Place){0};
-    if (!spaces_find_code(walk->spaces, walk->snapshot->pid, address, place))
+    if (!spaces_find_code(unwinder->spaces, unwinder->snapshot->pid, address, place))
         return FALSE;
     const ElfFile *file = place->module ? module_file(place->module) : NULL;
     Instruction call;
     return !file || codewalk_call_before(file, place->address, &call) || is_signal_return(place);
 }
 
-static Step accept_if_plausible(Walk *walk, Step result, const Registers *caller,
+static Step accept_if_plausible(Unwinder *unwinder, Step result, const Registers *caller,
                                 Registers *registers)
 {
     Place place;
-    if (result != STEP_DONE || !is_return_address(walk, caller->values[SNAPSHOT_RIP], &place))
+    if (result != STEP_DONE || !is_return_address(unwinder, caller->values[SNAPSHOT_RIP], &place))
         return STEP_FAILED;
     *registers = *caller;
     return STEP_DONE;
 }
 
-static Step step_rule(Walk *walk, const UnwindRule *rule, Registers *registers)
+static Step step_rule(Unwinder *unwinder, const UnwindRule *rule, Registers *registers)
 {
     if (rule->from_table)
-        return unwind_rule_step(rule, registers, &walk->reader);
+        return unwind_rule_step(rule, registers, &unwinder->reader);
     Registers caller = *registers;
-    return accept_if_plausible(walk, unwind_rule_step(rule, &caller, &walk->reader), &caller,
-                               registers);
+    return accept_if_plausible(unwinder, unwind_rule_step(rule, &caller, &unwinder->reader),
+                               &caller, registers);
 }
 
-static Step step_frame_pointer(Walk *walk, Registers *registers)
+static Step step_frame_pointer(Unwinder *unwinder, Registers *registers)
 {
     static const UnwindRule chain = {.caller_sp = {TRUE, SNAPSHOT_RBP, 16},
                                      .saved[SNAPSHOT_RBP] = {TRUE, SNAPSHOT_RBP, 0}};
@@ -109,11 +110,11 @@ static Step step_frame_pointer(Walk *walk, Registers *registers)
         return STEP_FAILED;
     /* Nothing says where such a frame keeps the other registers. */
     registers->known &= 1u << SNAPSHOT_RBP | 1u << SNAPSHOT_RSP | 1u << SNAPSHOT_RIP;
-    return step_rule(walk, &chain, registers);
+    return step_rule(unwinder, &chain, registers);
 }
 
 /* /proc gives only sp and pc, but the tables of code with frame pointers count from rbp. */
-static Step step_without_rbp(Walk *walk, const Place *place, Registers *registers)
+static Step step_without_rbp(Unwinder *unwinder, const Place *place, Registers *registers)
 {
     const UnwindRule *rule = module_rule(place);
     if (!rule || !rule->frame_pointer.known)
@@ -121,8 +122,8 @@ static Step step_without_rbp(Walk *walk, const Place *place, Registers *register
     Registers caller = *registers;
     registers_set(&caller, SNAPSHOT_RBP, caller.values[SNAPSHOT_RSP] + rule->frame_pointer.offset);
     Step result = ehframe_step(module_ehframe(place->module), module_instruction(place), &caller,
-                               &walk->reader);
-    return accept_if_plausible(walk, result, &caller, registers);
+                               &unwinder->reader);
+    return accept_if_plausible(unwinder, result, &caller, registers);
 }
 
 /* Where musl, which has no tables to say so, starts the process and its threads. */
@@ -140,12 +141,12 @@ static gboolean is_thread_start(const Place *place)
 }
 
 /* What those call never returns, and may have no symbol, so that its code tells nothing. */
-static Step step_to_thread_start(Walk *walk, Registers *registers)
+static Step step_to_thread_start(Unwinder *unwinder, Registers *registers)
 {
     guint64 slot = registers->values[SNAPSHOT_RSP], word;
-    for (int i = 0; i < START_FRAME_WORDS && read_word(walk, slot, &word); i++, slot += 8) {
+    for (int i = 0; i < START_FRAME_WORDS && read_word(unwinder, slot, &word); i++, slot += 8) {
         Place place;
-        if (!is_return_address(walk, word, &place))
+        if (!is_return_address(unwinder, word, &place))
             continue;
         if (!is_thread_start(&place))
             break;
@@ -156,55 +157,96 @@ static Step step_to_thread_start(Walk *walk, Registers *registers)
     return STEP_FAILED;
 }
 
-static Step step(Walk *walk, const Place *place, Registers *registers)
+static Step step(Unwinder *unwinder, const Place *place, Registers *registers)
 {
     EhFrame *table = place->module ? module_ehframe(place->module) : NULL;
     if (!table)
-        return step_frame_pointer(walk, registers);
-    Step result = ehframe_step(table, module_instruction(place), registers, &walk->reader);
+        return step_frame_pointer(unwinder, registers);
+    Step result = ehframe_step(table, module_instruction(place), registers, &unwinder->reader);
     if (result == STEP_FAILED && !registers_has(registers, SNAPSHOT_RBP))
-        return step_without_rbp(walk, place, registers);
+        return step_without_rbp(unwinder, place, registers);
     if (result != STEP_NO_RULE)
         return result;
     if (is_thread_start(place))
         return STEP_OUTERMOST;
     const UnwindRule *rule = module_rule(place);
-    result = rule ? step_rule(walk, rule, registers) : STEP_FAILED;
+    result = rule ? step_rule(unwinder, rule, registers) : STEP_FAILED;
     if (result == STEP_FAILED)
-        result = step_to_thread_start(walk, registers);
-    return result == STEP_FAILED ? step_frame_pointer(walk, registers) : result;
+        result = step_to_thread_start(unwinder, registers);
+    return result == STEP_FAILED ? step_frame_pointer(unwinder, registers) : result;
 }
 
-guint unwind_walk(Spaces *spaces, Target *target, const Snapshot *snapshot, Place *places,
-                  gboolean *cut)
+static Step step_native(Unwinder *unwinder, Walk *walk, guint depth, Registers *registers,
+                        gboolean *exact)
 {
-    Walk walk;
-    walk.reader.read = snapshot->stack ? read_copy : read_live;
-    walk.spaces = spaces;
-    walk.target = target;
-    walk.snapshot = snapshot;
-    walk.page_address = 0;
+    Place place = {.exact = *exact};
+    gboolean found = spaces_find_code(unwinder->spaces, walk->snapshot->pid,
+                                      registers->values[SNAPSHOT_PC], &place);
+    if (!found && !*exact) /* a return address that leads to no code is not one */
+        return STEP_FAILED;
+    *exact = found && is_signal_return(&place);
+    place.exact |= *exact;
+    walk->frames[walk->count++] =
+        (WalkFrame){.frame = {.module = place.module ? module_path(place.module) : NULL,
+                              .offset = place.address,
+                              .exact = place.exact},
+                    .registers = *registers,
+                    .module = place.module,
+                    .depth = depth};
+    if (!found)
+        return STEP_FAILED;
+    return *exact ? step_signal(unwinder, registers) : step(unwinder, &place, registers);
+}
+
+static Step step_hosted(const GArray *hosted, Walk *walk, Registers *registers, gboolean *exact)
+{
+    for (guint i = 0; i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        Step result = each->reader->step ? each->reader->step(each->state, walk, registers, *exact)
+                                         : STEP_NO_RULE;
+        if (result != STEP_NO_RULE) {
+            *exact = FALSE;
+            return result;
+        }
+    }
+    return STEP_NO_RULE;
+}
+
+void unwind_walk(Spaces *spaces, Hosts *hosts, Target *target, const Snapshot *snapshot, Walk *walk)
+{
+    Unwinder unwinder;
+    unwinder.reader.read = snapshot->stack ? read_copy : read_live;
+    unwinder.spaces = spaces;
+    unwinder.target = target;
+    unwinder.snapshot = snapshot;
+    unwinder.page_address = 0;
+    walk->snapshot = snapshot;
+    walk->reader = &unwinder.reader;
+    walk->count = 0;
+    walk->lock = (StackLock){0};
     Registers registers = {.known = snapshot->known};
     memcpy(registers.values, snapshot->registers, sizeof registers.values);
 
+    const GArray *hosted = hosts_of(hosts, snapshot->pid);
     Step result = STEP_DONE;
-    guint count = 0;
-    for (gboolean exact = TRUE; result == STEP_DONE && count < UNWIND_MAX_FRAMES;) {
-        Place *place = &places[count];
-        place->exact = exact;
-        if (!spaces_find_code(spaces, snapshot->pid, registers.values[SNAPSHOT_RIP], place)) {
-            count += exact; /* a return address that leads to no code is not one */
-            break;
-        }
-        count++;
-        guint64 sp = registers.values[SNAPSHOT_RSP];
-        exact = is_signal_return(place);
-        place->exact |= exact;
-        result = exact ? step_signal(&walk, &registers) : step(&walk, place, &registers);
+    gboolean exact = TRUE;
+    for (guint depth = 0; result == STEP_DONE && MAX(depth, walk->count) < WALK_MAX_FRAMES;
+         depth++) {
+        guint64 least_sp = registers.values[SNAPSHOT_SP] + !exact;
+        result = step_hosted(hosted, walk, &registers, &exact);
+        if (result == STEP_NO_RULE)
+            result = step_native(&unwinder, walk, depth, &registers, &exact);
         /* Only a signal's own stack may lie above the one that it interrupted. */
-        if (result == STEP_DONE && !exact && registers.values[SNAPSHOT_RSP] < sp + !place->exact)
+        if (result == STEP_DONE && !exact && registers.values[SNAPSHOT_SP] < least_sp)
             result = STEP_FAILED;
     }
-    *cut = result != STEP_OUTERMOST;
-    return count;
+    walk->cut = result != STEP_OUTERMOST;
+
+    hosted = hosts_of(hosts, snapshot->pid); /* the walk may have come upon new code */
+    for (guint i = 0; i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        if (each->reader->finish)
+            each->reader->finish(each->state, walk);
+    }
+    walk->reader = NULL;
 }

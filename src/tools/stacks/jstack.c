@@ -191,7 +191,8 @@ static void add_frame(Jstack *jstack, char *text)
     if (stack->cut || strstr(text, "$$Lambda"))
         return;
     *place++ = *end = '\0';
-    Frame frame = {.function = intern_text(strrchr(text, '/') ? strrchr(text, '/') + 1 : text)};
+    Frame frame = {.function = intern_text(strrchr(text, '/') ? strrchr(text, '/') + 1 : text),
+                   .language = intern_text("java")};
     place = strrchr(place, '/') ? strrchr(place, '/') + 1 : place;
     char *colon = strchr(place, ':');
     if (colon) {

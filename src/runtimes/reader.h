@@ -1,0 +1,109 @@
+/* How a runtime is read in a process: its frames, and the locks that a futex does not name.
+ *
+ * A stack is walked a moment after it was copied, while the process runs on. So a reader takes what
+ * changes quickly from the copy, checks all that it reads from the process, and leaves out what it
+ * cannot confirm. The process is not trusted: every walk has a bound. */
+#pragma once
+
+#include "model/capture.h"
+#include "model/chain_abi.h"
+#include "runtimes/step.h"
+#include "target/target.h"
+
+#include <gelf.h>
+
+#define WALK_MAX_FRAMES 256
+
+typedef struct {
+    Target *target;
+    int pid;
+} Process;
+
+/* A file that a process has loaded. Only the path, which is interned, lasts beyond open(). */
+typedef struct {
+    const char *path;
+    Elf *elf;
+    guint64 bias;
+} LoadedFile;
+
+typedef struct {
+    Frame frame;         /* all of a language's frame; of a native one, module, offset and exact */
+    Registers registers; /* as they were in it */
+    gpointer module;     /* the unwinder's own */
+    guint depth;         /* its place among the frames that the unwinder stepped through */
+} WalkFrame;
+
+/* A stack while it is being unwound, innermost frame first. */
+typedef struct {
+    const Snapshot *snapshot;
+    StackReader *reader;
+    WalkFrame frames[WALK_MAX_FRAMES];
+    guint count;
+    gboolean cut;
+    StackLock lock;
+} Walk;
+
+/* What a reader that polls fills, for waits that never reach the kernel. */
+typedef struct {
+    Capture *capture;
+    gint64 now_ns, period_ns; /* the time since the last poll, which this one stands for */
+    StackId (*unwind)(gpointer symbols, const Snapshot *snapshot);
+    StackId (*intern)(gpointer symbols, Stack *stack);
+    gpointer symbols;
+} RuntimePoll;
+
+/* All but open and close may be NULL. */
+typedef struct RuntimeReader {
+    /* Is offered each process's executable, and the files that Runtime.modules names. Returns its
+     * state, or NULL if the runtime is not in that file. The runtime may not have started yet. */
+    gpointer (*open)(const Process *process, const LoadedFile *file);
+    void (*close)(gpointer state);
+
+    /* An interned sentence for the report, such as that the version is unknown; or NULL. */
+    const char *(*note)(gpointer state);
+
+    /* For generated code: adds the frames that the registers are in, and steps to their caller.
+     * STEP_NO_RULE, with nothing changed, for other code. */
+    Step (*step)(gpointer state, Walk *walk, Registers *registers, gboolean exact);
+
+    /* Once the walk is over: edits its frames, and sets its lock. */
+    void (*finish)(gpointer state, Walk *walk);
+
+    /* What tracers should copy beside the stack, for Snapshot.chain; or NULL. */
+    const struct chain_recipe *(*chain)(gpointer state);
+
+    /* Called every few milliseconds of a trace. */
+    void (*poll)(gpointer state, const RuntimePoll *poll);
+} RuntimeReader;
+
+/* The address of a symbol that the file exports, or of any in a static program; or 0. `bytes` may
+ * be NULL. */
+guint64 reader_symbol(const LoadedFile *file, const char *name, guint64 *bytes);
+
+gboolean reader_bytes(const Process *process, guint64 address, void *into, gsize bytes);
+
+/* An unsigned number of up to 8 bytes; 0 if it cannot be read. */
+guint64 reader_uint(const Process *process, guint64 address, gsize bytes);
+
+static inline guint64 reader_word(const Process *process, guint64 address)
+{
+    return reader_uint(process, address, sizeof(guint64));
+}
+
+/* A C string of up to 255 bytes, or NULL. The caller frees it. */
+char *reader_string(const Process *process, guint64 address);
+
+/* A word of the thread's stack as it was sampled, or 0. */
+guint64 walk_word(const Walk *walk, guint64 address);
+
+/* Adds a language's frame. Past WALK_MAX_FRAMES it does nothing. */
+void walk_add(Walk *walk, const Frame *frame, const Registers *registers);
+
+/* Looks for a value that the frames from `first` up to `end` were working with: in the registers
+ * that each keeps across calls, innermost first, and then in their stack slots, which may be stale.
+ * Returns the first that is accepted, or 0. */
+typedef gboolean (*WalkFilter)(guint64 value, gpointer data);
+guint64 walk_search(const Walk *walk, guint first, guint end, WalkFilter accept, gpointer data);
+
+/* A WalkFilter for the keys of a GHashTable. */
+gboolean walk_is_key(guint64 value, gpointer table);
