@@ -4,7 +4,7 @@
 # Usage: _whylock_choices SUBCOMMAND OPTION
 _whylock_choices() {
     case $1:$2 in
-    *:--tracer) echo auto bpf perf stap proc ;;
+    *:--tracer) echo auto sched bpf perf stap proc ;;
     *:--watch) echo gdb perf gdbserver none ;;
     *:--side) echo waiters holders inside ;;
     stacks:--by) echo entry thread stack ;;

@@ -42,7 +42,7 @@ for line in ${(f)"$(_call_program options $program $subcommand --help 2>/dev/nul
     *:FILE) action=_files ;;
     *:DIR) action='_files -/' ;;
     *:--user:*) action=_users ;;
-    *:--tracer:*) action='(auto bpf perf stap proc)' ;;
+    *:--tracer:*) action='(auto sched bpf perf stap proc)' ;;
     *:--watch:*) action='(gdb perf gdbserver none)' ;;
     *:--side:*) action='(waiters holders inside)' ;;
     stacks:--by:*) action='(entry thread stack)' ;;

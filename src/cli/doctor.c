@@ -27,15 +27,17 @@ typedef struct {
     GArray *modules; /* Binary */
 } Findings;
 
+#define BPF_REMEDY                                                                                 \
+    "grant CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE (Docker: --cap-add BPF --cap-add PERFMON "      \
+    "--cap-add SYS_PTRACE)"
 #define PTRACE_REMEDY "grant CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE)"
 
 /* What lifts a refusal, besides sudo. */
 static const struct {
     const char *kind, *name, *remedy;
 } permissions[] = {
-    {"tracer", "bpf",
-     "grant CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE (Docker: --cap-add BPF --cap-add PERFMON "
-     "--cap-add SYS_PTRACE)"},
+    {"tracer", "sched", BPF_REMEDY},
+    {"tracer", "bpf", BPF_REMEDY},
     {"tracer", "perf",
      "grant CAP_PERFMON and the right to read /sys/kernel/tracing (Docker: --cap-add PERFMON -v "
      "/sys/kernel/tracing:/sys/kernel/tracing:ro)"},

@@ -10,7 +10,7 @@
 #define MAX_HITS 10000
 #define MAX_BUFFER_KIB (1 << 20)
 
-static const char *const tracers[] = {"auto", "bpf", "perf", "stap", "proc", NULL};
+static const char *const tracers[] = {"auto", "sched", "bpf", "perf", "stap", "proc", NULL};
 static const char *const watchers[] = {"gdb", "perf", "gdbserver", "none", NULL};
 static const char *const sides[] = {
     [SIDE_WAITERS] = "waiters", [SIDE_HOLDERS] = "holders", "inside", NULL};
@@ -62,7 +62,7 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
          "FILE"},
         {"idle", 0, 0, none, &flags->idle, "List the waits of idle threads too", NULL},
         {"verbose", 0, 0, none, &flags->verbose, "Print the detail of small locks too", NULL},
-        {"tracer", 0, 0, text, &flags->tracer, "auto, bpf, perf, stap or proc", "NAME"},
+        {"tracer", 0, 0, text, &flags->tracer, "auto, sched, bpf, perf, stap or proc", "NAME"},
         {"buffer", 0, 0, text, &flags->buffer, "Size of the tracer's kernel buffer", "KIB"},
         {"watch", 0, 0, text, &flags->watcher, "gdb, perf, gdbserver (pauses threads) or none",
          "NAME"},

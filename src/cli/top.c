@@ -22,7 +22,7 @@
 #define SAVED_FRAMES 20
 #define SAVED_LOCKS 10
 
-static const char *const tracers[] = {"auto", "bpf", "perf", "stap", "proc", NULL};
+static const char *const tracers[] = {"auto", "sched", "bpf", "perf", "stap", "proc", NULL};
 
 typedef struct {
     TargetOptions target;
@@ -65,7 +65,7 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"duration", 'd', 0, text, &flags->duration, "Quit after this long", "SECONDS"},
         {"interval", 0, 0, text, &flags->interval, "Time between updates (1)", "SECONDS"},
         {"idle", 0, 0, G_OPTION_ARG_NONE, &flags->idle, "Start with the idle waits", NULL},
-        {"tracer", 0, 0, text, &flags->tracer, "auto, bpf, perf, stap or proc", "NAME"},
+        {"tracer", 0, 0, text, &flags->tracer, "auto, sched, bpf, perf, stap or proc", "NAME"},
         {"output", 'o', 0, text, &flags->output,
          "Write the report here, on w and on quitting; the extension picks the format", "FILE"},
         G_OPTION_ENTRY_NULL,

@@ -9,6 +9,7 @@
 #define BUDGET_MIN_THRESHOLD_NS 1024ull
 #define BUDGET_MAX_THRESHOLD_NS (1ull << 40)
 #define BUDGET_RANDOM_BITS 24
+#define BUDGET_CERTAIN (1u << BUDGET_RANDOM_BITS)
 
 struct budget {
     __u64 threshold_ns;
@@ -22,6 +23,14 @@ static inline __u64 budget_weigh(const struct budget *budget, __u64 amount_ns, _
     if (amount_ns >= threshold_ns)
         return amount_ns;
     return (threshold_ns * random) >> BUDGET_RANDOM_BITS < amount_ns ? threshold_ns : 0;
+}
+
+/* The same as a chance, of BUDGET_CERTAIN, for a choice that is made before the weight is known. */
+static inline __u32 budget_chance(const struct budget *budget, __u64 amount_ns)
+{
+    __u64 threshold_ns = budget->threshold_ns;
+    return amount_ns >= threshold_ns ? BUDGET_CERTAIN
+                                     : (amount_ns << BUDGET_RANDOM_BITS) / threshold_ns;
 }
 
 static inline void budget_spend(struct budget *budget, __u32 stacks)

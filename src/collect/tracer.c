@@ -11,8 +11,8 @@
 #define POLL_MS 50
 #define SAMPLING_POLL_MS 5 /* where owners or a runtime are polled */
 
-const TracerBackend *const tracer_backends[] = {&tracer_bpf, &tracer_perf, &tracer_stap,
-                                                &tracer_proc, NULL};
+const TracerBackend *const tracer_backends[] = {&tracer_sched, &tracer_bpf,  &tracer_perf,
+                                                &tracer_stap,  &tracer_proc, NULL};
 
 struct Tracer {
     const TracerBackend *backend;
@@ -127,7 +127,7 @@ static Tally *tally_with_memory(const TraceSetup *setup, Resource key)
 {
     Tally *tally = capture_tally(setup->capture, key);
     guint8 nearby[NEARBY_BYTES];
-    if (!tally->nearby &&
+    if (!tally->nearby && key.type == RESOURCE_FUTEX &&
         target_read(setup->target, key.pid, key.id - NEARBY_BEFORE_BYTES, nearby, sizeof nearby))
         tally->nearby = g_memdup2(nearby, sizeof nearby);
     return tally;

@@ -36,7 +36,7 @@ typedef struct {
     void (*free)(gpointer state);
 } TracerBackend;
 
-extern const TracerBackend tracer_bpf, tracer_perf, tracer_stap, tracer_proc;
+extern const TracerBackend tracer_sched, tracer_bpf, tracer_perf, tracer_stap, tracer_proc;
 
 /* In the order that `auto` tries them, then NULL. */
 extern const TracerBackend *const tracer_backends[];

@@ -150,7 +150,7 @@ int futex_open(struct bpf_iter__task *context)
     scope_read_call(&call, task->stack);
     if (state->origin == THREAD_SEEDED && !state->waiting && call.number == FUTEX_NR_WAITV)
         listed = (struct record_open){
-            {call.args[0]}, globals.start_ns, FUTEX_COMMAND_WAITV, .listed = true};
+            {call.args[0], scope_pid(task)}, globals.start_ns, FUTEX_COMMAND_WAITV, .listed = true};
     else if (state->waiting && state->name.pid)
         listed = (struct record_open){state->name, state->wait_start_ns, state->op, state->value};
     else

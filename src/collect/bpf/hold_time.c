@@ -17,16 +17,20 @@ static gint64 runnable_within_ns(const struct stretch *stretch, gint64 inside_ns
     return MIN(inside_ns, MAX(one_delay_ns, fair_part_ns));
 }
 
-static void add_part(Tally *tally, Activity activity, gint64 part_ns, double weight_per_ns)
+static void add_part(Tally *tally, const Sample *hold, Activity activity, gint64 part_ns,
+                     double weight_per_ns)
 {
     activity.weight_ns = (gint64)(part_ns * weight_per_ns);
     activity.samples = 1;
+    activity.tid = hold->span.tid;
+    activity.at_ns = hold->span.end_ns - 1;
     if (activity.weight_ns > 0)
         capture_add_activity(tally, &activity);
 }
 
 void holdtime_explain(Tally *tally, const Sample *hold,
-                      const struct stretch stretches[TRACER_STRETCHES])
+                      const struct stretch stretches[TRACER_STRETCHES],
+                      const StackId stacks[TRACER_STRETCHES])
 {
     /* If even the oldest stretch lies within the hold, the part from there on stands for all. */
     gint64 oldest_ns = G_MAXINT64, to_ns = hold->span.end_ns;
@@ -45,7 +49,8 @@ void holdtime_explain(Tally *tally, const Sample *hold,
             continue;
         Activity sleep = {.state = stretch->lock.pid ? HOLDER_ON_FUTEX : HOLDER_ASLEEP,
                           .syscall = stretch->syscall,
-                          .futex = bpftallies_key(stretch->lock)};
+                          .futex = bpftallies_key(stretch->lock),
+                          .stack = stacks[i]};
         /* It was still waiting for this very lock, so another thread held it then. */
         if (resource_equal(&sleep.futex, &tally->key)) {
             running_ns -= inside_ns;
@@ -53,11 +58,12 @@ void holdtime_explain(Tally *tally, const Sample *hold,
         }
         gint64 queued_ns = runnable_within_ns(stretch, inside_ns);
         gint64 asleep_ns = MIN((gint64)stretch->asleep_ns, inside_ns - queued_ns);
-        add_part(tally, sleep, asleep_ns, weight_per_ns);
+        add_part(tally, hold, sleep, asleep_ns, weight_per_ns);
         runnable_ns += queued_ns;
         running_ns -= queued_ns + asleep_ns;
     }
-    add_part(tally, (Activity){.state = HOLDER_RUNNABLE, .syscall = -1}, runnable_ns,
+    add_part(tally, hold, (Activity){.state = HOLDER_RUNNABLE, .syscall = -1}, runnable_ns,
              weight_per_ns);
-    add_part(tally, (Activity){.state = HOLDER_RUNNING, .syscall = -1}, running_ns, weight_per_ns);
+    add_part(tally, hold, (Activity){.state = HOLDER_RUNNING, .syscall = -1}, running_ns,
+             weight_per_ns);
 }

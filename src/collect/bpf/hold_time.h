@@ -7,4 +7,5 @@
 
 /* Splits the sample's weight among the tally's activities. */
 void holdtime_explain(Tally *tally, const Sample *hold,
-                      const struct stretch stretches[TRACER_STRETCHES]);
+                      const struct stretch stretches[TRACER_STRETCHES],
+                      const StackId stacks[TRACER_STRETCHES]);

@@ -34,15 +34,107 @@ struct pid {
     struct upid numbers[1];
 };
 
-struct mm_struct {
-    unsigned long start_stack;
+struct list_head {
+    struct list_head *next, *prev;
 };
 
-struct inode;
+/* Later kernels point to the first waiter instead of heading a list. */
+struct rw_semaphore {
+    struct list_head wait_list;
+    struct list_head *first_waiter;
+};
+
+struct mutex {
+    struct list_head wait_list;
+    struct list_head *first_waiter;
+};
+
+struct mm_struct {
+    unsigned long start_stack, exec_vm;
+    struct rw_semaphore mmap_lock;
+};
+
 struct seq_file;
+
+struct hlist_node {
+    struct hlist_node **pprev;
+};
+
+struct dentry {
+    struct hlist_node d_hash;
+    struct dentry *d_parent;
+    struct qstr {
+        const char *name;
+    } d_name;
+    struct hlist_node d_alias;
+};
+
+/* Before Linux 7.1. */
+struct dentry___older {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
+};
+
+struct super_block {
+    __u32 s_dev;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+    struct super_block *mnt_sb;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct pipe_inode_info {
+    struct mutex mutex;
+};
+
+struct address_space {
+    struct inode *host;
+};
+
+struct inode {
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    unsigned int i_nlink;
+    long long i_size;
+    struct rw_semaphore i_rwsem;
+    struct hlist_head {
+        struct hlist_node *first;
+    } i_dentry;
+    struct address_space i_data;
+    struct pipe_inode_info *i_pipe;
+};
 
 struct file {
     struct inode *f_inode;
+    struct path f_path;
+    struct mutex f_pos_lock;
+    long long f_pos;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct fs_struct {
+    struct path root;
 };
 
 struct vm_area_struct {
@@ -69,6 +161,8 @@ struct restart_block {
 struct task_struct {
     unsigned int __state;
     void *stack;
+    unsigned int flags;
+    unsigned in_iowait : 1;
     int pid, tgid;
     char comm[16];
     unsigned long nvcsw, nivcsw;
@@ -76,6 +170,8 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;
+    struct fs_struct *fs;
+    struct files_struct *files;
     struct sched_entity se;
     struct sched_info sched_info;
     struct restart_block restart_block;
@@ -100,6 +196,8 @@ struct bpf_iter__task {
 #define TASK_INTERRUPTIBLE 1
 #define TASK_UNINTERRUPTIBLE 2
 #define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
+#define PF_EXITING 4
 
 #define KERNEL_HAS_HELPER(name)                                                                    \
     bpf_core_enum_value_exists(enum bpf_func_id___lately, BPF_FUNC_##name##___lately)
@@ -115,6 +213,14 @@ static __always_inline __u32 task_state(struct task_struct *task)
     if (bpf_core_field_exists(task->__state))
         return task->__state;
     return ((struct task_struct___older *)task)->state;
+}
+
+/* A pointer as a plain number, which the verifier lets a program compute with. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+    __u64 address;
+    bpf_probe_read_kernel(&address, sizeof address, &pointer);
+    return address;
 }
 
 /* The kernel offers the helpers that read memory only to programs that declare this. */

@@ -4,13 +4,17 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "collect/bpf/annotations.h"
+#include "collect/bpf/map_sizes.h"
+#include "collect/bpf/places.h"
 #include "collect/bpf/samples.h"
 #include "collect/bpf/tallies.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <errno.h>
 #include <poll.h>
+
+#define MIN_LOOK_PERIOD_NS (40 * NS_PER_MS)
+#define LOOK_REST_FACTOR 300 /* a look visits every task of the host */
 
 struct Reader {
     TraceSetup setup;
@@ -19,22 +23,17 @@ struct Reader {
     Samples *samples;
     BpfTallies *tallies;
     struct ring_buffer *ring;
-    gint64 next_period_ns;
+    gint64 next_period_ns, next_look_ns;
     struct tracer_cpu reported; /* the part that the capture already has */
 };
 
-/* Before Linux 6.1, growing a map from a probe can deadlock, and some kernels warn of it. There the
- * maps are smaller, and made whole at the start. */
 static void size_maps(const Reader *reader)
 {
-    struct btf *kernel = btf__load_vmlinux_btf();
-    gboolean grows = kernel && btf__find_by_name(kernel, "bpf_mem_alloc") > 0;
-    btf__free(kernel);
+    g_autoptr(GArray) threads = target_threads(reader->setup.target);
+    MapSizes sizes = map_sizes_for(threads->len);
     const ReaderParts *parts = &reader->parts;
-    bpf_map__set_max_entries(parts->threads, TRACER_MAX_THREADS >> (grows ? 0 : 2));
-    bpf_map__set_max_entries(parts->tallies, TRACER_MAX_TALLIES >> (grows ? 0 : 2));
-    bpf_map__set_map_flags(parts->threads, grows ? BPF_F_NO_PREALLOC : 0);
-    bpf_map__set_map_flags(parts->tallies, grows ? BPF_F_NO_PREALLOC : 0);
+    bpf_map__set_max_entries(parts->threads, sizes.threads);
+    bpf_map__set_max_entries(parts->tallies, sizes.tallies);
     /* libbpf rounds it up to a power of two. */
     bpf_map__set_max_entries(parts->records, reader->setup.buffer_bytes ?: TRACER_RING_BYTES);
 }
@@ -74,6 +73,10 @@ static int take_record(void *context, void *data, G_GNUC_UNUSED size_t bytes)
         look_at_code(reader, notice->pid);
     else if (notice->kind == RECORD_STACK)
         samples_add_stack(reader->samples, data);
+    else if (notice->kind == RECORD_PAUSE)
+        samples_add_pause(reader->samples, data);
+    else if (notice->kind == RECORD_PLACE)
+        bpftallies_label(reader->tallies, notice->name, places_name(data));
     else if (notice->kind != RECORD_LABEL)
         samples_add(reader->samples, data);
     else if (notice->name.pid && notice->label[0])
@@ -94,6 +97,7 @@ gboolean reader_begin(Reader *reader, const guint32 quotas[BUDGET_KINDS], GError
         for (guint i = 0; i < pids->len; i++)
             look_at_code(reader, g_array_index(pids, int, i));
     }
+    globals->salt = (guint64)g_random_int() << 32 | g_random_int();
     globals->start_ns = clock_now_ns();
     __atomic_store_n(&globals->recording, TRUE, __ATOMIC_RELEASE);
     g_autoptr(GBytes) nothing = skeleton_iterate(*reader->parts.seed, error);
@@ -105,6 +109,24 @@ gboolean reader_begin(Reader *reader, const guint32 quotas[BUDGET_KINDS], GError
     return TRUE;
 }
 
+/* A thread that a timer or another process wakes is out of the probes' reach by the time that its
+ * sleep is known to be long. So those are unwound from here, while they last. */
+static void unwind_long_sleeps(Reader *reader, gint64 now_ns)
+{
+    if (reader->parts.globals->marks || now_ns < reader->next_look_ns)
+        return;
+    gint64 cpu_ns = clock_own_cpu_ns();
+    reader->parts.globals->choosing = TRUE;
+    g_autoptr(GBytes) bytes = skeleton_iterate(*reader->parts.open, NULL);
+    reader->parts.globals->choosing = FALSE;
+    cpu_ns = clock_own_cpu_ns() - cpu_ns;
+    reader->next_look_ns = now_ns + MAX(MIN_LOOK_PERIOD_NS, cpu_ns * LOOK_REST_FACTOR);
+    gsize size = 0;
+    const struct record_open *records = bytes ? g_bytes_get_data(bytes, &size) : NULL;
+    for (gsize i = 0; i < size / sizeof *records; i++)
+        samples_stack_of_sleeper(reader->samples, &records[i], TRUE);
+}
+
 void reader_poll(Reader *reader, int timeout_ms)
 {
     struct tracer_globals *globals = reader->parts.globals;
@@ -113,6 +135,7 @@ void reader_poll(Reader *reader, int timeout_ms)
     poll(ready, G_N_ELEMENTS(ready), timeout_ms);
     ring_buffer__consume(reader->ring);
     gint64 now_ns = clock_now_ns();
+    unwind_long_sleeps(reader, now_ns);
     if (now_ns >= reader->next_period_ns) {
         reader->next_period_ns = now_ns + BUDGET_PERIOD_NS;
         for (guint i = 0; i < BUDGET_KINDS; i++)
@@ -161,36 +184,33 @@ static Resource key_of_open_wait(Target *target, const struct record_open *recor
     return target_futex_key(target, record->thread.pid, first.address);
 }
 
-/* Replaces the capture's open waits, which keep their stacks while they last. With `unwind`, new
- * ones get theirs from the live stack; the next call drops any whose thread had moved on by then.
- */
-static gboolean read_open_waits(Reader *reader, gboolean unwind, GError **error)
+/* The first pass gives the sleepers their stacks. The second drops any thread that had moved on by
+ * then, replaces the capture's open waits, and counts the other sleeps so far. */
+static gboolean read_open_waits(Reader *reader, gboolean first, GError **error)
 {
     Capture *capture = reader->setup.capture;
     g_autoptr(GBytes) bytes = skeleton_iterate(*reader->parts.open, error);
     if (!bytes)
         return FALSE;
-    g_autoptr(GArray) before = g_steal_pointer(&capture->open_waits);
-    g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < before->len; i++) {
-        OpenWait *wait = &g_array_index(before, OpenWait, i);
-        g_hash_table_insert(by_tid, GINT_TO_POINTER(wait->tid), wait);
-    }
-    capture->open_waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
+    g_array_set_size(capture->open_waits, 0);
     gsize size;
     const struct record_open *records = g_bytes_get_data(bytes, &size);
     for (gsize i = 0; i < size / sizeof *records; i++) {
         const struct record_open *record = &records[i];
+        /* A thread that waits for an annotated lock is running, and has no stack to read. */
+        StackId stack = samples_stack_of_sleeper(reader->samples, record,
+                                                 first && record->op != TRACER_OP_ANNOTATED);
+        if (first)
+            continue;
+        if (!record->name.pid) {
+            samples_add_open_sleep(reader->samples, record, stack);
+            continue;
+        }
         OpenWait wait = {.key = key_of_open_wait(reader->setup.target, record),
                          .call = bpftallies_call(record->op, record->value),
                          .tid = record->thread.tid,
+                         .stack = stack,
                          .start_ns = record->start_ns};
-        const OpenWait *known = g_hash_table_lookup(by_tid, GINT_TO_POINTER(wait.tid));
-        if (known && known->start_ns == wait.start_ns)
-            wait.stack = known->stack;
-        /* A thread that waits for an annotated lock is running, and has no stack to read. */
-        if (unwind && wait.stack == STACK_NONE && record->op != TRACER_OP_ANNOTATED)
-            wait.stack = samples_unwind(reader->samples, &record->thread, NULL);
         g_array_append_val(capture->open_waits, wait);
     }
     return TRUE;
@@ -199,8 +219,10 @@ static gboolean read_open_waits(Reader *reader, gboolean unwind, GError **error)
 gboolean reader_sync(Reader *reader, gboolean last, GError **error)
 {
     Capture *capture = reader->setup.capture;
+    ring_buffer__consume(reader->ring);
     if (!read_open_waits(reader, TRUE, error))
         return FALSE;
+    ring_buffer__consume(reader->ring);
     reader->parts.globals->recording = !last;
     capture->end_ns = clock_now_ns();
     /* In this order, a wait that ends meanwhile is late for this sync rather than counted twice. */
@@ -211,6 +233,7 @@ gboolean reader_sync(Reader *reader, gboolean last, GError **error)
     if (!last)
         capture->end_ns = clock_now_ns();
     ring_buffer__consume(reader->ring);
+    samples_cut(reader->samples);
     read_mishaps(reader);
     return TRUE;
 }

@@ -1,5 +1,5 @@
-/* Chooses the waits and holds that get a stack, and copies it for whylock to unwind. A sample and
- * its stack are separate records, since a stack can be read only while its thread runs. */
+/* Chooses the waits and holds that get a stack, and copies it for whylock to unwind. A stack is a
+ * record of its own, since it can be read only while a thread of its process runs. */
 #pragma once
 
 #include "collect/bpf/state.bpf.h"
@@ -39,15 +39,16 @@ static __always_inline struct record_stack *copy_stack(__u64 base, __u64 pages, 
     return stack;
 }
 
-/* Copies the running thread's stack, and returns what that cost in units of a budget. It is a
- * global function so that the verifier checks it once, not once per path that leads to it. */
-__noinline int sample_stack(void)
+/* Copies the stack of a task in the running thread's address space, and returns what that cost in
+ * units of a budget. It is a global function so that the verifier checks it once, not once per path
+ * that leads to it. */
+__noinline int sample_stack(__u64 task_address, __u64 at_ns)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = (struct task_struct *)task_address;
     struct call call;
-    scope_read_call(&call, CURRENT(stack));
+    scope_read_call(&call, BPF_CORE_READ(task, stack));
     __u64 base = call.sp & -TRACER_PAGE_BYTES;
-    __u64 pages = pages_in_use(task, base);
+    __u64 pages = scope_has_tgid(BPF_CORE_READ(task, tgid)) ? pages_in_use(task, base) : 0;
     struct record_stack *stack = pages <= 4    ? copy_stack(base, pages, 4)
                                  : pages <= 16 ? copy_stack(base, pages, 16)
                                                : copy_stack(base, pages, TRACER_MAX_STACK_PAGES);
@@ -57,6 +58,7 @@ __noinline int sample_stack(void)
     }
     stack->kind = RECORD_STACK;
     stack->pages = pages;
+    stack->at_ns = at_ns;
     sample_thread(&stack->thread, task);
     /* Waking whylock would take a CPU from the target just as it leaves a critical section. */
     bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >
@@ -70,66 +72,50 @@ static __always_inline bool looks_like_lock(const struct lock_tally *tally)
 {
     __u32 command = tally->op & FUTEX_COMMAND_MASK;
     return (tally->value | 1) == 3 || (tally->value & FUTEX_WAITERS) || command == FUTEX_LOCK_PI ||
-           command == FUTEX_LOCK_PI2 || command == TRACER_OP_ANNOTATED;
+           command == FUTEX_LOCK_PI2 || command == TRACER_OP_ANNOTATED ||
+           command == TRACER_OP_LOCK || tally->op & FUTEX_OP_REQUEUED;
 }
 
-static __always_inline struct budget *sample_budget(const struct lock_tally *tally,
-                                                    const enum record_kind side)
+static __always_inline enum budget_kind sample_budget(const struct lock_tally *tally,
+                                                      const enum record_kind side)
 {
-    return &globals.budgets[looks_like_lock(tally) ? BUDGET_LOCK_WAITS + side
-                                                   : BUDGET_OTHER_WAITS + side];
+    return (looks_like_lock(tally) ? BUDGET_LOCK_WAITS : BUDGET_OTHER_WAITS) + side;
 }
 
-struct sample_choice {
-    struct budget *budget; /* that pays for the stack */
-    __u64 weight_ns;       /* 0 if none is wanted */
-};
-
-static __always_inline struct sample_choice
-sample_choose(struct lock_tally *tally, const enum record_kind side, __u64 amount_ns, __u64 random)
+/* Whether this is the lock's first sample of that side, and there is room for it. */
+static __always_inline bool sample_is_first(struct lock_tally *tally, const enum record_kind side)
 {
     struct budget *budget = &globals.budgets[BUDGET_FIRSTS];
-    if (!tally->sampled[side] && budget->taken < budget->quota && amount_ns) {
-        tally->sampled[side] = true;
-        return (struct sample_choice){budget, amount_ns};
-    }
-    budget = sample_budget(tally, side);
-    return (struct sample_choice){budget, budget_weigh(budget, amount_ns, random)};
+    if (tally->sampled[side] || budget->taken >= budget->quota)
+        return false;
+    tally->sampled[side] = true;
+    return true;
 }
 
-/* The caller submits it, and then has the thread's stack copied. `state` may be NULL. */
-static __always_inline struct record_sample *
-sample_begin(enum record_kind kind, struct task_struct *task, const struct thread_state *state,
-             const struct lock_name *name, __u64 start_ns, __u64 end_ns, __u64 weight_ns)
+/* For a wait or hold of the running thread, whose `state` may be NULL. Returns whether it got a
+ * stack. */
+static __always_inline bool sample_offer(const struct thread_state *state, struct lock_tally *tally,
+                                         const enum record_kind side, __u64 start_ns, __u64 end_ns,
+                                         __u64 amount_ns, __u64 random)
 {
+    bool first = amount_ns && sample_is_first(tally, side);
+    struct budget *budget = &globals.budgets[first ? BUDGET_FIRSTS : sample_budget(tally, side)];
+    __u64 weight_ns = first ? amount_ns : budget_weigh(budget, amount_ns, random);
+    if (!weight_ns)
+        return false;
+    __u64 task = bpf_get_current_task();
+    budget_spend(budget, sample_stack(task, end_ns));
     struct record_sample *sample = bpf_ringbuf_reserve(&records, sizeof *sample, 0);
-    if (!sample) {
-        MISHAP(lost_stacks, 1);
-        return NULL;
-    }
-    sample->kind = kind;
-    sample->tid = scope_tid(task);
-    sample->name = *name;
+    if (!sample)
+        return false;
+    sample->kind = side;
+    sample->tid = scope_tid((struct task_struct *)task);
+    sample->name = tally->name;
     sample->start_ns = start_ns;
     sample->end_ns = end_ns;
     sample->weight_ns = weight_ns;
     bpf_probe_read_kernel(sample->stretches, sizeof sample->stretches,
                           state ? state->stretches : blank.state.stretches);
-    return sample;
-}
-
-/* For a wait or hold of the running thread. */
-static __always_inline void sample_offer(struct thread_state *state, struct lock_tally *tally,
-                                         const enum record_kind side, __u64 start_ns, __u64 end_ns,
-                                         __u64 amount_ns)
-{
-    struct sample_choice choice =
-        sample_choose(tally, side, amount_ns, state_random(state, end_ns));
-    if (!choice.weight_ns)
-        return;
-    struct record_sample *sample = sample_begin(side, (void *)bpf_get_current_task(), state,
-                                                &tally->name, start_ns, end_ns, choice.weight_ns);
-    if (sample)
-        bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
-    budget_spend(choice.budget, sample ? sample_stack() : 1);
+    bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
+    return true;
 }

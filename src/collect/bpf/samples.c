@@ -1,36 +1,95 @@
 #include "collect/bpf/samples.h"
 
+#include "base/clock.h"
+#include "base/intern.h"
 #include "collect/bpf/hold_time.h"
 #include "collect/bpf/tallies.h"
 
 #include <string.h>
 
-#define MAX_PENDING 1024 /* a few for each CPU, and those whose stack was lost */
+#define GENERATION_STACKS 32768
+
+/* Where a thread was at some moment. */
+typedef struct {
+    guint64 at_ns;
+    int tid;
+    StackId stack;
+    gint64 read_ns; /* of a live stack: it is right only if the thread still slept then */
+} Moment;
 
 struct Samples {
     const TraceSetup *setup;
-    GArray *pending; /* struct record_sample */
+    GHashTable *recent, *older; /* sets of Moment */
+    gint64 cut_ns;
 };
+
+static guint hash_moment(gconstpointer data)
+{
+    const Moment *moment = data;
+    return moment->at_ns + moment->tid;
+}
+
+static gboolean moments_equal(gconstpointer left, gconstpointer right)
+{
+    const Moment *a = left, *b = right;
+    return a->at_ns == b->at_ns && a->tid == b->tid;
+}
+
+static GHashTable *new_moments(void)
+{
+    return g_hash_table_new_full(hash_moment, moments_equal, g_free, NULL);
+}
 
 Samples *samples_new(const TraceSetup *setup)
 {
     Samples *samples = g_new(Samples, 1);
-    *samples = (Samples){setup, g_array_new(FALSE, FALSE, sizeof(struct record_sample))};
+    *samples = (Samples){.setup = setup, .recent = new_moments(), .older = new_moments()};
     return samples;
 }
 
 void samples_free(Samples *samples)
 {
-    g_array_unref(samples->pending);
+    g_hash_table_unref(samples->recent);
+    g_hash_table_unref(samples->older);
     g_free(samples);
 }
 
-StackId samples_unwind(Samples *samples, const struct record_thread *thread,
-                       const struct record_stack *copy)
+static void remember(Samples *samples, Moment moment)
+{
+    if (g_hash_table_size(samples->recent) >= GENERATION_STACKS) {
+        g_hash_table_unref(samples->older);
+        samples->older = samples->recent;
+        samples->recent = new_moments();
+    }
+    g_hash_table_add(samples->recent, g_memdup2(&moment, sizeof moment));
+}
+
+/* The thread's stack at at_ns, where it stayed until until_ns. */
+static StackId recall(Samples *samples, int tid, guint64 at_ns, gint64 until_ns)
+{
+    Moment moment = {.at_ns = at_ns, .tid = tid};
+    const Moment *known = g_hash_table_lookup(samples->recent, &moment);
+    if (known) {
+        moment = *known;
+    } else if ((known = g_hash_table_lookup(samples->older, &moment))) {
+        moment = *known;
+        remember(samples, moment);
+    }
+    return moment.read_ns <= until_ns ? moment.stack : STACK_NONE;
+}
+
+static const char *name_thread(Samples *samples, const struct record_thread *thread)
 {
     char name[sizeof thread->comm + 1] = "";
     memcpy(name, thread->comm, sizeof thread->comm);
     capture_name_thread(samples->setup->capture, thread->tid, name);
+    return intern_text(name);
+}
+
+static StackId unwind_thread(Samples *samples, const struct record_thread *thread,
+                             const struct record_stack *copy)
+{
+    name_thread(samples, thread);
     Snapshot snapshot = {.pid = thread->pid, .known = SNAPSHOT_ALL_KNOWN};
     memcpy(snapshot.registers, thread->registers, sizeof snapshot.registers);
     if (copy) {
@@ -41,37 +100,112 @@ StackId samples_unwind(Samples *samples, const struct record_thread *thread,
     return symbols_unwind(samples->setup->symbols, &snapshot);
 }
 
-void samples_add(Samples *samples, const struct record_sample *sample)
+/* Another process's memory is not read: its name stands for its stack. */
+static StackId stack_of_outsider(Samples *samples, const struct record_thread *thread)
 {
-    /* An earlier one of that thread never got its stack. */
-    for (guint i = samples->pending->len; i-- > 0;) {
-        const struct record_sample *old = &g_array_index(samples->pending, struct record_sample, i);
-        if ((old->tid == sample->tid && old->end_ns != sample->end_ns) ||
-            (i == 0 && samples->pending->len >= MAX_PENDING))
-            g_array_remove_index(samples->pending, i);
-    }
-    g_array_append_vals(samples->pending, sample, 1);
-}
-
-static void finish(Samples *samples, const struct record_sample *record, StackId stack)
-{
-    Sample sample = {(Side)record->kind,
-                     {record->tid, stack, record->start_ns, record->end_ns},
-                     record->weight_ns};
-    Tally *tally = tracer_add_sample(samples->setup, bpftallies_key(record->name), &sample);
-    if (sample.side == SIDE_HOLDERS)
-        holdtime_explain(tally, &sample, record->stretches);
+    const char *name = name_thread(samples, thread);
+    g_autoptr(Stack) stack = stack_new();
+    stack_append(stack,
+                 &(Frame){.function = thread->pid
+                                          ? intern_printf("pid %u (%s)", thread->pid, name)
+                                          : intern_printf("%s (another PID namespace)", name)});
+    return symbols_intern_named(samples->setup->symbols, stack);
 }
 
 void samples_add_stack(Samples *samples, const struct record_stack *copy)
 {
-    StackId stack = samples_unwind(samples, &copy->thread, copy);
-    for (guint i = samples->pending->len; i-- > 0;) {
-        const struct record_sample *sample =
-            &g_array_index(samples->pending, struct record_sample, i);
-        if (sample->tid == copy->thread.tid) {
-            finish(samples, sample, stack);
-            g_array_remove_index(samples->pending, i);
-        }
+    remember(samples, (Moment){.at_ns = copy->at_ns,
+                               .tid = copy->thread.tid,
+                               .stack = copy->pages ? unwind_thread(samples, &copy->thread, copy)
+                                                    : stack_of_outsider(samples, &copy->thread)});
+}
+
+StackId samples_stack_of_sleeper(Samples *samples, const struct record_open *record,
+                                 gboolean unwind)
+{
+    StackId stack = recall(samples, record->thread.tid, record->start_ns, G_MAXINT64);
+    if (stack == STACK_NONE && unwind) {
+        stack = unwind_thread(samples, &record->thread, NULL);
+        remember(samples, (Moment){record->start_ns, record->thread.tid, stack, clock_now_ns()});
     }
+    return stack;
+}
+
+void samples_add(Samples *samples, const struct record_sample *record)
+{
+    Sample sample = {(Side)record->kind,
+                     {record->tid, recall(samples, record->tid, record->end_ns, 0),
+                      record->start_ns, record->end_ns},
+                     record->weight_ns};
+    if (sample.span.stack == STACK_NONE)
+        return;
+    Tally *tally = tracer_add_sample(samples->setup, bpftallies_key(record->name), &sample);
+    if (sample.side != SIDE_HOLDERS)
+        return;
+    StackId stacks[TRACER_STRETCHES];
+    for (guint i = 0; i < TRACER_STRETCHES; i++)
+        stacks[i] = recall(samples, record->tid, record->stretches[i].start_ns,
+                           record->stretches[i].end_ns);
+    holdtime_explain(tally, &sample, record->stretches, stacks);
+}
+
+static StretchState state_of_sleep(enum pause_kind kind, int syscall)
+{
+    (void)syscall;
+    return kind == PAUSE_DISK ? STRETCH_IO : STRETCH_IDLE;
+}
+
+static void add_stretch(Samples *samples, Stretch stretch, double weight_ns)
+{
+    stretch.weight_ns = (gint64)weight_ns;
+    stretch.samples = 1;
+    if (stretch.weight_ns > 0)
+        stretches_add(samples->setup->capture->stretches, &stretch);
+}
+
+static void add_wait(Samples *samples, const struct record_pause *record, Span span, double odds)
+{
+    Resource key = bpftallies_key(record->name);
+    Sample sample = {SIDE_WAITERS, span, (gint64)((span.end_ns - span.start_ns) * odds)};
+    Tally *tally = sample.weight_ns && span.stack != STACK_NONE
+                       ? tracer_add_sample(samples->setup, key, &sample)
+                       : capture_tally(samples->setup->capture, key);
+    span.start_ns = record->call_start_ns;
+    const struct pause *pause = &record->pause;
+    Span release = {pause->releaser, recall(samples, pause->releaser, pause->woken_ns, 0),
+                    span.start_ns, span.end_ns};
+    capture_end_wait(tally, &span, &release);
+}
+
+void samples_add_pause(Samples *samples, const struct record_pause *record)
+{
+    const struct pause *pause = &record->pause;
+    Span span = {record->tid, recall(samples, record->tid, pause->start_ns, record->end_ns),
+                 record->start_ns, record->end_ns};
+    double odds = pause->luck < pause->chance ? (double)BUDGET_CERTAIN / pause->chance : 0;
+    if (record->name.pid) {
+        add_wait(samples, record, span, odds);
+        return;
+    }
+    Stretch stretch = {
+        .tid = span.tid, .state = STRETCH_QUEUED, .syscall = pause->syscall, .stack = span.stack};
+    gint64 woken_ns = pause->woken_ns;
+    add_stretch(samples, stretch, (span.end_ns - woken_ns) * odds);
+    stretch.state = state_of_sleep(pause->kind, pause->syscall);
+    add_stretch(samples, stretch, (woken_ns - MAX(span.start_ns, samples->cut_ns)) * odds);
+}
+
+void samples_add_open_sleep(Samples *samples, const struct record_open *record, StackId stack)
+{
+    add_stretch(samples,
+                (Stretch){.tid = record->thread.tid,
+                          .state = state_of_sleep(record->pause_kind, record->syscall),
+                          .syscall = record->syscall,
+                          .stack = stack},
+                samples->setup->capture->end_ns - MAX((gint64)record->start_ns, samples->cut_ns));
+}
+
+void samples_cut(Samples *samples)
+{
+    samples->cut_ns = samples->setup->capture->end_ns;
 }

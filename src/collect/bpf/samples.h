@@ -1,5 +1,5 @@
-/* Joins the samples of a BPF tracer to the stacks that follow them, and adds them to the capture.
- */
+/* Joins the samples of a BPF tracer to the stacks that came before them, and adds them to the
+ * capture. */
 #pragma once
 
 #include "collect/bpf/tracer_abi.h"
@@ -11,9 +11,15 @@ typedef struct Samples Samples;
 Samples *samples_new(const TraceSetup *setup);
 void samples_free(Samples *samples);
 
-void samples_add(Samples *samples, const struct record_sample *sample);
-void samples_add_stack(Samples *samples, const struct record_stack *stack);
+void samples_add_stack(Samples *samples, const struct record_stack *copy);
+void samples_add(Samples *samples, const struct record_sample *record);
+void samples_add_pause(Samples *samples, const struct record_pause *record);
 
-/* Also notes the thread's name. Without a copy, it reads the live stack. */
-StackId samples_unwind(Samples *samples, const struct record_thread *thread,
-                       const struct record_stack *copy);
+/* The stack that is known of that sleep, or else with `unwind` the thread's live one. */
+StackId samples_stack_of_sleeper(Samples *samples, const struct record_open *record,
+                                 gboolean unwind);
+
+/* Counts a sleep for no lock up to the capture's end. Once all have been, samples_cut keeps that
+ * time from being counted again. */
+void samples_add_open_sleep(Samples *samples, const struct record_open *record, StackId stack);
+void samples_cut(Samples *samples);

@@ -1,6 +1,7 @@
 #include "collect/bpf/tallies.h"
 
 #include "base/error.h"
+#include "base/intern.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -56,6 +57,8 @@ void bpftallies_free(BpfTallies *tallies)
     g_free(tallies);
 }
 
+G_STATIC_ASSERT((int)LOCK_SYSV == RESOURCE_SYSV && (int)LOCK_OBJECT == RESOURCE_OBJECT);
+
 Resource bpftallies_key(struct lock_name name)
 {
     return (Resource){name.type, name.pid, name.id};
@@ -71,12 +74,15 @@ Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock)
 {
     Tally *tally = capture_tally(tallies->capture, bpftallies_key(lock));
     tally->name = g_hash_table_lookup(tallies->labels, &tally->key) ?: tally->name;
+    if (lock.type == LOCK_SYSV && !tally->name)
+        tally->name = intern_printf("semaphore %u[%u]", (guint)(lock.id >> 16), (guint16)lock.id);
     return tally;
 }
 
 FutexCall bpftallies_call(guint32 op, guint32 value)
 {
-    return op == TRACER_OP_ANNOTATED ? (FutexCall){0} : futex_call_of(op, value, FALSE);
+    gboolean is_futex = op < TRACER_OP_LOCK || op > TRACER_OP_ANNOTATED;
+    return is_futex ? futex_call_of(op, value, FALSE) : (FutexCall){0};
 }
 
 static gboolean visit_all(BpfTallies *tallies, Visit visit)
@@ -137,9 +143,12 @@ static void add_tally(BpfTallies *tallies, struct lock_id id, const struct lock_
     sum->handoff_ns += GAINED(handoff_ns);
     sum->held_ns += GAINED(held_ns);
     for (guint i = 0; i < HISTOGRAM_BUCKETS; i++) {
-        sum->histogram.counts[i] += GAINED(histogram.counts[i]);
+        /* A wait that went on has left its bucket, perhaps in an earlier capture. */
+        gint64 count = (gint64)sum->histogram.counts[i] + (gint32)GAINED(histogram.counts[i]);
+        sum->histogram.counts[i] = MAX(count, 0);
+        sum->waits -= MIN(count, 0);
         /* The kernel's maximum may date from before the capture was last emptied. */
-        if (GAINED(histogram.counts[i]))
+        if ((gint32)GAINED(histogram.counts[i]) > 0)
             sum->max_wait_ns = MAX(sum->max_wait_ns, MIN(histogram_floor_ns(i), new->max_wait_ns));
     }
     tallies->capture->quality.events += 2 * (GAINED(waits) + GAINED(retries)) + GAINED(wakes);

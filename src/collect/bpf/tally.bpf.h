@@ -136,6 +136,16 @@ static __always_inline struct lock_tally *tally_leave(struct thread_state *state
     return tally;
 }
 
+static __always_inline void tally_count_length(struct lock_tally *tally, __s64 wait_ns, int count)
+{
+    __u64 bucket = histogram_bucket(wait_ns);
+    barrier_var(bucket); /* or clang drops the check that the verifier needs */
+    if (bucket < HISTOGRAM_BUCKETS)
+        ADD(tally->histogram[bucket], count);
+    if (wait_ns > tally->max_wait_ns)
+        tally->max_wait_ns = wait_ns;
+}
+
 /* Returns whether it went into the tally, which may be NULL. */
 static __always_inline bool tally_count_wait(struct lock_tally *tally, __s64 wait_ns)
 {
@@ -150,12 +160,7 @@ static __always_inline bool tally_count_wait(struct lock_tally *tally, __s64 wai
     }
     ADD(tally->waits, 1);
     ADD(tally->wait_ns, wait_ns);
-    __u64 bucket = histogram_bucket(wait_ns);
-    barrier_var(bucket); /* or clang drops the check that the verifier needs */
-    if (bucket < HISTOGRAM_BUCKETS)
-        ADD(tally->histogram[bucket], 1);
-    if (wait_ns > tally->max_wait_ns)
-        tally->max_wait_ns = wait_ns;
+    tally_count_length(tally, wait_ns, 1);
     return true;
 }
 
@@ -164,7 +169,8 @@ static __always_inline void tally_end_wait(struct thread_state *state, struct lo
                                            __u64 start_ns, __u64 now_ns)
 {
     if (tally_count_wait(tally, now_ns - start_ns))
-        sample_offer(state, tally, RECORD_WAIT, start_ns, now_ns, now_ns - start_ns);
+        sample_offer(state, tally, RECORD_WAIT, start_ns, now_ns, now_ns - start_ns,
+                     state_random(state, now_ns));
 }
 
 /* The running thread lets go of a lock. */
@@ -180,5 +186,6 @@ static __always_inline void tally_release(struct thread_state *state, const stru
         ADD(tally->wakes[0], 1);
     struct blame_hold hold = blame_release(&tally->blame, to_wake, now_ns);
     if (hold.charge_ns)
-        sample_offer(state, tally, RECORD_HOLD, hold.start_ns, now_ns, hold.charge_ns);
+        sample_offer(state, tally, RECORD_HOLD, hold.start_ns, now_ns, hold.charge_ns,
+                     state_random(state, now_ns));
 }

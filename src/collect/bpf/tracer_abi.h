@@ -7,20 +7,32 @@
 #include "model/futex_abi.h"
 #include "model/histogram_abi.h"
 
-#define TRACER_MAX_TALLIES 131072
-#define TRACER_MAX_THREADS 65536
 #define TRACER_RING_BYTES (16 << 20)
 #define TRACER_QUICK_SLOTS 4096
 #define TRACER_STRETCHES 8
 #define TRACER_PAGE_BYTES 4096
 #define TRACER_MAX_STACK_PAGES 64
+#define TRACER_PATH_BYTES 512
+#define TRACER_NAME_BYTES 256
 
 /* In the place of a futex command. */
+#define TRACER_OP_LOCK 28      /* a file or kernel lock */
+#define TRACER_OP_SEMAPHORE 29 /* of System V */
 #define TRACER_OP_ANNOTATED 30 /* the probes of include/whylock */
 
 /* A process and an address, or for shared memory an inode and an offset. */
 struct lock_id {
     __u64 space, offset;
+};
+
+/* As in ResourceClass. */
+enum lock_type {
+    LOCK_FUTEX,
+    LOCK_FILE,
+    LOCK_KERNEL,
+    LOCK_SPIN,
+    LOCK_SYSV,
+    LOCK_OBJECT
 };
 
 /* The same as whylock names it: a Resource. */
@@ -35,9 +47,11 @@ struct lock_tally {
     struct blame blame;
     __u32 op, value;
     __u8 sampled[2]; /* per side */
+    __u8 labelled;
     __s64 waits, wait_ns, max_wait_ns;
     __s64 wakes[2]; /* by whether the waker's last wait was here */
     __s64 timeouts, retries;
+    __u64 signalled_ns; /* when a condition last sent its sleepers here, if any did */
     struct lock_name name;
     __u32 histogram[HISTOGRAM_BUCKETS];
 } __attribute__((aligned(64)));
@@ -57,6 +71,39 @@ struct thread_mark {
     __u64 marked_ns, run_delay_ns, runtime_ns, arrivals, sleeps;
 };
 
+enum pause_kind {
+    PAUSE_NONE,
+    PAUSE_QUEUED, /* it was preempted, or yielded */
+    PAUSE_SLEEP,
+    PAUSE_DISK, /* a sleep that no signal ends, or one that the kernel counts as I/O */
+};
+
+/* A thread's time off the CPU, as the sched tracer follows it. */
+struct pause {
+    __u64 start_ns, woken_ns;
+    __u64 sp, scratch; /* its stack pointer and spare registers, which tell one call from another */
+    __u32 luck, chance; /* it has a stack once the chance exceeds its luck */
+    __s32 syscall;
+    __u32 releaser; /* whose stack was copied at woken_ns, or 0 */
+    __u8 kind, budget;
+    __u8 released; /* a thread woke it by letting go of the lock */
+    __u8 timed_out;
+};
+
+/* What the sched tracer remembers of a thread's earlier pauses. */
+struct history {
+    __u64 running_since_ns;
+    __u64 ran_ns, slept_ns; /* since its last sleep, and in that */
+    __u64 woke_ns, sp, scratch;
+    __u64 call_start_ns, counted_ns; /* of a lock call that slept more than once */
+    __u64 handoff_ns, queued_ns; /* how long it tends to wait for a CPU, after a sleep and not */
+    __u64 unreadable_ns[2]; /* how long it tends to sleep and wake out of reach; by `waiting` */
+    __u64 signalled_ns;
+    __u64 holding_sp;  /* where it has slept with a lock that others wanted */
+    __u64 kernel_lock; /* that it is trying to take */
+    __u8 may_retry;
+};
+
 enum thread_origin {
     THREAD_UNSEEN, /* it may be inside a wait whose start was missed */
     THREAD_SEEDED, /* the same, though it has been looked at */
@@ -70,7 +117,13 @@ struct thread_state {
     __u64 random, wait_start_ns;
     struct lock_id id; /* of the present wait, or the last */
     struct lock_name name;
-    struct thread_mark mark;
+    union {
+        struct thread_mark mark; /* under the bpf tracer */
+        struct {
+            struct pause pause;
+            struct history past;
+        };
+    };
     __u32 next_stretch;
     struct stretch stretches[TRACER_STRETCHES];
 } __attribute__((aligned(64)));
@@ -83,9 +136,11 @@ union tracer_blank {
 enum record_kind {
     RECORD_WAIT, /* these two equal Side */
     RECORD_HOLD,
-    RECORD_STACK,  /* of the thread's samples since its last */
+    RECORD_PAUSE,
+    RECORD_STACK,  /* for later records to refer to */
     RECORD_MAPPED, /* the process has new code */
     RECORD_LABEL,  /* an annotated lock's name */
+    RECORD_PLACE,  /* what a file or kernel lock belongs to */
 };
 
 struct record_notice {
@@ -94,6 +149,35 @@ struct record_notice {
     char label[64];
 };
 
+enum place {
+    PLACE_UNKNOWN,
+    PLACE_FLOCK,
+    PLACE_RANGE,
+    PLACE_ADDRESS_SPACE,
+    PLACE_INODE,
+    PLACE_POSITION,
+    PLACE_PIPE,
+};
+
+struct record_place {
+    __u32 kind, place;
+    struct lock_name name;
+    __s64 first, last; /* of a range; -1 for the end of the file */
+    __s32 syscall;
+    __u8 deleted, rooted;
+    char path[TRACER_PATH_BYTES + TRACER_NAME_BYTES]; /* strings, from the file upwards */
+};
+
+/* Its stack is the thread's at start_ns. */
+struct record_pause {
+    __u32 kind, tid;
+    struct lock_name name; /* no pid unless it waited for a lock */
+    __u64 end_ns, call_start_ns;
+    __u64 start_ns; /* of the part that counts for that lock */
+    struct pause pause;
+};
+
+/* Its stack is the thread's at end_ns. */
 struct record_sample {
     __u32 kind, tid;
     struct lock_name name;
@@ -107,18 +191,23 @@ struct record_thread {
     __u64 registers[33]; /* in Snapshot's order */
 };
 
-/* Followed by so many pages, from the start of the one that the stack pointer is in. */
+/* Followed by so many pages, from the start of the one that the stack pointer is in. A thread of
+ * some other process has none. */
 struct record_stack {
     __u32 kind, pages;
+    __u64 at_ns;
     struct record_thread thread;
 };
 
-/* What an iterator writes for a thread that waits. */
+/* What an iterator writes for a thread that waits, or sleeps otherwise: then the name has no pid.
+ */
 struct record_open {
     struct lock_name name;
     __u64 start_ns;
     __u32 op, value;
     __u32 listed; /* name.id is the address of a futex_waitv's list */
+    __s32 syscall;
+    __u32 pause_kind;
     struct record_thread thread;
 };
 
@@ -129,6 +218,9 @@ enum budget_kind {
     BUDGET_LOCK_HOLDS,
     BUDGET_OTHER_WAITS,
     BUDGET_OTHER_HOLDS,
+    BUDGET_SLEEPS,
+    BUDGET_HOLDER_SLEEPS,
+    BUDGET_QUEUED,
     BUDGET_FIRSTS, /* one sample per lock and side, however small, to tell what it is */
     BUDGET_KINDS,
 };
@@ -136,7 +228,9 @@ enum budget_kind {
 struct tracer_globals {
     __u64 start_ns;
     __u32 recording;
-    __u32 marks; /* threads' stretches come from the scheduler's counters, not from its events */
+    __u64 salt;     /* keeps the kernel's addresses out of captures */
+    __u32 choosing; /* the list of open waits is to hold only those that now win a stack */
+    __u32 marks;    /* threads' stretches come from the scheduler's counters, not from its events */
     struct budget budgets[BUDGET_KINDS] __attribute__((aligned(64)));
     __u64 tallies __attribute__((aligned(64))); /* in the map */
 };

@@ -1,0 +1,12 @@
+/* How large a BPF tracer's maps are. They are made whole at the start, since a probe that runs
+ * under the scheduler's locks must not allocate. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct {
+    guint threads, tallies; /* entries, besides the quick slots */
+} MapSizes;
+
+/* For a target that has so many threads now. */
+MapSizes map_sizes_for(guint threads);

@@ -1,0 +1,216 @@
+/* The beginning and the end of a thread's time off the CPU. */
+#pragma once
+
+#include "collect/sched/resource.bpf.h"
+
+#define FIRST_GUESS_NS 200000
+#define LEAST_GUESS_NS 1024
+#define MAX_RETRY_NS 50000 /* on a CPU, from a wake to the sleep that follows a lost race */
+#define RETRY_FACTOR 10    /* and that many times less than the sleep before it */
+
+/* A pause draws its luck once, and has a stack as soon as its chance exceeds that. The chance only
+ * grows, so however late the stack is taken, its inverse is an unbiased weight. Returns whether the
+ * stack is to be taken now. */
+static __always_inline bool pause_wins(struct pause *pause, __u64 amount_ns)
+{
+    __u64 kind = pause->budget;
+    barrier_var(kind);
+    if (kind >= BUDGET_KINDS)
+        return false;
+    __u32 before = pause->chance, chance = budget_chance(&globals.budgets[kind], amount_ns);
+    if (chance <= before)
+        return false;
+    pause->chance = chance;
+    return before <= pause->luck && pause->luck < chance;
+}
+
+static __always_inline void pause_spend(const struct pause *pause, __u32 stacks)
+{
+    __u64 kind = pause->budget;
+    barrier_var(kind);
+    if (kind < BUDGET_KINDS)
+        budget_spend(&globals.budgets[kind], stacks);
+}
+
+static __always_inline void pause_copy_stack(const struct pause *pause, struct task_struct *task)
+{
+    pause_spend(pause, sample_stack(address_of(task), pause->start_ns));
+}
+
+static __always_inline bool pause_is_in_reach(struct task_struct *task)
+{
+    return CURRENT(tgid) == task->tgid && !(CURRENT(flags) & PF_EXITING);
+}
+
+/* Whether the thread was woken, lost the race for the lock, and is now back asleep in one call. */
+static __always_inline bool is_retry(const struct thread_state *state, const struct lock_id *last)
+{
+    const struct history *past = &state->past;
+    return past->may_retry && tally_ids_equal(last, &state->id) && past->sp == state->pause.sp &&
+           past->scratch == state->pause.scratch && past->ran_ns < MAX_RETRY_NS &&
+           past->ran_ns * RETRY_FACTOR < past->slept_ns;
+}
+
+static __always_inline void pause_open(struct thread_state *state, enum pause_kind kind,
+                                       __u64 now_ns)
+{
+    state->pause = (struct pause){.start_ns = now_ns,
+                                  .luck = state_random(state, now_ns),
+                                  .syscall = -1,
+                                  .kind = kind,
+                                  .budget = BUDGET_QUEUED};
+}
+
+/* Returns the tally of the lock that it waits for, if any. */
+static __always_inline struct lock_tally *
+pause_begin_sleep(struct thread_state *state, struct task_struct *task, __u32 task_state,
+                  const struct call *call, const union argument *argument)
+{
+    struct pause *pause = &state->pause;
+    pause->syscall = call->number < 0 ? -1 : call->number;
+    pause->sp = call->sp;
+    pause->scratch = call->args[4] * GOLDEN_RATIO + call->args[5];
+    pause->budget = call->sp == state->past.holding_sp ? BUDGET_HOLDER_SLEEPS : BUDGET_SLEEPS;
+    struct lock_id last = state->id;
+    struct owner owner = {PLACE_UNKNOWN};
+    if (state_is_annotated(state) || !resource_aim(state, task, task_state, call, argument, &owner))
+        return NULL;
+    if (!is_retry(state, &last))
+        state->past.counted_ns = 0;
+    state->wait_start_ns = pause->start_ns;
+    struct lock_tally *tally = tally_of_wait(state, task);
+    if (tally) {
+        blame_join(&tally->blame, pause->start_ns);
+        pause->budget = sample_budget(tally, RECORD_WAIT);
+        if (state->op == TRACER_OP_LOCK && !tally->labelled)
+            resource_label(tally, task, &owner, pause->syscall);
+    }
+    state->waiting = true;
+    return tally;
+}
+
+/* The running thread is about to sleep. If a timer or another process wakes it, its stack will be
+ * out of reach then, so it gets a chance now, by how such sleeps of its have gone. */
+static __always_inline void pause_offer_early(struct thread_state *state, struct task_struct *task,
+                                              struct lock_tally *tally)
+{
+    struct pause *pause = &state->pause;
+    if (tally && sample_is_first(tally, RECORD_WAIT)) {
+        pause->chance = BUDGET_CERTAIN;
+        pause->budget = BUDGET_FIRSTS;
+    } else {
+        bool woken_by_peer =
+            tally && (state->op & (FUTEX_PRIVATE_FLAG | FUTEX_OP_TIMED)) == FUTEX_PRIVATE_FLAG;
+        __u64 guess_ns = tally ? state->past.unreadable_ns[1] : state->past.unreadable_ns[0];
+        if (woken_by_peer || !pause_wins(pause, guess_ns ? guess_ns : FIRST_GUESS_NS))
+            return;
+    }
+    pause_copy_stack(pause, task);
+}
+
+/* The same as it is woken, when the length is known. */
+static __always_inline void pause_offer_late(struct thread_state *state, struct task_struct *task,
+                                             __u64 now_ns)
+{
+    __u64 asleep_ns = now_ns - state->pause.start_ns;
+    __u64 *guess_ns = state->waiting ? &state->past.unreadable_ns[1] : state->past.unreadable_ns;
+    bool in_reach = pause_is_in_reach(task);
+    *guess_ns = (*guess_ns * 3 + (in_reach ? 0 : asleep_ns) + LEAST_GUESS_NS) / 4;
+    if (in_reach && pause_wins(&state->pause, asleep_ns + state->past.handoff_ns))
+        pause_copy_stack(&state->pause, task);
+}
+
+static __always_inline void pause_report(const struct thread_state *state, struct task_struct *task,
+                                         bool is_wait, __u64 call_start_ns, __u64 now_ns)
+{
+    struct record_pause *record = bpf_ringbuf_reserve(&records, sizeof *record, 0);
+    if (!record)
+        return;
+    record->kind = RECORD_PAUSE;
+    record->tid = scope_tid(task);
+    record->name = state->name;
+    if (!is_wait)
+        record->name.pid = 0;
+    record->start_ns = is_wait ? state->wait_start_ns : state->pause.start_ns;
+    record->call_start_ns = call_start_ns;
+    record->end_ns = now_ns;
+    record->pause = state->pause;
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+}
+
+/* Of the lock call that the thread is in, so far. */
+static __always_inline __u64 pause_call_ns(const struct thread_state *state, __u64 now_ns)
+{
+    return now_ns - (state->past.counted_ns ? state->past.call_start_ns : state->wait_start_ns);
+}
+
+/* Whether a wait is among the lock's longest, which are reported whatever their luck. */
+static __always_inline bool pause_is_long(const struct lock_tally *tally, __u64 call_ns)
+{
+    return call_ns >= globals.budgets[sample_budget(tally, RECORD_WAIT)].threshold_ns &&
+           (__s64)call_ns * 4 >= tally->max_wait_ns;
+}
+
+static __always_inline void end_wait(struct thread_state *state, struct task_struct *task,
+                                     __u64 now_ns)
+{
+    struct pause *pause = &state->pause;
+    struct history *past = &state->past;
+    struct lock_tally *tally = tally_leave(state, now_ns, pause->released);
+    __s64 slept_ns = now_ns - state->wait_start_ns, call_ns = pause_call_ns(state, now_ns);
+    if (tally && past->counted_ns) {
+        ADD(tally->wait_ns, call_ns - past->counted_ns);
+        ADD(tally->blame.handoff_ns, call_ns - past->counted_ns - slept_ns);
+        tally_count_length(tally, past->counted_ns, -1);
+        tally_count_length(tally, call_ns, 1);
+    } else if (!tally_count_wait(tally, slept_ns) || !tally) {
+        return;
+    }
+    if (pause->timed_out)
+        ADD(tally->timeouts, 1);
+    past->call_start_ns = now_ns - call_ns;
+    past->counted_ns = call_ns;
+    past->may_retry = pause->released && looks_like_lock(tally);
+    if (pause->luck >= pause->chance) {
+        if (!pause_is_long(tally, call_ns))
+            return;
+        if (pause_is_in_reach(task))
+            pause_copy_stack(pause, task);
+    }
+    pause_report(state, task, true, past->call_start_ns, now_ns);
+}
+
+/* The thread gets a CPU again. */
+static __always_inline void pause_end(struct thread_state *state, struct task_struct *task,
+                                      __u64 now_ns)
+{
+    struct pause *pause = &state->pause;
+    struct history *past = &state->past;
+    if (!pause->woken_ns || pause->woken_ns > now_ns)
+        pause->woken_ns = now_ns;
+    struct stretch *stretch = state_next_stretch(state);
+    *stretch = (struct stretch){.start_ns = pause->start_ns,
+                                .end_ns = now_ns,
+                                .runnable_ns = now_ns - pause->woken_ns,
+                                .asleep_ns = pause->woken_ns - pause->start_ns,
+                                .arrivals = 1,
+                                .syscall = pause->syscall};
+    if (pause->kind != PAUSE_QUEUED) {
+        past->ran_ns = past->may_retry = 0;
+        past->slept_ns = now_ns - pause->start_ns;
+        past->woke_ns = state->waiting ? 0 : now_ns;
+        past->sp = pause->sp;
+        past->scratch = pause->scratch;
+        past->handoff_ns = (past->handoff_ns + stretch->runnable_ns) / 2;
+    } else {
+        past->queued_ns = (past->queued_ns * 3 + stretch->runnable_ns) / 4;
+    }
+    if (state->waiting) {
+        stretch->lock = state->name;
+        if (!state_is_annotated(state))
+            end_wait(state, task, now_ns);
+    } else if (pause->luck < pause->chance) {
+        pause_report(state, task, false, pause->start_ns, now_ns);
+    }
+    pause->kind = PAUSE_NONE;
+}

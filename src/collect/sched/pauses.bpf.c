@@ -1,0 +1,205 @@
+/* The kernel half of the sched tracer: follows the target's threads off the CPUs and back on. */
+#include "collect/sched/wake.bpf.h"
+
+#define CODE_SLOTS 256
+#define CODE_PERIOD_NS 10000000
+#define MIN_LONG_SLEEP_NS 10000000
+
+/* The flags of lock:contention_begin. */
+#define LCB_F_SPIN 1
+
+/* How much code each process had when whylock was last told to look at it. */
+static struct code {
+    __u64 pages, told_ns;
+    __u32 tgid;
+} code[CODE_SLOTS];
+
+static __always_inline void tell_of_code(struct task_struct *task)
+{
+    struct record_notice *notice = bpf_ringbuf_reserve(&records, sizeof *notice, 0);
+    if (!notice)
+        return;
+    notice->kind = RECORD_MAPPED;
+    notice->pid = scope_pid(task);
+    bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline void look_for_code(struct task_struct *task, __u64 now_ns)
+{
+    __u32 tgid = task->tgid;
+    struct code *known = &code[tgid % CODE_SLOTS];
+    __u64 pages = task->mm->exec_vm;
+    if (!pages || (known->tgid == tgid && known->pages == pages) ||
+        now_ns - known->told_ns < CODE_PERIOD_NS)
+        return;
+    *known = (struct code){pages, now_ns, tgid};
+    tell_of_code(task);
+}
+
+static __always_inline enum pause_kind kind_of_sleep(struct task_struct *task, __u32 task_state)
+{
+    return task_state & TASK_UNINTERRUPTIBLE || BPF_CORE_READ_BITFIELD(task, in_iowait)
+               ? PAUSE_DISK
+               : PAUSE_SLEEP;
+}
+
+static __always_inline void switch_out(struct task_struct *task, bool preempted, __u64 now_ns)
+{
+    __u32 how = task_state(task);
+    struct thread_state *state = how == TASK_DEAD ? state_find(task->pid) : state_of(task->pid);
+    if (!state)
+        return;
+    state->origin = THREAD_FOLLOWED;
+    /* Its return to a CPU was missed, which some kernels do. It cannot have been before its wake.
+     */
+    if (state->pause.kind)
+        pause_end(state, task,
+                  state->pause.woken_ns ? state->pause.woken_ns : state->pause.start_ns);
+    if (how == TASK_DEAD) {
+        state_forget(task->pid);
+        return;
+    }
+    state->past.ran_ns += now_ns - state->past.running_since_ns;
+    look_for_code(task, now_ns);
+    if (preempted || !how || how == TASK_WAKING) {
+        pause_open(state, PAUSE_QUEUED, now_ns);
+        state->pause.woken_ns = now_ns;
+        if (!state->waiting && task->mm &&
+            pause_wins(&state->pause, state->past.queued_ns + LEAST_GUESS_NS))
+            pause_copy_stack(&state->pause, task);
+        return;
+    }
+    struct call call;
+    scope_read_call(&call, task->stack);
+    union argument argument = {0};
+    __u32 bytes;
+    __u64 argument_at = resource_argument_at(&call, &bytes);
+    if (argument_at && bytes <= sizeof argument)
+        bpf_probe_read_user(&argument, bytes, (void *)argument_at);
+    pause_open(state, kind_of_sleep(task, how), now_ns);
+    struct lock_tally *tally = pause_begin_sleep(state, task, how, &call, &argument);
+    if (!state_is_annotated(state) && task->mm)
+        pause_offer_early(state, task, tally);
+}
+
+static __always_inline void switch_in(struct task_struct *task, __u64 now_ns)
+{
+    struct thread_state *state = state_of(task->pid);
+    if (!state)
+        return;
+    state->origin = THREAD_FOLLOWED;
+    if (state->pause.kind)
+        pause_end(state, task, now_ns);
+    state->past.running_since_ns = now_ns;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(pauses_switch, bool preempted, struct task_struct *out, struct task_struct *in)
+{
+    bool ours_out = scope_has(out), ours_in = scope_has(in);
+    if (!(ours_out || ours_in) || !globals.recording)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    if (ours_out)
+        switch_out(out, preempted, now_ns);
+    if (ours_in)
+        switch_in(in, now_ns);
+    return 0;
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(pauses_waking, struct task_struct *task)
+{
+    struct thread_state *state =
+        scope_has(task) && globals.recording ? state_find(task->pid) : NULL;
+    if (!state || state->pause.kind < PAUSE_SLEEP || state->pause.woken_ns)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    state->pause.woken_ns = now_ns;
+    if (state_is_annotated(state))
+        return 0;
+    pause_offer_late(state, task, now_ns);
+    if (state->waiting)
+        wake_waiter(ctx, state, task, now_ns);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(pauses_exec, struct task_struct *task)
+{
+    if (scope_has(task))
+        tell_of_code(task);
+    return 0;
+}
+
+/* These two also run for spinlocks, among them those of BPF's own maps: so they change no map. */
+SEC("tp_btf/contention_begin")
+int BPF_PROG(pauses_contend, void *lock, unsigned flags)
+{
+    if (flags & LCB_F_SPIN || !scope_has_tgid(CURRENT(tgid)))
+        return 0;
+    struct thread_state *state = state_find(CURRENT(pid));
+    if (state)
+        state->past.kernel_lock = address_of(lock);
+    return 0;
+}
+
+SEC("tp_btf/contention_end")
+int BPF_PROG(pauses_contended, void *lock)
+{
+    struct thread_state *state = scope_has_tgid(CURRENT(tgid)) ? state_find(CURRENT(pid)) : NULL;
+    if (state && state->past.kernel_lock && state->past.kernel_lock == address_of(lock))
+        state->past.kernel_lock = 0;
+    return 0;
+}
+
+/* At the start: enters the threads that are already asleep, so that their holder is blamed too. */
+SEC("iter/task")
+int pauses_seed(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct thread_state *state = task && scope_has(task) && task->mm ? state_of(task->pid) : NULL;
+    if (!state || state->origin != THREAD_UNSEEN)
+        return 0;
+    __u32 how = task_state(task), bytes;
+    if (!how)
+        return 0;
+    struct call call;
+    scope_read_call(&call, task->stack);
+    union argument argument = {0};
+    if (resource_argument_at(&call, &bytes))
+        return 0;
+    state->origin = THREAD_SEEDED;
+    pause_open(state, kind_of_sleep(task, how), globals.start_ns);
+    pause_begin_sleep(state, task, how, &call, &argument);
+    return 0;
+}
+
+/* Lists the sleeps and waits that are going on. */
+SEC("iter/task")
+int pauses_open(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct thread_state *state = task && scope_has(task) ? state_find(task->pid) : NULL;
+    if (!state)
+        return 0;
+    struct pause *pause = &state->pause;
+    bool asleep = pause->kind >= PAUSE_SLEEP && !pause->woken_ns;
+    if (globals.choosing) {
+        __s64 asleep_ns = bpf_ktime_get_ns() - pause->start_ns;
+        if (!asleep || state_is_annotated(state) || asleep_ns < MIN_LONG_SLEEP_NS ||
+            !pause_wins(pause, asleep_ns))
+            return 0;
+        pause_spend(pause, 1);
+    }
+    if (state->waiting ? !state->name.pid : !asleep)
+        return 0;
+    if (state->waiting)
+        listed = (struct record_open){state->name, state->wait_start_ns, state->op, state->value};
+    else
+        listed = (struct record_open){
+            .start_ns = pause->start_ns, .syscall = pause->syscall, .pause_kind = pause->kind};
+    sample_thread(&listed.thread, task);
+    bpf_seq_write(context->meta->seq, &listed, sizeof listed);
+    return 0;
+}

@@ -1,0 +1,263 @@
+/* Tells what a thread that falls asleep is waiting for, from its saved registers. */
+#pragma once
+
+#include "collect/bpf/tally.bpf.h"
+
+#include <linux/fcntl.h>
+#include <linux/sem.h>
+
+#define MAX_PATH_PARTS 32
+#define MAX_SEMAPHORE_OPS 4
+#define MAX_WAITERS_BEHIND 4
+#define SEEK_CUR 1
+#define SEEK_END 2
+
+#define FIELD_AT(object, type, field) ((__u64)(object) + bpf_core_field_offset(((type *)0)->field))
+
+/* What a lock belongs to. */
+struct owner {
+    enum place place;
+    struct file *file;
+    struct inode *inode;
+    __s64 first, last;
+};
+
+/* The bytes that a sleeping call points to. */
+union argument {
+    struct futex_entry futex;
+    struct flock range;
+    struct sembuf ops[MAX_SEMAPHORE_OPS];
+};
+
+static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
+{
+    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    struct file *file = NULL;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
+    return file;
+}
+
+static __always_inline struct dentry *dentry_of(struct inode *inode)
+{
+    char *alias = (char *)BPF_CORE_READ(inode, i_dentry.first);
+    if (!alias)
+        return NULL;
+    if (bpf_core_field_exists(((struct dentry *)0)->d_alias))
+        return (void *)(alias - FIELD_AT(0, struct dentry, d_alias));
+    return (void *)(alias - FIELD_AT(0, struct dentry___older, d_u));
+}
+
+/* As the task sees it. Of a bare inode the mount is unknown, unless it is the root's. */
+static __always_inline void write_path(struct record_place *record, struct task_struct *task,
+                                       struct file *file, struct inode *inode)
+{
+    struct vfsmount *root = BPF_CORE_READ(task, fs, root.mnt), *view = NULL;
+    struct dentry *top = BPF_CORE_READ(task, fs, root.dentry), *dentry;
+    if (file) {
+        view = BPF_CORE_READ(file, f_path.mnt);
+        dentry = BPF_CORE_READ(file, f_path.dentry);
+    } else {
+        dentry = dentry_of(inode);
+    }
+    record->deleted = inode && !BPF_CORE_READ(inode, i_nlink);
+    record->rooted = false;
+    record->path[0] = 0;
+    __u64 used = 0;
+#pragma nounroll
+    for (int i = 0; i < MAX_PATH_PARTS && dentry; i++) {
+        if (dentry == top && (!view || view == root)) {
+            record->rooted = true;
+            break;
+        }
+        struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
+        if (view && dentry == BPF_CORE_READ(view, mnt_root)) {
+            struct mount *mount = (void *)((__u64)view - FIELD_AT(0, struct mount, mnt));
+            dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+            view = (void *)FIELD_AT(BPF_CORE_READ(mount, mnt_parent), struct mount, mnt);
+            continue;
+        }
+        if (parent == dentry && (used || !file))
+            break;
+        long bytes =
+            bpf_probe_read_kernel_str(&record->path[used % TRACER_PATH_BYTES], TRACER_NAME_BYTES,
+                                      BPF_CORE_READ(dentry, d_name.name));
+        /* Through memory, so that the verifier does not follow each possible length. */
+        used = address_of((void *)(used + bytes));
+        if (bytes <= 0 || used >= TRACER_PATH_BYTES)
+            break;
+        record->path[used % TRACER_PATH_BYTES] = 0;
+        dentry = parent;
+    }
+}
+
+static __always_inline void resource_label(struct lock_tally *tally, struct task_struct *task,
+                                           const struct owner *owner, int syscall)
+{
+    struct record_place *record = bpf_ringbuf_reserve(&records, sizeof *record, 0);
+    if (!record)
+        return;
+    tally->labelled = true;
+    record->kind = RECORD_PLACE;
+    record->place = owner->place;
+    record->name = tally->name;
+    record->first = owner->first;
+    record->last = owner->last;
+    record->syscall = syscall;
+    write_path(record, task, owner->file, owner->inode);
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * GOLDEN_RATIO;
+    return hash ^ hash >> 29;
+}
+
+static __always_inline void aim_at(struct thread_state *state, enum lock_type type, __u64 id,
+                                   __u32 op)
+{
+    state->id = (struct lock_id){-(__u64)type, id};
+    state->name = (struct lock_name){id, 0, type};
+    state->op = op;
+    state->value = 0;
+}
+
+static __always_inline void aim_at_file(struct thread_state *state, struct task_struct *task,
+                                        const struct call *call, const struct flock *range,
+                                        struct owner *owner)
+{
+    struct file *file = file_of(task, call->args[0]);
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    *owner = (struct owner){PLACE_FLOCK, file, inode};
+    if (call->number == __NR_fcntl) {
+        __s64 start = range->l_start, length = range->l_len;
+        if (range->l_whence == SEEK_CUR)
+            start += BPF_CORE_READ(file, f_pos);
+        else if (range->l_whence == SEEK_END)
+            start += BPF_CORE_READ(inode, i_size);
+        owner->place = PLACE_RANGE;
+        owner->first = length < 0 ? start + length : start;
+        owner->last = length < 0 ? start - 1 : length ? start + length - 1 : -1;
+    }
+    __u64 id =
+        mix(mix(BPF_CORE_READ(inode, i_sb, s_dev), owner->place), BPF_CORE_READ(inode, i_ino));
+    aim_at(state, LOCK_FILE, mix(mix(id, owner->first), owner->last) >> 1, TRACER_OP_LOCK);
+}
+
+/* Of several operations, the first that can block is taken to be the one that does. */
+static __always_inline void aim_at_semaphore(struct thread_state *state, const struct call *call,
+                                             const struct sembuf *ops)
+{
+    __u16 index = ops[0].sem_num;
+    for (int i = MAX_SEMAPHORE_OPS - 1; i >= 0; i--)
+        if (i < (int)call->args[2] && ops[i].sem_op <= 0)
+            index = ops[i].sem_num;
+    aim_at(state, LOCK_SYSV, (__u64)(__u32)call->args[0] << 16 | index, TRACER_OP_SEMAPHORE);
+}
+
+/* A waiter's entry in a lock's list is on its own kernel stack, near the list's end. This is a
+ * global function, which the verifier checks once. */
+__noinline int resource_is_queued(__u64 entry, __u64 stack)
+{
+    for (int i = 0; i <= MAX_WAITERS_BEHIND && entry; i++) {
+        if (entry - stack < scope.registers_at)
+            return true;
+        entry = (__u64)BPF_CORE_READ((struct list_head *)entry, prev);
+    }
+    return false;
+}
+
+#define QUEUE_OF(type, lock)                                                                       \
+    (bpf_core_field_exists(((type *)0)->wait_list)                                                 \
+         ? FIELD_AT(lock, type, wait_list)                                                         \
+         : (__u64)BPF_CORE_READ((type *)(lock), first_waiter))
+
+/* Whether the task waits for that lock: `told` by the tracepoint, or else found in its list. */
+#define WAITS_FOR(type, lock)                                                                      \
+    (told ? told == (lock) : resource_is_queued(QUEUE_OF(type, lock), stack))
+
+static __always_inline bool aim_at_kernel_lock(struct thread_state *state, struct task_struct *task,
+                                               const struct call *call, struct owner *owner)
+{
+    __u64 told = state->past.kernel_lock, stack = (__u64)BPF_CORE_READ(task, stack);
+    struct file *file = call->number >= 0 ? file_of(task, call->args[0]) : NULL;
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    __u64 space = FIELD_AT(BPF_CORE_READ(task, mm), struct mm_struct, mmap_lock);
+    __u64 position = FIELD_AT(file, struct file, f_pos_lock);
+    __u64 data = FIELD_AT(inode, struct inode, i_rwsem);
+    __u64 pipe = FIELD_AT(BPF_CORE_READ(inode, i_pipe), struct pipe_inode_info, mutex);
+    __u64 lock = told;
+    if (WAITS_FOR(struct rw_semaphore, space)) {
+        lock = space;
+        owner->place = PLACE_ADDRESS_SPACE;
+    } else if (file && WAITS_FOR(struct mutex, position)) {
+        lock = position;
+        *owner = (struct owner){PLACE_POSITION, file, inode};
+    } else if (file && WAITS_FOR(struct rw_semaphore, data)) {
+        lock = data;
+        *owner = (struct owner){PLACE_INODE, file, inode};
+    } else if (file && WAITS_FOR(struct mutex, pipe)) {
+        lock = pipe;
+        *owner = (struct owner){PLACE_PIPE, .first = BPF_CORE_READ(inode, i_ino)};
+    } else if (told) {
+        /* An inode, such as a directory's, is known by the pointer that it has to itself. */
+        inode = (void *)(told - FIELD_AT(0, struct inode, i_rwsem));
+        if (BPF_CORE_READ(inode, i_data.host) == inode)
+            *owner = (struct owner){PLACE_INODE, NULL, inode};
+    } else {
+        return false;
+    }
+    aim_at(state, LOCK_KERNEL, mix(mix(globals.salt, lock), globals.salt) >> 1, TRACER_OP_LOCK);
+    return true;
+}
+
+static __always_inline bool is_range_lock(const struct call *call)
+{
+    return call->number == __NR_fcntl &&
+           ((int)call->args[1] == F_SETLKW || (int)call->args[1] == F_OFD_SETLKW);
+}
+
+static __always_inline bool is_semaphore_call(const struct call *call)
+{
+    return call->number == __NR_semop || call->number == __NR_semtimedop;
+}
+
+/* Where the call keeps what it waits for, or 0 if that is all in the registers. */
+static __always_inline __u64 resource_argument_at(const struct call *call, __u32 *bytes)
+{
+    *bytes = sizeof(struct futex_entry);
+    if (call->number == FUTEX_NR_WAITV)
+        return call->args[0];
+    *bytes = sizeof(struct flock);
+    if (is_range_lock(call))
+        return call->args[2];
+    __u32 ops = call->args[2];
+    *bytes = (ops < MAX_SEMAPHORE_OPS ? ops : MAX_SEMAPHORE_OPS) * sizeof(struct sembuf);
+    return is_semaphore_call(call) ? call->args[1] : 0;
+}
+
+/* The one place where a sleep gets its lock: it sets the state's id, name, op and value, or returns
+ * false. A lock that needs a name also gets an owner. */
+static __always_inline bool resource_aim(struct thread_state *state, struct task_struct *task,
+                                         __u32 task_state, const struct call *call,
+                                         const union argument *argument, struct owner *owner)
+{
+    if (state->past.kernel_lock || task_state & TASK_UNINTERRUPTIBLE)
+        return aim_at_kernel_lock(state, task, call, owner);
+    if (!(task_state & TASK_INTERRUPTIBLE))
+        return false;
+    struct futex_meaning futex = tally_futex_call(task, call);
+    if (futex.role == FUTEX_ROLE_WAIT) {
+        if (futex.listed)
+            futex_decode_entry(&futex, &argument->futex);
+        tally_aim(state, task, &futex);
+    } else if (call->number == __NR_flock || is_range_lock(call)) {
+        aim_at_file(state, task, call, &argument->range, owner);
+    } else if (is_semaphore_call(call)) {
+        aim_at_semaphore(state, call, argument->ops);
+    } else {
+        return false;
+    }
+    return true;
+}

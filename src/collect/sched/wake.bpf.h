@@ -1,0 +1,143 @@
+/* Tells why a waiter is woken, and blames the thread that let go of the lock. */
+#pragma once
+
+#include "collect/sched/pause.bpf.h"
+
+/* An interrupt that finds a thread in a syscall runs on a stack of its own, and the probe's
+ * arguments are on the stack that runs. */
+static __always_inline bool is_own_doing(const void *context, const struct call *call)
+{
+    return (call->number >= 0 || CURRENT(flags) & PF_EXITING) && CURRENT(mm) &&
+           address_of(context) - address_of(CURRENT(stack)) < scope.registers_at;
+}
+
+static __always_inline bool sends_signal(const struct call *call)
+{
+    return call->number == __NR_kill || call->number == __NR_tkill || call->number == __NR_tgkill ||
+           call->number == __NR_rt_sigqueueinfo || call->number == __NR_rt_tgsigqueueinfo ||
+           call->number == __NR_pidfd_send_signal || call->number == __NR_ptrace;
+}
+
+/* The thread turns out to have waited for another word since from_ns. */
+static __always_inline void move_wait(struct thread_state *state, struct task_struct *task,
+                                      const struct futex_meaning *to, __u64 from_ns, __u64 now_ns)
+{
+    struct lock_tally *tally = tally_leave(state, now_ns, false);
+    if (tally)
+        blame_take_back(&tally->blame, now_ns - from_ns, now_ns);
+    if (from_ns > state->wait_start_ns && tally_count_wait(tally, from_ns - state->wait_start_ns) &&
+        state->pause.luck < state->pause.chance)
+        pause_report(state, task, true, state->wait_start_ns, from_ns);
+    tally_aim(state, task, to);
+    state->wait_start_ns = from_ns;
+    state->past.counted_ns = 0;
+    tally = tally_of_wait(state, task);
+    if (tally) {
+        blame_join_late(&tally->blame, from_ns, now_ns);
+        state->pause.budget = sample_budget(tally, RECORD_WAIT);
+    }
+    state->waiting = true;
+}
+
+/* A requeue moves a sleeper from a condition to its mutex without an event. It dates from the last
+ * signal that the mutex's users are known to have got or given. */
+static __always_inline __u64 requeued_at(const struct thread_state *state,
+                                         const struct thread_state *waker,
+                                         const struct lock_id *mutex, __u64 now_ns)
+{
+    const struct lock_tally *tally = tally_find(mutex);
+    __u64 at_ns = waker ? waker->past.signalled_ns : 0;
+    if (tally && tally->signalled_ns > at_ns)
+        at_ns = tally->signalled_ns;
+    return at_ns > state->wait_start_ns && at_ns < now_ns ? at_ns : now_ns;
+}
+
+/* Whether the running thread's call is what wakes this futex's sleeper. */
+static __always_inline bool wakes_futex(const void *context, struct thread_state *state,
+                                        struct task_struct *task, struct thread_state *waker,
+                                        const struct call *call, __u64 now_ns)
+{
+    struct futex_meaning futex = futex_decode(call->number, call->args);
+    if (futex.role != FUTEX_ROLE_WAKE)
+        return false;
+    if (futex.listed) {
+        struct futex_entry entry;
+        bpf_probe_read_user(&entry, sizeof entry, (void *)futex.address);
+        futex_decode_entry(&futex, &entry);
+    }
+    bool is_private = state->op & FUTEX_PRIVATE_FLAG, is_peer = CURRENT(tgid) == task->tgid;
+    if (is_private && !is_peer)
+        return false;
+    if (futex.address == state->name.id || futex.second == state->name.id) {
+        if (!(state->value & FUTEX_WAITERS)) /* as it is in a mutex of musl */
+            state->past.signalled_ns = now_ns;
+        if (waker && (futex.op & FUTEX_COMMAND_MASK) != FUTEX_WAKE_OP && futex.second)
+            waker->past.signalled_ns = now_ns;
+        return true;
+    }
+    if (!is_own_doing(context, call))
+        return false;
+    bool is_list = state->pause.syscall == FUTEX_NR_WAITV;
+    if (!is_peer || (!is_private && !is_list))
+        return true;
+    __u64 from_ns = state->wait_start_ns;
+    futex.op = state->op;
+    futex.value = state->value;
+    if (!is_list) {
+        from_ns = requeued_at(state, waker, &(struct lock_id){task->tgid, futex.address}, now_ns);
+        futex.op |= FUTEX_OP_REQUEUED;
+        state->past.signalled_ns = from_ns;
+    }
+    move_wait(state, task, &futex, from_ns, now_ns);
+    return true;
+}
+
+static __always_inline void release(struct thread_state *state, struct thread_state *waker,
+                                    __u64 now_ns)
+{
+    struct lock_tally *tally = state->name.pid ? tally_find(&state->id) : NULL;
+    if (!tally)
+        return;
+    state->pause.released = true;
+    if (waker && tally_ids_equal(&waker->id, &state->id))
+        ADD(tally->wakes[1], 1);
+    else
+        ADD(tally->wakes[0], 1);
+    struct blame_hold hold = blame_release(&tally->blame, 1, now_ns);
+    if (waker) {
+        waker->past.may_retry = false;
+        if (waker->past.signalled_ns > tally->signalled_ns)
+            tally->signalled_ns = waker->past.signalled_ns;
+        if (waker->past.woke_ns > hold.start_ns && looks_like_lock(tally))
+            waker->past.holding_sp = waker->past.sp;
+    }
+    bool sampled = hold.charge_ns && sample_offer(waker, tally, RECORD_HOLD, hold.start_ns, now_ns,
+                                                  hold.charge_ns, state_random(state, now_ns));
+    if (!sampled && !(looks_like_lock(tally) && pause_is_long(tally, pause_call_ns(state, now_ns))))
+        return;
+    __u64 current = bpf_get_current_task();
+    if (!sampled)
+        budget_spend(&globals.budgets[BUDGET_LOCK_WAITS], sample_stack(current, now_ns));
+    state->pause.releaser = scope_tid((struct task_struct *)current);
+}
+
+/* The running thread, or an interrupt, wakes a thread that waits for a lock. */
+static __always_inline void wake_waiter(const void *context, struct thread_state *state,
+                                        struct task_struct *task, __u64 now_ns)
+{
+    struct call call;
+    scope_read_call(&call, CURRENT(stack));
+    struct thread_state *waker = state_of_current();
+    bool releases;
+    if (state->name.type == LOCK_FUTEX)
+        releases = wakes_futex(context, state, task, waker, &call, now_ns);
+    else if (state->name.type == LOCK_KERNEL)
+        releases = !sends_signal(&call);
+    else
+        releases =
+            (is_own_doing(context, &call) || CURRENT(flags) & PF_EXITING) && !sends_signal(&call);
+    if (releases)
+        release(state, waker, now_ns);
+    else if (state->op & FUTEX_OP_TIMED || state->pause.syscall == __NR_semtimedop)
+        state->pause.timed_out = !is_own_doing(context, &call) && !(CURRENT(flags) & PF_EXITING);
+}
