@@ -115,15 +115,6 @@ def test_cpython_names_the_gil():
     assert [note for note in report["notes"] if "CPython" in note]
 
 
-def test_jvm_shows_monitors_and_says_what_it_cannot():
-    report = investigate("/usr/bin/java", "-Xshare:auto", "-XX:TieredStopAtLevel=1",
-                         "-XX:-UsePerfData", harness.TARGETS / "Monitors.java")
-    lock = report["locks"][0]
-    assert (lock["name"], lock["runtime"]) == ("Java monitors (synchronized)", "jvm")
-    assert lock["wait_ns"] > 0.5 * report["duration_ns"]
-    assert [note for note in report["notes"] if "JVM" in note]
-
-
 def test_go_says_what_it_cannot_show():
     program = harness.scratch() / "goroutines"
     subprocess.run(["/usr/bin/go", "build", "-o", program, harness.TARGETS / "goroutines.go"],

@@ -1,0 +1,197 @@
+/* The HotSpot JVM: Java frames among the native ones, monitors, and java.util.concurrent's locks.
+ */
+#include "runtimes/hotspot/jvm.h"
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "runtimes/runtime.h"
+
+#define RETRY_NS (50 * NS_PER_MS)
+#define MONITORENTER 0xc2
+
+/* cpu/x86/frame_x86.hpp: an interpreter frame's slots, from rbp. */
+enum {
+    RETURN_AT = 8,
+    CALLER_SP_AT = -8,
+    METHOD_AT = -24,
+    LOCALS_AT = -56,
+    BCP_AT = -64,
+};
+
+static gpointer open_jvm(const Process *process, const LoadedFile *file)
+{
+    JvmExports exports;
+    if (!jvm_layout_find(file, &exports))
+        return NULL;
+    Jvm *jvm = g_new0(Jvm, 1);
+    jvm->process = *process;
+    jvm->exports = exports;
+    jvm->methods = g_hash_table_new_full(NULL, NULL, NULL, jvm_free_method);
+    jvm->blobs = g_hash_table_new_full(NULL, NULL, NULL, jvm_free_blob);
+    jvm->places = g_hash_table_new_full(NULL, NULL, NULL, jvm_free_place);
+    jvm->monitors = g_hash_table_new(NULL, NULL);
+    jvm->synchronizers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return jvm;
+}
+
+static void close_jvm(gpointer state)
+{
+    Jvm *jvm = state;
+    g_hash_table_unref(jvm->methods);
+    g_hash_table_unref(jvm->blobs);
+    g_hash_table_unref(jvm->places);
+    g_hash_table_unref(jvm->monitors);
+    g_hash_table_unref(jvm->synchronizers);
+    g_free(jvm);
+}
+
+static gboolean is_ready(Jvm *jvm)
+{
+    if (jvm->state == LAYOUT_STARTING && clock_now_ns() >= jvm->retry_ns) {
+        jvm->state = jvm_layout_read(&jvm->process, &jvm->exports, &jvm->layout);
+        jvm->retry_ns = clock_now_ns() + RETRY_NS;
+    }
+    return jvm->state == LAYOUT_READ;
+}
+
+static const char *note(gpointer state)
+{
+    Jvm *jvm = state;
+    if (is_ready(jvm) || jvm->state == LAYOUT_STARTING)
+        return NULL;
+    return intern_printf(
+        "This JVM is HotSpot %d, and whylock reads only 17, 21 and 25. Stacks have native frames "
+        "only, all synchronized blocks are one row, and java.util.concurrent locks look idle.",
+        (int)jvm->layout.version);
+}
+
+static gboolean has_java_frame(const Walk *walk)
+{
+    return walk->count && walk->frames[walk->count - 1].frame.language;
+}
+
+static void find_clues(Jvm *jvm, const Walk *walk, const JavaMethod *method, guint64 fp,
+                       guint64 bci)
+{
+    /* The interpreter has already moved past a monitorenter when it blocks. */
+    if (!has_java_frame(walk) && !method->native)
+        jvm->clues.entering |=
+            bci ? reader_uint(&jvm->process, method->code + bci - 1, 1) == MONITORENTER
+                : method->synchronized;
+    if (!jvm->clues.synchronizer && jvm_is_acquiring(method->function)) {
+        guint64 locals = walk_word(walk, fp + LOCALS_AT);
+        jvm->clues.synchronizer =
+            walk_word(walk, jvm->layout.version < 21 ? locals : fp + locals * sizeof locals);
+    }
+}
+
+static Step step_interpreted(Jvm *jvm, Walk *walk, Registers *registers, gboolean exact)
+{
+    guint64 fp = registers->values[SNAPSHOT_RBP];
+    if (!registers_has(registers, SNAPSHOT_RBP) || fp + BCP_AT < registers->values[SNAPSHOT_RSP])
+        return STEP_FAILED;
+    const JavaMethod *method = jvm_method(jvm, walk_word(walk, fp + METHOD_AT));
+    if (!method)
+        return STEP_FAILED;
+    /* It runs with the bytecode pointer in r13, and saves it at calls. */
+    guint64 bci =
+        (exact ? registers->values[SNAPSHOT_R13] : walk_word(walk, fp + BCP_AT)) - method->code;
+    if (!method->native && bci >= method->code_bytes)
+        return STEP_FAILED;
+    gboolean was_entering = jvm->clues.entering;
+    if (!exact)
+        find_clues(jvm, walk, method, fp, bci);
+    bci -= bci && jvm->clues.entering != was_entering;
+    Frame frame = jvm_frame(method, method->native ? -1 : (int)bci);
+    if (!method->hidden)
+        walk_add(walk, &frame, registers);
+    registers->known = 0;
+    registers_set(registers, SNAPSHOT_RBP, walk_word(walk, fp));
+    registers_set(registers, SNAPSHOT_RIP, walk_word(walk, fp + RETURN_AT));
+    registers_set(registers, SNAPSHOT_RSP, walk_word(walk, fp + CALLER_SP_AT));
+    return STEP_DONE;
+}
+
+static gboolean is_in_code_cache(const Jvm *jvm, guint64 pc)
+{
+    return pc >= jvm->layout.code_start && pc < jvm->layout.code_end;
+}
+
+static Step step(gpointer state, Walk *walk, Registers *registers, gboolean exact)
+{
+    Jvm *jvm = state;
+    guint64 pc = registers->values[SNAPSHOT_RIP], fp = registers->values[SNAPSHOT_RBP];
+    if (!is_ready(jvm) || !is_in_code_cache(jvm, pc))
+        return STEP_NO_RULE;
+    if (pc == jvm->layout.call_stub_return) { /* where native code calls Java */
+        registers->known = 0;
+        registers_set(registers, SNAPSHOT_RBP, walk_word(walk, fp));
+        registers_set(registers, SNAPSHOT_RIP, walk_word(walk, fp + RETURN_AT));
+        registers_set(registers, SNAPSHOT_RSP, fp + RETURN_AT + sizeof fp);
+        return STEP_DONE;
+    }
+    Step result = pc >= jvm->layout.interpreter_start && pc < jvm->layout.interpreter_end
+                      ? step_interpreted(jvm, walk, registers, exact)
+                      : jvm_step_compiled(jvm, walk, registers, exact);
+    return is_in_code_cache(jvm, registers->values[SNAPSHOT_RIP]) ? result : STEP_FAILED;
+}
+
+static void finish(gpointer state, Walk *walk)
+{
+    Jvm *jvm = state;
+    jvm_name_lock(jvm, walk);
+    jvm->clues = (Clues){0};
+}
+
+static gboolean is_jdk(const Frame *frame)
+{
+    return g_str_has_prefix(frame->function, "java.") ||
+           g_str_has_prefix(frame->function, "jdk.") || g_str_has_prefix(frame->function, "sun.");
+}
+
+/* The JDK's classes count as the program's only in a stack that has no others. */
+static gboolean is_machinery(const Stack *stack, const Frame *frame)
+{
+    if (!frame->language) {
+        const char *name = frame->module ? strrchr(frame->module, '/') : NULL;
+        static const char *const own[] = {"/libjvm.so", "/libjava.so", "/libjli.so", "/libnio.so",
+                                          "/libnet.so", "/java",       NULL};
+        return name && g_strv_contains(own, name);
+    }
+    if (!frame->function || !is_jdk(frame))
+        return FALSE;
+    if (g_str_has_prefix(frame->function, "java.util.concurrent.locks.") ||
+        g_str_has_prefix(frame->function, "jdk.internal.misc.") ||
+        g_str_has_suffix(frame->function, "anagedBlock") ||
+        g_str_has_prefix(frame->function, "java.lang.Object.") ||
+        g_str_has_prefix(frame->function, "java.lang.Thread."))
+        return TRUE;
+    for (const Frame *other = stack->frames; other < stack->frames + stack->depth_frames; other++)
+        if (other->language && other->function && !is_jdk(other))
+            return TRUE;
+    return FALSE;
+}
+
+/* For a version that is not read. */
+static const LockRule hotspot_rules[] = {
+    LOCKS("ObjectMonitor::enter|ObjectMonitor::EnterI|ObjectMonitor::ReenterI|ObjectMonitor::exit|"
+          "ObjectMonitor::ExitEpilog",
+          "jvm", KIND_MUTEX, PER_THREAD, .name = "Java monitors (synchronized)"),
+    LOCKS("ObjectMonitor::wait|JVM_MonitorWait", "jvm", KIND_CONDVAR, PER_THREAD,
+          .name = "Java Object.wait"),
+    LOCKS("Parker::park|Parker::unpark|Unsafe_Park", "jvm", KIND_CONDVAR, PER_THREAD,
+          .name = "Java LockSupport.park"),
+    {0},
+};
+
+static const RuntimeReader reader = {
+    .open = open_jvm, .close = close_jvm, .note = note, .step = step, .finish = finish};
+
+const Runtime runtime_hotspot = {
+    .name = "jvm",
+    .rules = hotspot_rules,
+    .modules = "libjvm.so",
+    .language = JAVA,
+    .is_machinery = is_machinery,
+    .reader = &reader,
+};

@@ -1,0 +1,68 @@
+/* One JVM, as the files of this folder share it. */
+#pragma once
+
+#include "runtimes/hotspot/layout.h"
+
+#define JAVA "java"
+#define JVM_MAX_CACHED 65536 /* entries in a table, which is then emptied */
+
+typedef struct {
+    const char *function, *file; /* "shop.Cart.add", "Cart.java" */
+    guint64 constant, code;      /* the addresses of its ConstMethod, and of its bytecodes */
+    guint code_bytes;
+    gboolean native, synchronized;
+    gboolean hidden; /* made by the JVM, as for a lambda: Java's own stack traces leave it out */
+    GArray *lines;
+    gint64 checked_ns;
+} JavaMethod;
+
+/* What the Java frames of the walk in progress say about locks. */
+typedef struct {
+    gboolean entering;    /* the innermost is taking a monitor */
+    guint64 synchronizer; /* the object that java.util.concurrent is acquiring, or 0 */
+} Clues;
+
+typedef struct {
+    Process process;
+    JvmExports exports;
+    LayoutState state;
+    gint64 retry_ns;
+    JvmLayout layout;
+    Clues clues;
+    GHashTable *methods;       /* Method* -> JavaMethod */
+    GHashTable *blobs;         /* the address of a blob -> compiled.c's Blob */
+    GHashTable *places;        /* pc -> compiled.c's CodePlace */
+    GHashTable *monitors;      /* ObjectMonitor* -> the name of its object's class */
+    GHashTable *synchronizers; /* an address that one has had -> locks.c's Synchronizer */
+} Jvm;
+
+/* What is read of classes and compiled code is checked again after this long. The JVM frees them
+ * only in a collection that follows their last use. */
+#define JVM_TRUST_NS (200 * NS_PER_MS)
+
+/* HotSpot's packed numbers. Reading past the end gives zeros, and sets `overrun`. */
+typedef struct {
+    const guint8 *bytes;
+    gsize length, at;
+    gboolean skips_zero; /* from JDK 20 on, no byte of a number is 0 */
+    gboolean overrun;
+} Packed;
+
+/* classes.c */
+guint32 jvm_unpack(Packed *packed);
+void jvm_free_method(gpointer method);
+/* Borrowed until the next call. NULL if there is no method at the address. */
+const JavaMethod *jvm_method(Jvm *jvm, guint64 address);
+Frame jvm_frame(const JavaMethod *method, int bci); /* a negative bci gives no line */
+guint64 jvm_class_of(const Jvm *jvm, guint64 object);
+const char *jvm_class_name(Jvm *jvm, guint64 klass); /* interned, or NULL */
+
+/* compiled.c */
+void jvm_free_blob(gpointer blob);
+void jvm_free_place(gpointer place);
+Step jvm_step_compiled(Jvm *jvm, Walk *walk, Registers *registers, gboolean exact);
+
+/* locks.c */
+/* Whether the method's `this` is the lock that it waits for. */
+gboolean jvm_is_acquiring(const char *function);
+void jvm_name_lock(Jvm *jvm, Walk *walk);

@@ -1,0 +1,68 @@
+/* Where a running HotSpot keeps what whylock reads. The JVM describes its own structs for
+ * debuggers, in tables that it exports and that stripping keeps. */
+#pragma once
+
+#include "runtimes/reader.h"
+
+#define JVM_MAX_CODE_HEAPS 8
+
+/* The exported variables that lead to the tables. */
+typedef struct {
+    guint64 addresses[14];
+} JvmExports;
+
+typedef struct {
+    guint64 start, segment_map;
+    guint segment_shift;
+} CodeHeap;
+
+/* Numbers that are not addresses or shifts are offsets of fields, or sizes. */
+typedef struct {
+    guint64 version;
+    guint64 code_start, code_end, interpreter_start, interpreter_end, call_stub_return;
+    CodeHeap heaps[JVM_MAX_CODE_HEAPS];
+    guint heap_count;
+    guint64 block_bytes;
+
+    /* Up to 21 a blob's parts follow it; in 25 some are apart. */
+    struct {
+        guint64 name, size, frame_words, complete, code, mutable_data, relocation_bytes;
+    } blob;
+    struct {
+        guint64 method, compile_id, pcs, pcs_end, scopes, metadata, immutable_data;
+    } nmethod;
+    struct {
+        guint64 bytes, pc, scope;
+    } pc_desc;
+    struct {
+        guint64 constant, access;
+    } method;
+    struct {
+        guint64 bytes, pool, flags, code_bytes, name, has_lines;
+    } constant;
+    struct {
+        guint64 bytes, holder, source;
+    } pool;
+    struct {
+        guint64 name, super;
+    } klass;
+    struct {
+        guint64 length, body;
+    } symbol;
+    guint64 monitor_object, object_klass, mirror_klass;
+
+    guint64 oop_base, oop_shift, klass_base, klass_shift;
+    guint64 header_klass_shift; /* with compact headers; otherwise 0 */
+    gboolean narrow_klass, zgc;
+} JvmLayout;
+
+typedef enum {
+    LAYOUT_STARTING, /* the JVM has not come far enough: ask again later */
+    LAYOUT_READ,
+    LAYOUT_UNKNOWN, /* only the version is set, if that */
+} LayoutState;
+
+/* FALSE if the file is not HotSpot. */
+gboolean jvm_layout_find(const LoadedFile *file, JvmExports *exports);
+
+LayoutState jvm_layout_read(const Process *process, const JvmExports *exports, JvmLayout *layout);

@@ -1,0 +1,73 @@
+"""Java on HotSpot. In Shop.java, slow() causes the waiting and quick() suffers it."""
+import functools
+import subprocess
+
+import pytest
+
+import answers
+import harness
+import managed
+
+pytestmark = harness.needs_root
+
+JVMS = {name: [path] for name, path in managed.installed("openjdk", "java").items()}
+if "openjdk-25" in JVMS:
+    JVMS["openjdk-25-compact"] = [*JVMS["openjdk-25"], "-XX:+UseCompactObjectHeaders"]
+MODES = {
+    "interpreted": ["-Xint"],
+    "c1": ["-Xbatch", "-XX:TieredStopAtLevel=1"],
+    "c2": ["-Xbatch", "-XX:-TieredCompilation"],
+}
+
+
+@functools.lru_cache(maxsize=None)
+def classes():
+    directory = harness.scratch() / "classes"
+    subprocess.run(["/usr/bin/javac", "-d", directory, harness.TARGETS / "Shop.java"], check=True)
+    return directory
+
+
+@pytest.fixture(params=JVMS)
+def java(request):
+    def command(flags, *arguments):
+        return [*JVMS[request.param], "-XX:-UsePerfData", *flags, "-cp", classes(), "shop.Shop",
+                *arguments]
+    return command
+
+
+def check(report, lock, owner):
+    assert lock["runtime"] == "jvm"
+    assert answers.blame(lock, f"shop.Shop${owner}.slow") >= 0.8
+    assert answers.waiting(lock, f"shop.Shop${owner}.quick") >= 0.8
+    assert managed.place(lock["held_by"])[:3] == ("java", f"shop.Shop${owner}.slow", "Shop.java")
+    # The JVM's own locks may see a moment's contention. The idle threads each sleep all the time.
+    assert sum(other["wait_ns"] for other in report["locks"][1:]) < 0.5 * report["duration_ns"]
+    assert any(answers.waiting(row, "java.util.concurrent.ThreadPoolExecutor.getTask") > 0.9
+               for row in report["idle"] if row["waiters"])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_monitor_is_named_by_its_class(java, mode):
+    report, lock = managed.investigate(*java(MODES[mode], "monitor", "warm"))
+    check(report, lock, "Cart")
+    assert (lock["name"], lock["kind"]) == ("shop.Shop$Cart", "mutex")
+    assert lock["site"]["line"] == managed.line_of("Shop.java", "synchronized (this)")
+
+
+@pytest.mark.parametrize("form, mode, name, kind", [
+    ("lock", "interpreted", "ReentrantLock", "mutex"),
+    ("lock", "c2", "ReentrantLock", "mutex"),
+    ("rwlock", "c1", "ReentrantReadWriteLock", "rwlock"),
+    ("stamped", "c2", "StampedLock", "rwlock"),
+])
+def test_concurrent_locks_rank(java, form, mode, name, kind):
+    report, lock = managed.investigate(*java(MODES[mode], form, "warm"))
+    check(report, lock, "Till")
+    assert (lock["name"], lock["kind"]) == (f"{name} in shop.Shop$Till.quick", kind)
+    assert lock["site"]["line"] == managed.line_of("Shop.java", "reading.lock()")
+
+
+@pytest.mark.parametrize("form, owner", [("monitor", "Cart"), ("lock", "Till")])
+def test_a_lock_stays_one_row_in_an_executor_while_the_collector_moves_it(java, form, owner):
+    flags = ["-XX:+UseSerialGC", "-Xmn8m", "-XX:MaxTenuringThreshold=15"]
+    check(*managed.investigate(*java(flags, form, "pooled", "litter"), seconds=4), owner)
