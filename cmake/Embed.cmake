@@ -25,8 +25,9 @@ foreach(program ${programs})
   # Linking the one object drops its DWARF.
   add_custom_command(OUTPUT ${stem}.skel.h
     COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g ${warnings} -Wno-unused-parameter
-            -Wno-missing-field-initializers -D__TARGET_ARCH_x86 -I${PROJECT_SOURCE_DIR}/src
-            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${program} -o ${stem}.o
+            -Wno-missing-field-initializers -D__TARGET_ARCH_${bpf_architecture} -I${PROJECT_SOURCE_DIR}/src
+            -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -c ${program} -o ${stem}.o
     COMMAND ${BPFTOOL} gen object ${stem}.bpf.o ${stem}.o
     COMMAND ${BPFTOOL} gen skeleton ${stem}.bpf.o > ${stem}.skel.h
     DEPENDS ${program} ${bpf_headers})

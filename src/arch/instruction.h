@@ -5,9 +5,18 @@
 
 #include <glib.h>
 
+#if defined(__x86_64__)
 #define INSTRUCTION_MAX_BYTES 15
 #define INSTRUCTION_PAUSE_BYTES 2
 #define INSTRUCTION_SYSCALL_BYTES 2
+/* The longer forms come first: their bytes are less likely to be there by chance. */
+#define INSTRUCTION_CALL_LENGTHS 5, 6, 7, 4, 3, 2
+#else
+#define INSTRUCTION_MAX_BYTES 20 /* a stub that jumps through a slot counts as one instruction */
+#define INSTRUCTION_PAUSE_BYTES 4
+#define INSTRUCTION_SYSCALL_BYTES 4
+#define INSTRUCTION_CALL_LENGTHS 4
+#endif
 
 /* What it does to control and to the stack pointer. */
 typedef enum {
@@ -20,6 +29,8 @@ typedef enum {
     INSTRUCTION_PUSH,
     INSTRUCTION_POP,
     INSTRUCTION_LEAVE,
+    INSTRUCTION_SAVE,       /* reg and second_reg go to sp + offset; then sp += amount */
+    INSTRUCTION_RESTORE,    /* or come from there */
     INSTRUCTION_ADD_SP,     /* sp += amount */
     INSTRUCTION_SP_FROM_FP, /* sp = fp + amount */
     INSTRUCTION_FP_FROM_SP, /* fp = sp + amount */
@@ -31,7 +42,8 @@ typedef struct {
     InstructionKind kind;
     guint length;
     int reg; /* pushed or popped; otherwise -1 */
-    gint64 amount;
+    int second_reg;
+    gint64 amount, offset;
     guint64 target; /* of a direct call or jump; otherwise 0 */
     guint64 slot;   /* where one through memory at a fixed address finds its target; otherwise 0 */
 } Instruction;
@@ -86,7 +98,7 @@ typedef struct {
     Operation operation;
     Operand to, from; /* what is pushed, popped, called or jumped to is `to` */
     int expected;     /* the register of a COMPARE_EXCHANGE */
-    guint32 changed;  /* a bit for each register that it writes */
+    guint64 changed;  /* a bit for each register that it writes */
     gboolean atomic, stores, reads_flags, sets_flags;
     BranchCondition condition;
 } Effect;

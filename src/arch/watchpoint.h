@@ -7,15 +7,24 @@
 #include <glib.h>
 
 #define WATCHPOINT_REGISTERS 4
+#define WATCHPOINT_CODE_BYTES 32 /* of code on either side of a hit that tell its access */
+
+#if defined(__x86_64__)
 #define WATCHPOINT_RED_ZONE_BYTES 128 /* what a leaf function may keep below the stack pointer */
-#define WATCHPOINT_CODE_BYTES 32      /* of code on either side of a hit that tell its access */
+#define WATCHPOINT_TRAPS_FIRST 0      /* before the access: gdb then steps over it */
+#define WATCHPOINT_TELLS_READS 0      /* one can be set to fire for reads alone */
+#else
+#define WATCHPOINT_RED_ZONE_BYTES 0
+#define WATCHPOINT_TRAPS_FIRST 1
+#define WATCHPOINT_TELLS_READS 1
+#endif
 
 /* How many bytes to watch. A spinlock may be as small as a byte, and lie anywhere. */
 #define WATCHPOINT_BYTES(spins) ((spins) ? 1 : 4)
 
 extern const char watchpoint_gdb_architecture[];
 
-/* For perf_event_attr.sample_regs_intr: the flags register alone. */
+/* For perf_event_attr.sample_regs_intr: one register, the flags where a hit needs them. */
 extern const guint64 watchpoint_perf_flags;
 
 /* The start of gdb's `g` packet: the general registers and the program counter, then the flags. */

@@ -7,6 +7,8 @@
 #include <zlib.h>
 
 #define BLOCK_BYTES 65536
+#define FIRST_OF_PAIR 0x36 /* the top six bits of a surrogate */
+#define SECOND_OF_PAIR 0x37
 
 struct Input {
     char *name;
@@ -14,8 +16,8 @@ struct Input {
 
     gzFile file; /* NULL for borrowed bytes */
     char *raw;
-    GIConv utf16; /* NULL for any other encoding */
-    char *decoded;
+    char *decoded; /* NULL unless it is UTF-16 */
+    gboolean big_endian;
     gsize undecoded_bytes; /* at the start of `raw`: half a character */
 };
 
@@ -40,14 +42,28 @@ static gboolean read_block(Input *input, GError **error)
     return TRUE;
 }
 
+static gunichar unit_at(const Input *input, const char *at)
+{
+    return (guint8)at[input->big_endian] | (guint8)at[!input->big_endian] << 8;
+}
+
+/* Not with iconv, which needs a module of the C library's for this that a static binary lacks. */
 static gboolean decode_block(Input *input, GError **error)
 {
-    char *from = input->raw, *to = input->decoded;
-    gsize left = input->end - input->next, room = 2 * (gsize)BLOCK_BYTES;
-    if (g_iconv(input->utf16, &from, &left, &to, &room) == (gsize)-1 && errno != EINVAL)
-        return cannot_read(input, "it starts as UTF-16, but goes on as something else", error);
-    memmove(input->raw, from, left);
-    input->undecoded_bytes = left;
+    const char *from = input->next;
+    char *to = input->decoded;
+    for (; input->end - from >= 2; from += 2) {
+        gunichar unit = unit_at(input, from);
+        if (unit >> 10 == FIRST_OF_PAIR && input->end - from < 4)
+            break;
+        if (unit >> 10 == FIRST_OF_PAIR && unit_at(input, from + 2) >> 10 == SECOND_OF_PAIR)
+            unit = 0x10000 + ((unit & 0x3ff) << 10 | (unit_at(input, from += 2) & 0x3ff));
+        if (!g_unichar_validate(unit))
+            return cannot_read(input, "it starts as UTF-16, but goes on as something else", error);
+        to += g_unichar_to_utf8(unit, to);
+    }
+    input->undecoded_bytes = input->end - from;
+    memmove(input->raw, from, input->undecoded_bytes);
     input->next = input->decoded;
     input->end = to;
     return TRUE;
@@ -62,7 +78,8 @@ Input *input_open(const char *path, GError **error)
     if (input->file ? !read_block(input, error) : !cannot_read(input, g_strerror(errno), error))
         return NULL;
     if (g_str_has_prefix(input->raw, "\xff\xfe") || g_str_has_prefix(input->raw, "\xfe\xff")) {
-        input->utf16 = g_iconv_open("UTF-8", "UTF-16");
+        input->big_endian = input->raw[0] == '\xfe';
+        input->next += 2;
         input->decoded = g_malloc(2 * (gsize)BLOCK_BYTES);
         if (!decode_block(input, error))
             return NULL;
@@ -82,7 +99,6 @@ void input_free(Input *input)
     if (!input)
         return;
     g_clear_pointer(&input->file, gzclose);
-    g_clear_pointer(&input->utf16, g_iconv_close);
     g_free(input->decoded);
     g_free(input->raw);
     g_free(input->name);
@@ -97,7 +113,7 @@ const char *input_name(const Input *input)
 gssize input_peek(Input *input, const char **bytes, GError **error)
 {
     if (input->next == input->end && input->file &&
-        (!read_block(input, error) || (input->utf16 && !decode_block(input, error))))
+        (!read_block(input, error) || (input->decoded && !decode_block(input, error))))
         return -1;
     *bytes = input->next;
     return input->end - input->next;

@@ -1,5 +1,6 @@
 #include "collect/thread_stack.h"
 
+#include "arch/context.h"
 #include "base/error.h"
 #include "target/pause.h"
 
@@ -8,12 +9,13 @@
 #define STACK_BYTES (512 * 1024)
 #define MAX_PLACES 65536
 
-/* A thread that sleeps under the same innermost frames, at the same depth, has the same rbp as it
- * had the last time. So one stop serves for all its later sleeps there. */
+/* A thread that sleeps under the same innermost frames, at the same depth, has the same frame
+ * pointer and link register as it had the last time. So one stop serves for all its later sleeps
+ * there. */
 typedef struct {
     int tid;
     StackId inner_frames;
-    guint64 sp, rbp;
+    guint64 sp, fp, link;
 } Place;
 
 struct StackTaker {
@@ -71,18 +73,15 @@ static void copy_memory(Copy *copy)
         return;
     snapshot->pid = copy->thread.pid;
     snapshot->stack = copy->taker->stack;
-    snapshot->stack_bytes = task_read_memory(copy->thread.tid, snapshot->registers[SNAPSHOT_RSP],
+    snapshot->stack_bytes = task_read_memory(copy->thread.tid, snapshot->registers[SNAPSHOT_SP],
                                              copy->taker->stack, STACK_BYTES);
 }
 
-static void copy_stopped(const struct user_regs_struct *r, gpointer data)
+static void copy_stopped(const guint64 *registers, gpointer data)
 {
     Copy *copy = data;
-    copy->snapshot = (Snapshot){
-        .registers = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9,
-                      r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip},
-        .known = SNAPSHOT_ALL_KNOWN,
-    };
+    copy->snapshot = (Snapshot){.known = SNAPSHOT_ALL_KNOWN};
+    memcpy(copy->snapshot.registers, registers, sizeof copy->snapshot.registers);
     copy_memory(copy);
 }
 
@@ -101,9 +100,9 @@ static gboolean copy_sleeping(Copy *copy)
         return FALSE;
     if (copy->call.running)
         return TRUE;
-    copy->snapshot.registers[SNAPSHOT_RSP] = copy->call.sp;
-    copy->snapshot.registers[SNAPSHOT_RIP] = copy->call.pc;
-    copy->snapshot.known = 1u << SNAPSHOT_RSP | 1u << SNAPSHOT_RIP;
+    copy->snapshot.registers[SNAPSHOT_SP] = copy->call.sp;
+    copy->snapshot.registers[SNAPSHOT_PC] = copy->call.pc;
+    copy->snapshot.known = REGISTER_BIT(SNAPSHOT_SP) | REGISTER_BIT(SNAPSHOT_PC);
     copy_memory(copy);
     if (!copy->call.pc || !task_read_syscall(thread.pid, thread.tid, &after))
         return FALSE;
@@ -120,8 +119,8 @@ static gboolean may_stop(const Copy *copy, StopPolicy policy)
     if (copy->call.running || pause_goes_unnoticed(copy->call.number))
         return TRUE;
     /* An uninterruptible sleep would only keep us waiting. */
-    return policy == STOP_AS_NEEDED && task_read_stat(copy->thread.pid, copy->thread.tid, &stat) &&
-           stat.state != 'D';
+    return policy == STOP_AS_NEEDED && CONTEXT_RESTARTS_CALLS &&
+           task_read_stat(copy->thread.pid, copy->thread.tid, &stat) && stat.state != 'D';
 }
 
 static void remember(StackTaker *taker, const Place *place)
@@ -148,8 +147,9 @@ gboolean thread_stack_take(StackTaker *taker, ThreadId thread, StopPolicy policy
             return TRUE;
         const Place *known = g_hash_table_lookup(taker->places, &place);
         if (known) {
-            registers[SNAPSHOT_RBP] = known->rbp;
-            copy.snapshot.known |= 1u << SNAPSHOT_RBP;
+            registers[SNAPSHOT_FP] = known->fp;
+            registers[SNAPSHOT_RETURN] = known->link;
+            copy.snapshot.known |= REGISTER_BIT(SNAPSHOT_FP) | REGISTER_BIT(SNAPSHOT_RETURN);
             taken->stack = symbols_unwind(taker->symbols, &copy.snapshot);
             return TRUE;
         }
@@ -164,8 +164,10 @@ gboolean thread_stack_take(StackTaker *taker, ThreadId thread, StopPolicy policy
     taken->stopped = TRUE;
     if (!copy.guard_held)
         return FALSE;
-    if (registers[SNAPSHOT_RSP] == copy.call.sp && registers[SNAPSHOT_RIP] == copy.call.pc) {
-        place.rbp = registers[SNAPSHOT_RBP];
+    if (registers[SNAPSHOT_SP] == copy.call.sp &&
+        copy.call.pc - registers[SNAPSHOT_PC] <= CONTEXT_REWIND_BYTES) {
+        place.fp = registers[SNAPSHOT_FP];
+        place.link = registers[SNAPSHOT_RETURN];
         remember(taker, &place);
     } else {
         taken->call = (TaskSyscall){.running = TRUE};

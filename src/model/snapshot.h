@@ -7,12 +7,12 @@
 
 #include <glib.h>
 
-#define SNAPSHOT_ALL_KNOWN ((1u << SNAPSHOT_REGISTERS) - 1)
+#define SNAPSHOT_ALL_KNOWN (REGISTER_BIT(SNAPSHOT_REGISTERS) - 1)
 
 typedef struct {
     int pid; /* whose address space */
     guint64 registers[SNAPSHOT_REGISTERS];
-    guint32 known;       /* a bit per register; SP and PC at least */
+    guint64 known;       /* a bit per register; SP and PC at least */
     const guint8 *stack; /* borrowed copy of memory from SP up; NULL to read the live process */
     gsize stack_bytes;
     const struct chain_copy *chain; /* borrowed: an interpreter's frames, copied with the stack */

@@ -1,10 +1,10 @@
 #include "os/perf_ring.h"
 
+#include "arch/context.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "os/task.h"
 
-#include <asm/perf_regs.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/ioctl.h>
@@ -13,22 +13,7 @@
 #include <unistd.h>
 
 /* More than any record here takes without its stack, with the lost record that may precede it. */
-#define RECORD_BYTES 384
-
-/* In the order of perf's numbering, which is their order in a sample. */
-static const struct {
-    guint8 perf, dwarf;
-} registers[SNAPSHOT_REGISTERS] = {
-    {PERF_REG_X86_AX, SNAPSHOT_RAX},  {PERF_REG_X86_BX, SNAPSHOT_RBX},
-    {PERF_REG_X86_CX, SNAPSHOT_RCX},  {PERF_REG_X86_DX, SNAPSHOT_RDX},
-    {PERF_REG_X86_SI, SNAPSHOT_RSI},  {PERF_REG_X86_DI, SNAPSHOT_RDI},
-    {PERF_REG_X86_BP, SNAPSHOT_RBP},  {PERF_REG_X86_SP, SNAPSHOT_RSP},
-    {PERF_REG_X86_IP, SNAPSHOT_RIP},  {PERF_REG_X86_R8, SNAPSHOT_R8},
-    {PERF_REG_X86_R9, SNAPSHOT_R9},   {PERF_REG_X86_R10, SNAPSHOT_R10},
-    {PERF_REG_X86_R11, SNAPSHOT_R11}, {PERF_REG_X86_R12, SNAPSHOT_R12},
-    {PERF_REG_X86_R13, SNAPSHOT_R13}, {PERF_REG_X86_R14, SNAPSHOT_R14},
-    {PERF_REG_X86_R15, SNAPSHOT_R15},
-};
+#define RECORD_BYTES (248 + 8 * SNAPSHOT_REGISTERS)
 
 struct PerfRing {
     int fd;
@@ -60,8 +45,7 @@ void perf_ring_want_stack(struct perf_event_attr *attr, guint32 stack_bytes)
 {
     attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr->sample_stack_user = stack_bytes;
-    for (guint i = 0; i < G_N_ELEMENTS(registers); i++)
-        attr->sample_regs_user |= G_GUINT64_CONSTANT(1) << registers[i].perf;
+    attr->sample_regs_user = context_perf_mask;
 }
 
 static void explain(int number, const struct perf_event_attr *attr, const char *what,
@@ -221,8 +205,8 @@ static void decode_snapshot(const guint64 *word, guint64 type, PerfSample *sampl
     Snapshot *snapshot = &sample->snapshot;
     snapshot->pid = sample->pid;
     snapshot->known = SNAPSHOT_ALL_KNOWN;
-    for (guint i = 0; i < G_N_ELEMENTS(registers); i++)
-        snapshot->registers[registers[i].dwarf] = *word++;
+    context_from_perf(word, snapshot->registers);
+    word += SNAPSHOT_REGISTERS;
     /* Never NULL, which would have the unwinder read a stack that has since moved on. */
     snapshot->stack = (const guint8 *)word;
     guint64 room_bytes = type & PERF_SAMPLE_STACK_USER ? *word++ : 0;

@@ -90,8 +90,8 @@ guint64 walk_search(const Walk *walk, guint first, guint end, WalkFilter accept,
     }
     if (first >= end || end >= walk->count)
         return 0;
-    guint64 slot = walk->frames[first].registers.values[SNAPSHOT_RSP];
-    guint64 limit = walk->frames[end].registers.values[SNAPSHOT_RSP];
+    guint64 slot = walk->frames[first].registers.values[SNAPSHOT_SP];
+    guint64 limit = walk->frames[end].registers.values[SNAPSHOT_SP];
     for (guint i = 0; i < MAX_SEARCHED_SLOTS && slot < limit; i++, slot += sizeof slot) {
         guint64 value = walk_word(walk, slot);
         if (is_pointer(value) && accept(value, data))

@@ -5,7 +5,7 @@
 
 typedef struct {
     guint64 values[SNAPSHOT_REGISTERS];
-    guint32 known; /* a bit per register */
+    guint64 known; /* a bit per register */
 } Registers;
 
 static inline gboolean registers_has(const Registers *registers, guint number)
@@ -15,8 +15,8 @@ static inline gboolean registers_has(const Registers *registers, guint number)
 
 static inline void registers_set(Registers *registers, guint number, guint64 value)
 {
-    registers->values[number] = value;
-    registers->known |= 1u << number;
+    registers->values[number] = number == SNAPSHOT_PC ? registers_code_address(value) : value;
+    registers->known |= REGISTER_BIT(number);
 }
 
 /* Reads a word of the thread's stack. */

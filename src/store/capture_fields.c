@@ -64,7 +64,7 @@ static const Field span[] = {
 
 static const Field activity[] = {
     {"state", RARE(Activity, state, NAMED), .names = jsonfields_holder_states},
-    {"syscall", RARE(Activity, syscall, INT)},
+    {"syscall", AT(Activity, syscall, SYSCALL)},
     {"waits_for", RARE(Activity, futex, RECORD), .fields = resource},
     {"stack", RARE(Activity, stack, WORD)},
     {"weight_ns", RARE(Activity, weight_ns, SUM)},
@@ -110,7 +110,7 @@ static const Field open_wait[] = {
 const Field capture_fields_stretch[] = {
     {"tid", RARE(Stretch, tid, ID)},
     {"state", RARE(Stretch, state, NAMED), .names = stretch_states},
-    {"syscall", RARE(Stretch, syscall, INT)},
+    {"syscall", AT(Stretch, syscall, SYSCALL)},
     {"stack", RARE(Stretch, stack, WORD)},
     {"weight_ns", RARE(Stretch, weight_ns, SUM)},
     {"samples", RARE(Stretch, samples, SUM)},

@@ -10,6 +10,7 @@ typedef enum {
     FIELD_MOMENT,    /* gint64 on a clock; UNKNOWN is null */
     FIELD_ID,        /* int; 0 is null */
     FIELD_INT,       /* int, of either sign */
+    FIELD_SYSCALL,   /* int, by its name; -1 is null */
     FIELD_WORD,      /* guint32, such as a StackId */
     FIELD_BYTE,      /* guint8 */
     FIELD_FLAG,      /* gboolean */

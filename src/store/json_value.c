@@ -1,5 +1,6 @@
 #include "store/json_value.h"
 
+#include "arch/syscall_name.h"
 #include "store/json_fields.h"
 
 json_t *jsonvalue_text(const char *text)
@@ -72,6 +73,9 @@ static json_t *field_value(const Field *field, gconstpointer member)
         return *(const int *)member > 0 ? json_integer(*(const int *)member) : json_null();
     case FIELD_INT:
         return json_integer(*(const int *)member);
+    case FIELD_SYSCALL:
+        return jsonvalue_text(*(const int *)member < 0 ? NULL
+                                                       : syscall_name_of(*(const int *)member));
     case FIELD_WORD:
         return json_integer(*(const guint32 *)member);
     case FIELD_BYTE:

@@ -1,5 +1,6 @@
 #include "store/reader.h"
 
+#include "arch/syscall_name.h"
 #include "base/error.h"
 #include "base/intern.h"
 #include "store/json_fields.h"
@@ -136,6 +137,8 @@ static void read_field(Reader *reader, const Field *field, const json_t *object,
     if (!value && (field->rare || (field->type != FIELD_SUM && field->type != FIELD_STACK))) {
         if (field->type == FIELD_FIGURE && json_object_get(object, key))
             *(gint64 *)member = UNKNOWN;
+        if (field->type == FIELD_SYSCALL)
+            *(int *)member = -1;
         return;
     }
     switch (field->type) {
@@ -153,6 +156,9 @@ static void read_field(Reader *reader, const Field *field, const json_t *object,
         *(int *)member = (int)json_integer_value(value);
         if (!json_is_integer(value) || *(int *)member != json_integer_value(value))
             reader_fail(reader, key, "a small whole number");
+        break;
+    case FIELD_SYSCALL:
+        *(int *)member = syscall_number_of(reader_text(reader, key, value) ?: "");
         break;
     case FIELD_WORD:
         *(guint32 *)member = reader_number(reader, key, value, G_MAXUINT32);

@@ -2,7 +2,6 @@
 
 #define MAX_INSTRUCTIONS 20000
 #define CALL_ALIGNMENT_BYTES 16
-#define MAX_CALL_BYTES 7
 
 /* One path through the code. Terms count from the registers at the start of the walk. */
 typedef struct {
@@ -25,13 +24,12 @@ gboolean codewalk_decode(const ElfFile *file, guint64 address, Instruction *inst
 {
     gsize bytes;
     const guint8 *code = elffile_from(file, address, &bytes);
-    return code && instruction_decode(code, bytes, address, instruction);
+    return code && !file->foreign && instruction_decode(code, bytes, address, instruction);
 }
 
 gboolean codewalk_call_before(const ElfFile *file, guint64 address, Instruction *call)
 {
-    /* The longer forms come first: their bytes are less likely to be there by chance. */
-    static const guint lengths[] = {5, 6, MAX_CALL_BYTES, 4, 3, 2};
+    static const guint lengths[] = {INSTRUCTION_CALL_LENGTHS};
     for (gsize i = 0; i < G_N_ELEMENTS(lengths); i++)
         if (codewalk_decode(file, address - lengths[i], call) && call->kind == INSTRUCTION_CALL &&
             call->length == lengths[i] && (!call->target || elffile_at(file, call->target, 1)))
@@ -45,13 +43,18 @@ static Term plus(Term term, gint64 amount)
     return term;
 }
 
-static void pop(Path *path, int reg)
+static void store(Path *path, int reg, gint64 offset)
+{
+    if (reg >= 0 && !path->pushed[reg].known)
+        path->pushed[reg] = plus(path->sp, offset);
+}
+
+static void load(Path *path, int reg, gint64 offset)
 {
     if (reg >= 0)
-        path->popped[reg] = path->sp;
+        path->popped[reg] = plus(path->sp, offset);
     if (reg == SNAPSHOT_FP)
         path->fp.known = FALSE;
-    path->sp.offset += 8;
 }
 
 static void apply(Path *path, const Instruction *instruction)
@@ -59,16 +62,23 @@ static void apply(Path *path, const Instruction *instruction)
     switch (instruction->kind) {
     case INSTRUCTION_PUSH:
         path->sp.offset -= 8;
-        if (instruction->reg >= 0 && !path->pushed[instruction->reg].known)
-            path->pushed[instruction->reg] = path->sp;
+        store(path, instruction->reg, 0);
         break;
     case INSTRUCTION_POP:
-        pop(path, instruction->reg);
+        load(path, instruction->reg, 0);
+        path->sp.offset += 8;
         break;
     case INSTRUCTION_LEAVE:
         path->sp = path->fp;
-        pop(path, SNAPSHOT_FP);
+        load(path, SNAPSHOT_FP, 0);
+        path->sp.offset += 8;
         break;
+    case INSTRUCTION_SAVE:
+    case INSTRUCTION_RESTORE:
+        for (int i = 0; i < 2; i++)
+            (instruction->kind == INSTRUCTION_SAVE ? store : load)(
+                path, i ? instruction->second_reg : instruction->reg, instruction->offset + 8L * i);
+        G_GNUC_FALLTHROUGH;
     case INSTRUCTION_ADD_SP:
         path->sp.offset += instruction->amount;
         break;
@@ -90,13 +100,17 @@ static void apply(Path *path, const Instruction *instruction)
 }
 
 /* After a call that never returns, a path runs on into the next function and to its return. The
- * stack is then 8 bytes out of the alignment that calls have. */
+ * stack is then out of the alignment that calls have, or the link register was never restored. */
 static gboolean is_own_return(const Path *path)
 {
     const Term *sp = &path->sp, *call = &path->sp_at_call;
+    const Term *link = &path->popped[SNAPSHOT_RETURN], *saved = &path->pushed[SNAPSHOT_RETURN];
+    if (!REGISTERS_CALL_PUSH_BYTES && call->known &&
+        (!link->known || (saved->known && saved->offset < call->offset)))
+        return FALSE;
     return sp->known && sp->offset >= 0 &&
            (!call->known || call->base != sp->base ||
-            (sp->offset + 8 - call->offset) % CALL_ALIGNMENT_BYTES == 0);
+            (sp->offset + REGISTERS_CALL_PUSH_BYTES - call->offset) % CALL_ALIGNMENT_BYTES == 0);
 }
 
 /* Whether the path reaches the goal. It leaves the branches that it passes in `pending`. */
@@ -157,7 +171,7 @@ gboolean codewalk_to_return(const ElfFile *file, guint64 address, gboolean after
                  .sp_at_call = {after_call, SNAPSHOT_SP, 0}};
     if (!explore(&search, &path))
         return FALSE;
-    *rule = (UnwindRule){.caller_sp = plus(path.sp, 8)};
+    *rule = (UnwindRule){.caller_sp = plus(path.sp, REGISTERS_CALL_PUSH_BYTES)};
     memcpy(rule->saved, path.popped, sizeof rule->saved);
     return TRUE;
 }
@@ -175,7 +189,7 @@ gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address
     if (!path.sp.known)
         return FALSE;
     gint64 depth = -path.sp.offset;
-    *rule = (UnwindRule){.caller_sp = {TRUE, SNAPSHOT_SP, depth + 8},
+    *rule = (UnwindRule){.caller_sp = {TRUE, SNAPSHOT_SP, depth + REGISTERS_CALL_PUSH_BYTES},
                          .frame_pointer = plus(path.fp, depth)};
     for (guint number = 0; number < SNAPSHOT_REGISTERS; number++)
         rule->saved[number] = plus(path.pushed[number], depth);

@@ -114,7 +114,8 @@ gboolean debugfile_check_debuginfod(GError **error)
     void *library = load_debuginfod();
     if (!library)
         return error_set(error, ERROR_UNSUPPORTED,
-                         "--debuginfod needs libdebuginfod.so.1: install libdebuginfod1");
+                         "--debuginfod needs libdebuginfod.so.1: install libdebuginfod1, and use a "
+                         "whylock that is not the static one");
     dlclose(library);
     return TRUE;
 }

@@ -1,5 +1,7 @@
 #include "symbols/ehframe.h"
 
+#include "symbols/unwind_rule.h"
+
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <libunwind.h>
@@ -26,6 +28,7 @@ struct EhFrame {
     guint64 base;
     GArray *index; /* Entry, by start */
     unw_addr_space_t space;
+    Dwarf_CFI *cfi;
     GHashTable *rows; /* address -> libunwind's rules for the registers there, or NULL */
 };
 
@@ -51,7 +54,7 @@ static gboolean read_header_index(EhFrame *table)
     return TRUE;
 }
 
-/* Compilers for x86-64 begin an FDE with its length, its CIE, a relative start and a size. */
+/* Compilers begin an FDE with its length, its CIE, a relative start and a size. */
 static gboolean read_fde(const EhFrame *table, guint64 address, Range *function)
 {
     gint32 fields[4];
@@ -108,6 +111,7 @@ void ehframe_free(EhFrame *table)
         return;
     if (table->space)
         unw_destroy_addr_space(table->space);
+    dwarf_cfi_end(table->cfi);
     g_hash_table_unref(table->rows);
     g_array_unref(table->index);
     g_free(table);
@@ -192,8 +196,8 @@ static int access_reg(G_GNUC_UNUSED unw_addr_space_t space, unw_regnum_t number,
     const Context *context = data;
     if (write || !registers_has(context->registers, number))
         return -UNW_EBADREG;
-    *value = number == UNW_X86_64_RIP ? FILE_BASE + context->address
-                                      : context->registers->values[number];
+    *value =
+        number == SNAPSHOT_PC ? FILE_BASE + context->address : context->registers->values[number];
     return 0;
 }
 
@@ -245,6 +249,19 @@ static gpointer row_at(EhFrame *table, guint64 address, const unw_cursor_t *curs
     return search.row;
 }
 
+/* Before release 1.7, libunwind stops reading a function's table where it signs its return address.
+ */
+static Step step_with_libdw(EhFrame *table, guint64 address, Registers *registers,
+                            StackReader *stack)
+{
+    if (!table->cfi)
+        table->cfi = dwarf_getcfi_elf(table->file->elf);
+    UnwindRule rule;
+    return unwind_rule_from_cfi(table->cfi, address, &rule)
+               ? unwind_rule_step(&rule, registers, stack)
+               : STEP_FAILED;
+}
+
 Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackReader *stack)
 {
     Range function;
@@ -257,27 +274,28 @@ Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackRe
     gpointer row = unw_init_remote(&cursor, table->space, &context) < 0
                        ? NULL
                        : row_at(table, address, &cursor);
-    int result = row ? unw_apply_reg_state(&cursor, row) : -UNW_EINVAL;
+    if (!row)
+        return step_with_libdw(table, address, registers, stack);
+    int result = unw_apply_reg_state(&cursor, row);
     if (result < 0)
         return STEP_FAILED;
     if (result == 0) {
         /* The tables mark the end by leaving the return address undefined. One that was read as 0
          * is more likely a damaged stack. */
         unw_save_loc_t saved = {0};
-        unw_get_save_loc(&cursor, UNW_X86_64_RIP, &saved);
+        unw_get_save_loc(&cursor, SNAPSHOT_RETURN, &saved);
         return saved.type == UNW_SLT_MEMORY ? STEP_FAILED : STEP_OUTERMOST;
     }
 
     Registers caller = {0};
     for (int number = 0; number < SNAPSHOT_REGISTERS; number++) {
         unw_word_t value;
-        if (!(REGISTERS_PRESERVED >> number & 1) && number != SNAPSHOT_RSP &&
-            number != SNAPSHOT_RIP)
+        if (!(REGISTERS_PRESERVED >> number & 1) && number != SNAPSHOT_SP && number != SNAPSHOT_PC)
             continue;
         context.unreadable = G_MAXUINT64;
-        if (unw_get_reg(&cursor, number, &value) == 0)
+        if (unw_get_reg(&cursor, number == SNAPSHOT_PC ? UNW_REG_IP : number, &value) == 0)
             registers_set(&caller, number, value);
-        else if (context.unreadable < registers->values[SNAPSHOT_RSP] &&
+        else if (context.unreadable < registers->values[SNAPSHOT_SP] &&
                  registers_has(registers, number)) /* the epilogue has popped it already */
             registers_set(&caller, number, registers->values[number]);
     }

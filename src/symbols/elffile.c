@@ -1,5 +1,6 @@
 #include "symbols/elffile.h"
 
+#include "arch/machine.h"
 #include "base/intern.h"
 
 #include <elfutils/libdwelf.h>
@@ -25,9 +26,11 @@ static const char *read_build_id(Elf *elf)
 static gboolean read_headers(ElfFile *file)
 {
     GElf_Ehdr header;
-    if (!file->elf || !gelf_getehdr(file->elf, &header) || header.e_machine != EM_X86_64 ||
+    if (!file->elf || !gelf_getehdr(file->elf, &header) ||
+        (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64) ||
         gelf_getclass(file->elf) != ELFCLASS64)
         return FALSE;
+    file->foreign = header.e_machine != MACHINE_ELF;
     file->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
     GElf_Phdr segment;
     for (int i = 0; i < header.e_phnum && gelf_getphdr(file->elf, i, &segment); i++)

@@ -13,10 +13,11 @@ typedef struct {
     gsize bytes;
     GArray *segments;     /* GElf_Phdr */
     const char *build_id; /* interned hex, or NULL */
+    gboolean foreign;     /* for the other processor: it gives names, but its code is not read */
     struct stat opened;
 } ElfFile;
 
-/* Each takes over its argument, and gives NULL unless that is an x86-64 ELF file. */
+/* Each takes over its argument, and gives NULL unless that is an x86-64 or arm64 ELF file. */
 ElfFile *elffile_open(int fd);
 ElfFile *elffile_of_image(guint8 *image, gsize bytes);
 

@@ -1,5 +1,7 @@
 #include "symbols/linkage.h"
 
+#include "arch/machine.h"
+
 #define VERSION_HIDDEN 0x8000 /* kept only for programs linked long ago */
 
 struct Linkage {
@@ -52,9 +54,10 @@ static void read_slots(Linkage *linkage, const ElfFile *file, const DynamicSymbo
         guint type = GELF_R_TYPE(relocation.r_info);
         GElf_Sym symbol;
         Slot slot = {0};
-        if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT)
+        if (type == MACHINE_RELOCATION_JUMP_SLOT || type == MACHINE_RELOCATION_GLOB_DAT)
             slot.name = read_symbol(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol);
-        else if (type == R_X86_64_RELATIVE && relocation.r_offset - got.sh_addr < got.sh_size)
+        else if (type == MACHINE_RELOCATION_RELATIVE &&
+                 relocation.r_offset - got.sh_addr < got.sh_size)
             slot.address = relocation.r_addend;
         if (slot.name || slot.address)
             g_hash_table_insert(linkage->slots, GSIZE_TO_POINTER(relocation.r_offset),

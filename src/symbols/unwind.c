@@ -1,8 +1,7 @@
 #include "symbols/unwind.h"
 
+#include "arch/context.h"
 #include "symbols/codewalk.h"
-
-#include <sys/ucontext.h>
 
 #define PAGE_BYTES 4096
 #define ENTRY_CODE_BYTES 32  /* of a _start that only aligns the stack and calls on */
@@ -20,7 +19,7 @@ typedef struct {
 static gboolean read_copy(StackReader *reader, guint64 address, guint64 *word)
 {
     const Snapshot *snapshot = ((Unwinder *)reader)->snapshot;
-    guint64 offset = address - snapshot->registers[SNAPSHOT_RSP];
+    guint64 offset = address - snapshot->registers[SNAPSHOT_SP];
     if (offset >= snapshot->stack_bytes || snapshot->stack_bytes - offset < sizeof *word)
         return FALSE;
     memcpy(word, snapshot->stack + offset, sizeof *word);
@@ -49,24 +48,23 @@ static gboolean read_word(Unwinder *unwinder, guint64 address, guint64 *word)
     return unwinder->reader.read(&unwinder->reader, address, word);
 }
 
-/* A signal handler returns to `mov $SYS_rt_sigreturn, %rax; syscall`, in glibc, musl and Go. */
+static gboolean has_code(const ElfFile *file, guint64 address, const KnownCode *code)
+{
+    const guint8 *found = file ? elffile_at(file, address, code->length) : NULL;
+    return found && memcmp(found, code->bytes, code->length) == 0;
+}
+
 static gboolean is_signal_return(const Place *place)
 {
-    static const guint8 code[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
-    const ElfFile *file = place->module ? module_file(place->module) : NULL;
-    const guint8 *found = file ? elffile_at(file, place->address, sizeof code) : NULL;
-    return found && memcmp(found, code, sizeof code) == 0;
+    return place->module &&
+           has_code(module_file(place->module), place->address, &context_signal_return);
 }
 
 static Step step_signal(Unwinder *unwinder, Registers *registers)
 {
-    static const int slots[SNAPSHOT_REGISTERS] = {
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    guint64 saved = registers->values[SNAPSHOT_RSP] + offsetof(ucontext_t, uc_mcontext.gregs);
+    guint64 sp = registers->values[SNAPSHOT_SP];
     for (guint number = 0; number < SNAPSHOT_REGISTERS; number++)
-        if (!read_word(unwinder, saved + slots[number] * sizeof(greg_t),
-                       &registers->values[number]))
+        if (!read_word(unwinder, sp + context_signal_offset(number), &registers->values[number]))
             return STEP_FAILED;
     registers->known = SNAPSHOT_ALL_KNOWN;
     return STEP_DONE;
@@ -87,7 +85,7 @@ static Step accept_if_plausible(Unwinder *unwinder, Step result, const Registers
                                 Registers *registers)
 {
     Place place;
-    if (result != STEP_DONE || !is_return_address(unwinder, caller->values[SNAPSHOT_RIP], &place))
+    if (result != STEP_DONE || !is_return_address(unwinder, caller->values[SNAPSHOT_PC], &place))
         return STEP_FAILED;
     *registers = *caller;
     return STEP_DONE;
@@ -104,23 +102,25 @@ static Step step_rule(Unwinder *unwinder, const UnwindRule *rule, Registers *reg
 
 static Step step_frame_pointer(Unwinder *unwinder, Registers *registers)
 {
-    static const UnwindRule chain = {.caller_sp = {TRUE, SNAPSHOT_RBP, 16},
-                                     .saved[SNAPSHOT_RBP] = {TRUE, SNAPSHOT_RBP, 0}};
-    if (registers->values[SNAPSHOT_RBP] < registers->values[SNAPSHOT_RSP])
+    static const UnwindRule chain = {.caller_sp = {TRUE, SNAPSHOT_FP, 16},
+                                     .saved[SNAPSHOT_FP] = {TRUE, SNAPSHOT_FP, 0},
+                                     .saved[SNAPSHOT_RETURN] = {TRUE, SNAPSHOT_FP, 8}};
+    if (registers->values[SNAPSHOT_FP] < registers->values[SNAPSHOT_SP])
         return STEP_FAILED;
     /* Nothing says where such a frame keeps the other registers. */
-    registers->known &= 1u << SNAPSHOT_RBP | 1u << SNAPSHOT_RSP | 1u << SNAPSHOT_RIP;
+    registers->known &=
+        REGISTER_BIT(SNAPSHOT_FP) | REGISTER_BIT(SNAPSHOT_SP) | REGISTER_BIT(SNAPSHOT_PC);
     return step_rule(unwinder, &chain, registers);
 }
 
-/* /proc gives only sp and pc, but the tables of code with frame pointers count from rbp. */
-static Step step_without_rbp(Unwinder *unwinder, const Place *place, Registers *registers)
+/* /proc gives only sp and pc, but the tables of code with frame pointers count from that. */
+static Step step_without_fp(Unwinder *unwinder, const Place *place, Registers *registers)
 {
     const UnwindRule *rule = module_rule(place);
     if (!rule || !rule->frame_pointer.known)
         return STEP_FAILED;
     Registers caller = *registers;
-    registers_set(&caller, SNAPSHOT_RBP, caller.values[SNAPSHOT_RSP] + rule->frame_pointer.offset);
+    registers_set(&caller, SNAPSHOT_FP, caller.values[SNAPSHOT_SP] + rule->frame_pointer.offset);
     Step result = ehframe_step(module_ehframe(place->module), module_instruction(place), &caller,
                                &unwinder->reader);
     return accept_if_plausible(unwinder, result, &caller, registers);
@@ -129,13 +129,11 @@ static Step step_without_rbp(Unwinder *unwinder, const Place *place, Registers *
 /* Where musl, which has no tables to say so, starts the process and its threads. */
 static gboolean is_thread_start(const Place *place)
 {
-    static const guint8 in_clone[] = {0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1}; /* xor; pop; call */
     const ElfFile *file = place->module ? module_file(place->module) : NULL;
     if (!file)
         return FALSE;
-    const guint8 *code = elffile_at(file, place->address - sizeof in_clone, sizeof in_clone);
     GElf_Ehdr header;
-    return (code && memcmp(code, in_clone, sizeof in_clone) == 0) ||
+    return has_code(file, place->address - context_thread_call.length, &context_thread_call) ||
            (gelf_getehdr(file->elf, &header) && header.e_entry &&
             place->address - header.e_entry < ENTRY_CODE_BYTES);
 }
@@ -143,15 +141,15 @@ static gboolean is_thread_start(const Place *place)
 /* What those call never returns, and may have no symbol, so that its code tells nothing. */
 static Step step_to_thread_start(Unwinder *unwinder, Registers *registers)
 {
-    guint64 slot = registers->values[SNAPSHOT_RSP], word;
+    guint64 slot = registers->values[SNAPSHOT_SP], word;
     for (int i = 0; i < START_FRAME_WORDS && read_word(unwinder, slot, &word); i++, slot += 8) {
         Place place;
         if (!is_return_address(unwinder, word, &place))
             continue;
         if (!is_thread_start(&place))
             break;
-        registers_set(registers, SNAPSHOT_RIP, word);
-        registers_set(registers, SNAPSHOT_RSP, slot + 8);
+        registers_set(registers, SNAPSHOT_PC, word);
+        registers_set(registers, SNAPSHOT_SP, slot + 8);
         return STEP_DONE;
     }
     return STEP_FAILED;
@@ -163,8 +161,8 @@ static Step step(Unwinder *unwinder, const Place *place, Registers *registers)
     if (!table)
         return step_frame_pointer(unwinder, registers);
     Step result = ehframe_step(table, module_instruction(place), registers, &unwinder->reader);
-    if (result == STEP_FAILED && !registers_has(registers, SNAPSHOT_RBP))
-        return step_without_rbp(unwinder, place, registers);
+    if (result == STEP_FAILED && !registers_has(registers, SNAPSHOT_FP))
+        return step_without_fp(unwinder, place, registers);
     if (result != STEP_NO_RULE)
         return result;
     if (is_thread_start(place))

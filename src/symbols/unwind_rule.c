@@ -12,10 +12,10 @@ static gboolean read_row(Dwarf_Frame *row, UnwindRule *rule)
         return FALSE;
     *rule = (UnwindRule){.caller_sp = {TRUE, (int)ops[0].number, (gint64)ops[0].number2},
                          .from_table = TRUE};
-    for (int number = 0; number < SNAPSHOT_REGISTERS; number++) {
+    for (int number = 0; number <= SNAPSHOT_RETURN; number++) {
         if (dwarf_frame_register(row, number, scratch, &ops, &count) != 0)
             return FALSE;
-        if (number == SNAPSHOT_PC)
+        if (number == SNAPSHOT_RETURN)
             rule->outermost = count == 0 && ops;
         if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst)
             rule->saved[number] = (Term){TRUE, rule->caller_sp.base,
@@ -42,12 +42,25 @@ static gboolean evaluate(const Term *term, const Registers *registers, guint64 *
     return TRUE;
 }
 
+static gboolean read_return_address(const UnwindRule *rule, const Registers *registers,
+                                    guint64 caller_sp, StackReader *stack, guint64 *pc)
+{
+    if (REGISTERS_CALL_PUSH_BYTES)
+        return stack->read(stack, caller_sp - REGISTERS_CALL_PUSH_BYTES, pc);
+    guint64 slot;
+    if (rule->saved[SNAPSHOT_RETURN].known)
+        return evaluate(&rule->saved[SNAPSHOT_RETURN], registers, &slot) &&
+               stack->read(stack, slot, pc);
+    return evaluate(&(Term){TRUE, SNAPSHOT_RETURN, 0}, registers, pc);
+}
+
 Step unwind_rule_step(const UnwindRule *rule, Registers *registers, StackReader *stack)
 {
     if (rule->outermost)
         return STEP_OUTERMOST;
     guint64 sp, pc;
-    if (!evaluate(&rule->caller_sp, registers, &sp) || !stack->read(stack, sp - 8, &pc))
+    if (!evaluate(&rule->caller_sp, registers, &sp) ||
+        !read_return_address(rule, registers, sp, stack, &pc))
         return STEP_FAILED;
     Registers caller = *registers;
     caller.known &= REGISTERS_PRESERVED;
@@ -58,7 +71,7 @@ Step unwind_rule_step(const UnwindRule *rule, Registers *registers, StackReader 
         gboolean located = evaluate(&rule->saved[number], registers, &slot);
         if (located && slot < registers->values[SNAPSHOT_SP])
             continue; /* not pushed yet, or popped already */
-        caller.known &= ~(1u << number);
+        caller.known &= ~REGISTER_BIT(number);
         if (located && stack->read(stack, slot, &value))
             registers_set(&caller, number, value);
     }

@@ -13,9 +13,9 @@ typedef struct {
 } Term;
 
 typedef struct {
-    Term caller_sp;                 /* the return address lies just below it */
+    Term caller_sp;                 /* as it was before the call */
     Term saved[SNAPSHOT_REGISTERS]; /* where each was pushed; unknown if it is unchanged */
-    Term frame_pointer;             /* what rbp holds, where the prologue tells */
+    Term frame_pointer;             /* what it holds, where the prologue tells */
     gboolean outermost;
     gboolean from_table; /* rather than inferred from the code */
 } UnwindRule;

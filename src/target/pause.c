@@ -1,22 +1,22 @@
 #include "target/pause.h"
 
+#include "arch/context.h"
+#include "arch/syscalls_abi.h"
 #include "base/clock.h"
 #include "model/futex.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #define PATIENCE_NS (500 * NS_PER_MS)
 #define MIN_NAP_NS (10 * NS_PER_US)
 #define NR_EPOLL_PWAIT2 441
-
-/* The kernel's code for "restart the call, unless a signal handler runs first". */
-#define ERESTARTNOHAND 514
 
 typedef struct {
     int tid;
@@ -30,9 +30,9 @@ typedef struct {
 gboolean pause_goes_unnoticed(long syscall_number)
 {
     static const long restarted[] = {
-        SYS_futex, FUTEX_NR_WAITV, FUTEX_NR_WAIT, SYS_restart_syscall, SYS_nanosleep,
-        SYS_poll,  SYS_ppoll,      SYS_select,    SYS_clock_nanosleep, SYS_pselect6,
-        SYS_pause, SYS_wait4,      SYS_waitid,    SYS_rt_sigsuspend,   SYS_flock,
+        __NR_futex, FUTEX_NR_WAITV, FUTEX_NR_WAIT, __NR_restart_syscall, __NR_nanosleep,
+        __NR_poll,  __NR_ppoll,     __NR_select,   __NR_clock_nanosleep, __NR_pselect6,
+        __NR_pause, __NR_wait4,     __NR_waitid,   __NR_rt_sigsuspend,   __NR_flock,
     };
     for (gsize i = 0; i < G_N_ELEMENTS(restarted); i++)
         if (restarted[i] == syscall_number)
@@ -41,31 +41,31 @@ gboolean pause_goes_unnoticed(long syscall_number)
 }
 
 /* Each of these has done nothing when it fails with EINTR. */
-static gboolean may_restart(const struct user_regs_struct *registers, gboolean was_running)
+static gboolean may_restart(const InterruptedCall *call, gboolean was_running)
 {
-    switch (registers->orig_rax) {
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-        return was_running || (int)registers->r10 < 0;
+    switch (call->number) {
+    case __NR_epoll_wait:
+    case __NR_epoll_pwait:
+        return was_running || (int)call->args[3] < 0;
     case NR_EPOLL_PWAIT2:
-    case SYS_semtimedop:
-        return was_running || registers->r10 == 0;
-    case SYS_rt_sigtimedwait:
-        return was_running || registers->rdx == 0;
-    case SYS_io_getevents:
-        return was_running || registers->r8 == 0;
-    case SYS_semop:
+    case __NR_semtimedop:
+        return was_running || call->args[3] == 0;
+    case __NR_rt_sigtimedwait:
+        return was_running || call->args[2] == 0;
+    case __NR_io_getevents:
+        return was_running || call->args[4] == 0;
+    case __NR_semop:
         return TRUE;
-    case SYS_accept:
-    case SYS_accept4:
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-    case SYS_write:
-    case SYS_writev:
-    case SYS_sendto:
-    case SYS_sendmsg:
+    case __NR_accept:
+    case __NR_accept4:
+    case __NR_read:
+    case __NR_readv:
+    case __NR_recvfrom:
+    case __NR_recvmsg:
+    case __NR_write:
+    case __NR_writev:
+    case __NR_sendto:
+    case __NR_sendmsg:
         return was_running;
     default:
         return FALSE;
@@ -105,13 +105,17 @@ static void *trace_thread(void *data)
     if (pause->failure)
         return NULL;
 
-    struct user_regs_struct registers;
-    if (ptrace(PTRACE_GETREGS, pause->tid, NULL, &registers) == 0) {
+    struct user_regs_struct saved;
+    if (ptrace(PTRACE_GETREGSET, pause->tid, NT_PRSTATUS, &(struct iovec){&saved, sizeof saved}) ==
+        0) {
         gboolean ours = stop.si_status == (SIGTRAP | PTRACE_EVENT_STOP << 8);
-        if (ours && (long)registers.rax == -EINTR && may_restart(&registers, pause->was_running))
-            ptrace(PTRACE_POKEUSER, pause->tid, offsetof(struct user, regs.rax),
-                   (long)-ERESTARTNOHAND);
-        pause->func(&registers, pause->data);
+        InterruptedCall call;
+        if (ours && context_interrupted_call(&saved, &call) &&
+            may_restart(&call, pause->was_running))
+            context_restart_call(pause->tid);
+        guint64 registers[SNAPSHOT_REGISTERS];
+        context_from_ptrace(&saved, registers);
+        pause->func(registers, pause->data);
     } else {
         pause->failure = ESRCH;
     }

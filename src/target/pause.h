@@ -4,14 +4,14 @@
 #pragma once
 
 #include <glib.h>
-#include <sys/user.h>
 
 /* Runs while the thread stands still, on a thread of its own: it should only read memory. */
-typedef void (*PauseFunc)(const struct user_regs_struct *registers, gpointer data);
+typedef void (*PauseFunc)(const guint64 *registers, gpointer data);
 
 /* A stop makes epoll_wait and a few other calls fail with EINTR. They are started again if they
  * have no timeout that this would stretch, or if the thread `was_running` and so has only just
- * entered the call. Returns 0 or an errno: EPERM, ESRCH, or ETIMEDOUT if it did not stop. */
+ * entered the call, where the processor allows. Returns 0 or an errno: EPERM, ESRCH, or ETIMEDOUT
+ * if it did not stop. */
 int pause_thread(int tid, gboolean was_running, PauseFunc func, gpointer data, gint64 *pause_ns);
 
 /* Whether a thread that sleeps in this syscall cannot tell that it was stopped. */

@@ -71,7 +71,7 @@ static gboolean check_process(int pid, GError **error)
     g_autofree char *program = g_strdup_printf("/proc/%d/exe", tid);
     if (is_32_bit(program))
         return error_set(error, ERROR_UNSUPPORTED,
-                         "pid %d is a 32-bit process; whylock supports x86-64 only", pid);
+                         "pid %d is a 32-bit process; whylock supports 64-bit ones only", pid);
     return TRUE;
 }
 
@@ -107,7 +107,7 @@ Target *target_launch(char **argv, const char *user, gboolean stdout_to_stderr, 
     g_autofree char *program = g_find_program_in_path(argv[0]);
     if (program && is_32_bit(program)) {
         error_set(error, ERROR_UNSUPPORTED,
-                  "'%s' is a 32-bit program; whylock supports x86-64 only", argv[0]);
+                  "'%s' is a 32-bit program; whylock supports 64-bit ones only", argv[0]);
         return NULL;
     }
     Launch *launch = check_proc(error) ? launch_new(argv, user, stdout_to_stderr, error) : NULL;

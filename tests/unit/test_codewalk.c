@@ -91,19 +91,19 @@ static void test_instructions(G_GNUC_UNUSED void **state)
         const char *bytes;
         Instruction expected;
     } cases[] = {
-        {"\x41\x54", {INSTRUCTION_PUSH, 2, SNAPSHOT_R12, 0, 0, 0}},
-        {"\x5b", {INSTRUCTION_POP, 1, SNAPSHOT_RBX, 0, 0, 0}},
-        {"\x48\x83\xec\x18", {INSTRUCTION_ADD_SP, 4, -1, -0x18, 0, 0}},
-        {"\x48\x83\xc4\x80", {INSTRUCTION_ADD_SP, 4, -1, -0x80, 0, 0}},
-        {"\x49\x83\xec\x18", {INSTRUCTION_OTHER, 4, -1, 0, 0, 0}}, /* r12, not rsp */
-        {"\x48\x8d\x65\xd8", {INSTRUCTION_SP_FROM_FP, 4, -1, -0x28, 0, 0}},
-        {"\x48\x89\xe5", {INSTRUCTION_FP_FROM_SP, 3, -1, 0, 0, 0}},
-        {"\x48\x29\xc4", {INSTRUCTION_LOSE_SP, 3, -1, 0, 0, 0}},
-        {"\xe8\xfb\xfe\xff\xff", {INSTRUCTION_CALL, 5, -1, 0, 0xf00, 0}},
-        {"\xf2\xff\x25\x09\x01\x00\x00", {INSTRUCTION_JUMP, 7, -1, 0, 0, 0x1110}},
-        {"\x75\xfe", {INSTRUCTION_BRANCH, 2, -1, 0, 0x1000, 0}},
-        {"\xf3\xc3", {INSTRUCTION_RETURN, 2, -1, 0, 0, 0}},
-        {"\xc5\xf8\x77", {INSTRUCTION_OTHER, 3, -1, 0, 0, 0}},
+        {"\x41\x54", {INSTRUCTION_PUSH, 2, SNAPSHOT_R12, .amount = 0, 0, 0, 0}},
+        {"\x5b", {INSTRUCTION_POP, 1, SNAPSHOT_RBX, .amount = 0, 0, 0, 0}},
+        {"\x48\x83\xec\x18", {INSTRUCTION_ADD_SP, 4, -1, .amount = -0x18, 0, 0, 0}},
+        {"\x48\x83\xc4\x80", {INSTRUCTION_ADD_SP, 4, -1, .amount = -0x80, 0, 0, 0}},
+        {"\x49\x83\xec\x18", {INSTRUCTION_OTHER, 4, -1, .amount = 0, 0, 0, 0}}, /* r12, not rsp */
+        {"\x48\x8d\x65\xd8", {INSTRUCTION_SP_FROM_FP, 4, -1, .amount = -0x28, 0, 0, 0}},
+        {"\x48\x89\xe5", {INSTRUCTION_FP_FROM_SP, 3, -1, .amount = 0, 0, 0, 0}},
+        {"\x48\x29\xc4", {INSTRUCTION_LOSE_SP, 3, -1, .amount = 0, 0, 0, 0}},
+        {"\xe8\xfb\xfe\xff\xff", {INSTRUCTION_CALL, 5, -1, .amount = 0, 0, 0xf00, 0}},
+        {"\xf2\xff\x25\x09\x01\x00\x00", {INSTRUCTION_JUMP, 7, -1, .amount = 0, 0, 0, 0x1110}},
+        {"\x75\xfe", {INSTRUCTION_BRANCH, 2, -1, .amount = 0, 0, 0x1000, 0}},
+        {"\xf3\xc3", {INSTRUCTION_RETURN, 2, -1, .amount = 0, 0, 0, 0}},
+        {"\xc5\xf8\x77", {INSTRUCTION_OTHER, 3, -1, .amount = 0, 0, 0, 0}},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         const Instruction *expected = &cases[i].expected;

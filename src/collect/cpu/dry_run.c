@@ -258,7 +258,7 @@ static void compute(const DryRun *run, Path *path, const Effect *effect)
         replaces ? given : narrowed(combine(run, operation, old, given), effect->to.bytes);
     if (effect->reads_flags)
         result.origin = path->flags.origin;
-    for (guint32 left = effect->changed; left; left &= left - 1)
+    for (guint64 left = effect->changed; left; left &= left - 1)
         path->registers[g_bit_nth_lsf(left, -1)] = (Value){0};
 
     gboolean fails = effect->atomic && is_held(run, old.origin);
@@ -378,10 +378,10 @@ void dry_run_skip_call(Path *path, const Effect *call)
 Snapshot dry_run_snapshot(const DryRun *run, const Path *path)
 {
     Snapshot then = *run->snapshot;
-    then.known = 1u << SNAPSHOT_PC;
+    then.known = REGISTER_BIT(SNAPSHOT_PC);
     for (guint reg = 0; reg < SNAPSHOT_REGISTERS; reg++) {
         then.registers[reg] = reg == SNAPSHOT_PC ? path->pc : path->registers[reg].number;
-        then.known |= path->registers[reg].certainty ? 1u << reg : 0;
+        then.known |= path->registers[reg].certainty ? REGISTER_BIT(reg) : 0;
     }
     gsize popped =
         MIN(then.registers[SNAPSHOT_SP] - run->snapshot->registers[SNAPSHOT_SP], then.stack_bytes);

@@ -1,6 +1,7 @@
 /* The SystemTap tracer. The script tallies in the kernel and copies a sample of stacks; this side
  * starts its clock, paces the sampling and unwinds the copies. */
 #include "collect/tracer.h"
+#include "arch/machine.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "collect/sleepers.h"
@@ -84,6 +85,8 @@ static gboolean name_sleepers(Stap *stap, GError **error)
 static gboolean check_standing(GError **error)
 {
     struct stat namespace;
+    if (!MACHINE_IS_X86_64)
+        return error_set(error, ERROR_UNSUPPORTED, "the SystemTap script is for x86-64 only");
     if (geteuid() != 0)
         return error_set(error, ERROR_DENIED,
                          "cannot load a SystemTap module: not permitted; run with sudo");

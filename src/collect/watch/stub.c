@@ -54,7 +54,6 @@ char *stub_answer(Stub *stub, const char *request)
         {"z4,", "OK"},
         {"M", FAILED},
         {"G", FAILED},
-        {"s", FAILED},
     };
     if (g_str_equal(request, "QStartNoAckMode"))
         stub->acknowledging = FALSE;
@@ -68,6 +67,8 @@ char *stub_answer(Stub *stub, const char *request)
             registers = watchpoint_to_gdb(hit->snapshot.registers, hit->flags);
         return in_hex(&registers, sizeof registers);
     }
+    if (request[0] == 's') /* the registers stay those of the hit */
+        return g_strdup(WATCHPOINT_TRAPS_FIRST && hit ? "S05" : FAILED);
     if (request[0] == 'm')
         return read_memory(stub, request + 1);
     if (request[0] != 'c' && request[0] != 'C')
