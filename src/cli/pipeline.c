@@ -17,6 +17,17 @@
 #define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
 #define THREAD_NAME_CHARS 15 /* the kernel keeps no more */
 
+static gboolean is_deadlocked(const Report *ranking, const Lock *lock)
+{
+    for (guint i = 0; lock->address && i < ranking->hangs->len; i++) {
+        const Hang *hang = ranking->hangs->pdata[i];
+        for (guint j = 0; hang->kind != HANG_LONG_HOLD && j < hang->threads->len; j++)
+            if (g_array_index(hang->threads, HangThread, j).waits_for == lock->address)
+                return TRUE;
+    }
+    return FALSE;
+}
+
 static void choose_watches(const Plan *plan, Capture *capture)
 {
     g_autoptr(Report) ranking = analysis_run(capture);
@@ -25,6 +36,12 @@ static void choose_watches(const Plan *plan, Capture *capture)
         WatchedLock *watched = watch_new(lock->pid ? lock->pid : capture->pid, lock->word);
         watched->wants_name =
             (!lock->name || lock->name_guessed) && !capture_data(capture, watched->pid, lock->word);
+        watched->spins =
+            !lock->holders->len &&
+            g_hash_table_contains(capture->tallies,
+                                  &(Resource){RESOURCE_SPIN, watched->pid, lock->word});
+        if (is_deadlocked(ranking, lock))
+            watched->note = "not watched: nothing touches a lock that is in a deadlock";
         g_ptr_array_add(capture->watches, watched);
     }
 }

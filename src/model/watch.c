@@ -15,15 +15,13 @@ GArray *watch_new_hits(void)
 WatchedLock *watch_new(int pid, guint64 word)
 {
     WatchedLock *lock = g_new(WatchedLock, 1);
-    *lock = (WatchedLock){
-        .pid = pid, .word = word, .hits = watch_new_hits(), .releases = watch_new_hits()};
+    *lock = (WatchedLock){.pid = pid, .word = word, .hits = watch_new_hits()};
     return lock;
 }
 
 void watch_free(WatchedLock *lock)
 {
     g_array_unref(lock->hits);
-    g_array_unref(lock->releases);
     g_free(lock);
 }
 

@@ -14,13 +14,12 @@ typedef struct {
 typedef struct {
     int pid;
     guint64 word;            /* the address to watch */
-    gboolean spins;          /* it has no wake, so its releases are looked for */
+    gboolean spins;          /* it has no wake, so its tally gets its holders from the watch */
     gboolean wants_name;     /* it has only a guess so far, and is not in static storage */
     const char *name, *type; /* from gdb's types, or NULL */
     const char *note;        /* why there are no hits, or fewer than asked for; if it is set
                                 before the watch, the lock is passed over */
     GArray *hits;            /* Watched */
-    GArray *releases;        /* Watched; `hits` is how many looks at the lock found that holder */
 } WatchedLock;
 
 WatchedLock *watch_new(int pid, guint64 word);

@@ -1,121 +1,93 @@
-"""How long the watch holds a target up, beside one plain gdb backtrace."""
+"""What the default run does to a bystander, and what the watch costs a hot lock."""
 import functools
-import pathlib
-import re
-import signal
+import os
 import statistics
 import subprocess
-import tempfile
 import time
 
-import servers
 from harness import WHYLOCK, report
-from measure import spread
-from watching import hits, patient
+from measure import APART, spread
+from watching import hits, patient, watching
 
 ROUNDS = 7
-PTRACE_STOPPED = 8  # as sched_switch gives the state
+RUN_S = 2  # every trial lasts as long, since the longest stall grows with the time
+WINDOW_S = 0.5
+USES_AT = 40  # patient.c counts a lock's uses just after it
 
 
-def plain_gdb(pid):
+def nothing(target):
+    return ["true"]
+
+
+def default_run(target):
+    return [WHYLOCK, "-p", target.pid, "-d", 0.5]
+
+
+def through_gdbserver(target):
+    return [WHYLOCK, "-f", target.ranking, "--watch", "gdbserver"]
+
+
+def plain_gdb(target):
     return ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "bt",
-            "-p", str(pid)]
-
-
-def watch(ranking, watcher):
-    return [WHYLOCK, "-f", ranking, "--watch", watcher]
-
-
-def run(command):
-    subprocess.run(command, check=True, capture_output=True)
+            "-p", target.pid]
 
 
 def bystander_stall_ms(mode, make_command):
     """The longest that a thread which touches no lock woke late, by its own clock."""
-    with patient(mode) as target:
-        run(make_command(target))
+    with patient(f"contended {mode}") as target:
+        end = time.monotonic() + RUN_S
+        subprocess.run(map(str, make_command(target)), check=True, capture_output=True, **APART)
+        time.sleep(max(0, end - time.monotonic()))
         return target.check_unharmed(strays=None)["longest_stall_ns"] / 1e6
 
 
-def ten_locks_s(watcher):
-    with patient() as target:
+def ten_locks_s(mode):
+    with patient(mode) as target:
         start = time.monotonic()
-        result = report("-f", target.ranking, "--watch", watcher)
+        result = report("-f", target.ranking)
         elapsed = time.monotonic() - start
-    assert all(hits(lock) for lock in result["locks"])
+    assert mode == "quiet" or all(hits(lock) for lock in result["locks"])
     return elapsed
 
 
-def perf(*arguments):
-    return ["perf", *map(str, arguments)]
+def uses_per_s(target):
+    def uses():
+        with open(f"/proc/{target.pid}/mem", "rb") as memory:
+            count = os.pread(memory.fileno(), 8, int(target.locks[0], 16) + USES_AT)
+        return int.from_bytes(count, "little"), time.monotonic()
+
+    first, start = uses()
+    time.sleep(WINDOW_S)
+    last, end = uses()
+    return (last - first) / (end - start)
 
 
-def events(path, pattern):
-    text = subprocess.run(perf("script", "-i", path, "-F", "time,trace", "--ns"), check=True,
-                          capture_output=True, text=True).stdout
-    return [(float(when), int(tid)) for when, tid in re.findall(r"([\d.]+):.*" + pattern, text)]
-
-
-def longest_stop_ms(pid, command, directory):
-    """The longest stretch in which some thread was in a ptrace stop, by the scheduler's own
-    events. That thread may hold the lock, so this bounds what the lock's users lose at a time."""
-    stops, wakes, ready = (directory / name for name in ["stops", "wakes", "ready"])
-    record = ["record", "-q", "-k", "monotonic", "--no-buildid", "-e"]
-    with subprocess.Popen(perf(*record, "sched:sched_switch", "--filter",
-                               f"prev_state == {PTRACE_STOPPED}", "-p", pid, "-o", stops, "--",
-                               "sh", "-c", 'touch "$0"; exec sleep 600', ready)) as recorder:
-        try:
-            while not ready.exists() and recorder.poll() is None:
-                time.sleep(0.05)
-            run(perf(*record, "sched:sched_waking", "-o", wakes, "--", *command))
-        finally:
-            recorder.send_signal(signal.SIGINT)
-    ready.unlink()
-    changes = sorted([(*event, True) for event in events(stops, r" prev_pid=(\d+)")] +
-                     [(*event, False) for event in events(wakes, r" pid=(\d+)")])
-    stopped, since, longest = set(), 0, 0
-    for when, tid, stopping in changes:
-        if stopped:
-            longest = max(longest, when - since)
-        else:
-            since = when
-        (stopped.add if stopping else stopped.discard)(tid)
-    assert longest and not stopped, "events are missing"
-    return longest * 1e3
-
-
-def write_ranking(pid, path):
-    locks = report("-p", pid, "-d", 1, "--watch", "none")["locks"][:10]
-    path.write_text("".join(
-        f"db_bench[{pid}] lock {lock['address']} contended {100 - i} times, 50 avg us\n"
-        for i, lock in enumerate(locks) if lock["address"]))
+def throughput_lost():
+    """In percent, against the windows just before and after. --hits keeps the watch going."""
+    with patient("hot") as target:
+        before = uses_per_s(target)
+        with watching(target, "-m", 4, "--hits", 10000) as run:
+            run.await_watch()
+            during = uses_per_s(target)
+            assert run.is_watching() and hits(run.report()["locks"][0])
+        return 100 * (1 - during / statistics.mean([before, uses_per_s(target)]))
 
 
 def compare(title, unit, trials):
     rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
-    figures = {name: [one[name] for one in rounds] for name in trials}
     print(title)
-    for name, values in figures.items():
-        plain = figures.get("plain gdb")
-        share = plain and f"{statistics.median(values) / statistics.median(plain):.1%} of plain gdb"
-        print(f"  {name:14}{spread(values, unit):34}{share or ''}")
+    for name in trials:
+        print(f"  {name.replace('_', ' '):20}{spread([one[name] for one in rounds], unit)}")
 
 
 def main():
-    commands = {"nothing": lambda target: ["sleep", "1"],
-                "plain gdb": lambda target: plain_gdb(target.pid),
-                "--watch gdb": lambda target: watch(target.ranking, "gdb"),
-                "--watch perf": lambda target: watch(target.ranking, "perf")}
-    for mode, threads in ("busy", 22), ("crowd", 522):
-        compare(f"Longest stall of a bystander among {threads} threads, with ten locks watched",
-                " ms", {name: functools.partial(bystander_stall_ms, mode, how)
-                        for name, how in commands.items()})
-    compare("Time to watch ten busy locks, whylock's start and report included", " s",
-            {f"--watch {name}": functools.partial(ten_locks_s, name) for name in ["gdb", "perf"]})
-    with servers.rocksdb() as server, tempfile.TemporaryDirectory() as name:
-        directory = pathlib.Path(name)
-        write_ranking(server.pid, directory / "ranking")
-        compare("RocksDB: longest hold-up of the watched lock's users", " ms", {
-            "plain gdb": lambda: longest_stop_ms(server.pid, plain_gdb(server.pid), directory),
-            "--watch gdb": lambda: longest_stop_ms(
-                server.pid, watch(directory / "ranking", "gdb"), directory)})
+    for mode, threads, commands in [
+            ("crowd", 522, [nothing, default_run, through_gdbserver, plain_gdb]),
+            ("throng", 5022, [nothing, default_run])]:
+        compare(f"Longest stall of a bystander among {threads} threads", " ms",
+                {how.__name__: functools.partial(bystander_stall_ms, mode, how)
+                 for how in commands})
+    compare("Time to watch ten locks, whylock's start and report included", " s",
+            {name: functools.partial(ten_locks_s, mode) for name, mode in [
+                ("busy", "busy"), ("quiet", "quiet"), ("among 5022 threads", "throng")]})
+    compare("Throughput lost during the watch", "%", {"hot lock": throughput_lost})

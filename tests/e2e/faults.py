@@ -23,7 +23,7 @@ PHASES = {
     "start": (lambda run: True, 0.1),
     "trace": (lambda run: run.has_open("bpf"), TRACE_S + 0.1),
     "gdb": (lambda run: "gdb" in run.processes(), 0.15),
-    "watch": (lambda run: "gdb" in run.processes() and run.has_open("perf_event"), 0.2),
+    "watch": (lambda run: run.is_watching(), 0.2),
     "report": (lambda run: run.has_lost("gdb"), 0.01),
     "attach": (lambda run: "gdbserver" in run.processes(), 0.02),
     "rounds": (lambda run: "gdbserver" in run.processes(), 0.3),

@@ -18,7 +18,7 @@ both = pytest.mark.parametrize("watcher", [pytest.param("gdb", marks=needs_root)
 
 
 def await_watch(target, run):
-    wait_for(lambda: run.has_open("perf_event") or
+    wait_for(lambda: run.is_watching() or
              "gdbserver" in run.processes() and not target.is_free(), "the watch")
 
 

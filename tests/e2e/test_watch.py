@@ -125,11 +125,21 @@ def test_rwatch_reports_reads_and_no_unlock(watcher):
 
 
 @both
-def test_a_watchpoint_that_never_fires_times_out(watcher):
+def test_quiet_locks_share_a_short_wait(watcher):
     with patient("quiet") as target:
-        result = report("-f", target.ranking, "--watch", watcher, "-m", 2)
+        locks = report("-f", target.ranking, "--watch", watcher)["locks"]
         target.check_unharmed()
-    assert all("no hit" in lock["watch_note"] and not hits(lock) for lock in result["locks"][:2])
+    assert len(locks) == 10
+    assert all("no hit in 0.3 s" in lock["watch_note"] and not hits(lock) for lock in locks)
+
+
+@needs_root
+def test_a_hot_lock_traps_once_a_round():
+    """Its thread touches it millions of times in the 100 rounds, and each trap is a hit."""
+    with patient("hot") as target:
+        result = report("-f", target.ranking, "-m", 1, "--hits", 10000)
+        target.check_unharmed()
+    assert 0 < hits(result["locks"][0]) <= 100
 
 
 @needs_root

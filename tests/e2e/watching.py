@@ -107,6 +107,13 @@ class Run:
                         return True
         return False
 
+    def is_watching(self):
+        """With perf's breakpoints. The perf events of the trace are closed before gdb starts."""
+        return "gdb" in self.processes() and self.has_open("perf_event")
+
+    def await_watch(self):
+        wait_for(self.is_watching, "the watch")
+
     def send(self, number, *names):
         """Returns whether all of them were there to get it."""
         pids, reached = self.processes(), 0

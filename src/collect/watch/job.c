@@ -126,6 +126,15 @@ static Stack *show_gdb(Watch *watch, WatchedLock *lock, const Hit *hit, Stack *s
     return with_args ? with_args : stack_ref(stack);
 }
 
+/* All of a spinlock's waiting is shared among its holders, by how often each was found with it. */
+static void blame(const Job *job, const WatchedLock *lock, const Hit *hit, StackId stack)
+{
+    Tally *tally = capture_tally(job->capture, (Resource){RESOURCE_SPIN, lock->pid, lock->word});
+    tally->counts.blamed_ns = tally->counts.wait_ns;
+    capture_add_share(job->capture, tally, SIDE_HOLDERS,
+                      &(Share){hit->tid, stack, hit->looks * NS_PER_MS, hit->looks});
+}
+
 static void take_hit(const Hit *hit, gpointer data)
 {
     Watch *watch = data;
@@ -138,13 +147,14 @@ static void take_hit(const Hit *hit, gpointer data)
     if (!releases && !counts)
         return;
     Symbols *symbols = job->setup->symbols;
-    Stack *plain = symbols_name(symbols, symbols_unwind(symbols, &hit->snapshot));
+    StackId id = symbols_unwind(symbols, &hit->snapshot);
+    Stack *plain = symbols_name(symbols, id);
     TaskStat stat;
     if (!g_hash_table_contains(job->capture->threads, GINT_TO_POINTER(hit->tid)) &&
         task_read_stat(job->pid, hit->tid, &stat))
         capture_name_thread(job->capture, hit->tid, stat.name);
     if (releases) {
-        watch_add_hits(turn->lock->releases, hit->tid, plain, hit->looks);
+        blame(job, turn->lock, hit, id);
         turn->looks += hit->looks;
     }
     if (counts) {
