@@ -255,7 +255,7 @@ def test_another_users_process_is_refused_with_the_remedy():
     assert "run with sudo" in notes(result)
 
 
-def billing(*args, flags=(), compiler=None):
+def billing(*args, flags=(), compiler="g++"):
     with running(build("billing.cc", "-std=c++17", *flags, compiler=compiler)) as process:
         result = report("-p", process.pid, "-d", 0.5, "--hits", 8, *args)
     return {lock["name"]: lock for lock in result["locks"]}

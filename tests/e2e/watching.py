@@ -80,18 +80,20 @@ def patient(mode="busy", *flags, prefix=(), **options):
 class Run:
     """A whylock in the background. Its processes are known by a mark in their environment."""
 
-    def __init__(self, process, mark):
-        self.process, self._mark, self._seen = process, mark.encode(), set()
+    def __init__(self, process, mark, older):
+        self.process, self._mark, self._older, self._seen = process, mark.encode(), older, set()
 
     def processes(self):
         """The pids of whylock, gdb, gdbserver and watch-guard, by name."""
         found = {}
-        for path in pathlib.Path("/proc").glob("[0-9]*"):
+        for pid in map(int, set(os.listdir("/proc")) - self._older):
             with contextlib.suppress(OSError):
-                if self._mark in (path / "environ").read_bytes():
-                    name = (path / "comm").read_text().strip()
-                    if name != "whylock" or int(path.name) == self.process.pid:
-                        found[name] = int(path.name)
+                if self._mark in pathlib.Path(f"/proc/{pid}/environ").read_bytes():
+                    name = pathlib.Path(f"/proc/{pid}/comm").read_text().strip()
+                    if pid == self.process.pid:
+                        found["whylock"] = pid
+                    elif name != "whylock":
+                        found[name] = pid
         self._seen.update(found)
         return found
 
@@ -135,13 +137,13 @@ def watching(target, *args, **options):
     left."""
     source = [] if "-p" in args else ["-f", target.ranking]
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    mark = uuid.uuid4().hex
+    mark, older = uuid.uuid4().hex, set(os.listdir("/proc"))
     with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
             [WHYLOCK, *source, "--format", "json", *map(str, args)],
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
             cwd=directory, process_group=0,
             env={**os.environ, "TMPDIR": directory, "HOME": directory, "MARK": mark}) as process:
-        run = Run(process, mark)
+        run = Run(process, mark, older)
         try:
             yield run
             wait_for(lambda: not run.processes(), "whylock's processes to end")
