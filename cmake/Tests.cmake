@@ -7,6 +7,7 @@ if(WHYLOCK_TESTS)
     get_filename_component(name ${test} NAME_WE)
     add_executable(${name} ${test})
     target_compile_definitions(${name} PRIVATE TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+    target_compile_options(${name} PRIVATE -g2) # some read their own types
     target_link_libraries(${name} PRIVATE whylock_core PkgConfig::CMOCKA)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
