@@ -107,14 +107,6 @@ def test_innodb_latches_rank_in_a_stripped_mariadb():
                 and "handler::" in row["name"]]
 
 
-def test_cpython_names_the_gil():
-    report = investigate("/usr/bin/python3", harness.TARGETS / "gil.py")
-    lock = report["locks"][0]
-    assert (lock["name"], lock["runtime"], lock["cause"]) == ("GIL", "cpython", "gil")
-    assert lock["wait_ns"] > report["duration_ns"]
-    assert [note for note in report["notes"] if "CPython" in note]
-
-
 def test_go_says_what_it_cannot_show():
     program = harness.scratch() / "goroutines"
     subprocess.run(["/usr/bin/go", "build", "-o", program, harness.TARGETS / "goroutines.go"],

@@ -1,12 +1,14 @@
-"""Three threads that compute in Python, and so queue for the GIL, and one that idles."""
+"""Three threads that compute in Python for so many seconds, and so queue for the GIL."""
+import sys
 import threading
+import time
 
 
 def compute():
-    while True:
+    end = time.monotonic() + float(sys.argv[1])
+    while time.monotonic() < end:
         sum(range(1000))
 
 
-for work in (compute, compute, compute, threading.Event().wait):
-    threading.Thread(target=work).start()
-print("ready", flush=True)
+for _ in range(3):
+    threading.Thread(target=compute).start()

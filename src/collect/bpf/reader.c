@@ -20,6 +20,7 @@ struct Reader {
     TraceSetup setup;
     ReaderParts parts;
     Annotations *annotations;
+    Runtimes *runtimes;
     Samples *samples;
     BpfTallies *tallies;
     struct ring_buffer *ring;
@@ -44,8 +45,9 @@ Reader *reader_new(const TraceSetup *setup, ReaderParts parts)
     *reader = (Reader){.setup = *setup,
                        .parts = parts,
                        .annotations = annotations_new(parts.object, setup->capture),
-                       .samples = samples_new(&reader->setup),
+                       .runtimes = runtimes_new(parts.object, setup->symbols),
                        .tallies = bpftallies_new(setup->capture)};
+    reader->samples = samples_new(&reader->setup, reader->runtimes);
     size_maps(reader);
     return reader;
 }
@@ -55,6 +57,7 @@ void reader_free(Reader *reader)
     ring_buffer__free(reader->ring);
     annotations_free(reader->annotations);
     samples_free(reader->samples);
+    runtimes_free(reader->runtimes);
     bpftallies_free(reader->tallies);
     g_free(reader);
 }
@@ -62,6 +65,7 @@ void reader_free(Reader *reader)
 static void look_at_code(Reader *reader, int pid)
 {
     symbols_refresh(reader->setup.symbols, pid);
+    runtimes_look(reader->runtimes, pid);
     annotations_search(reader->annotations, pid);
 }
 
@@ -73,6 +77,8 @@ static int take_record(void *context, void *data, G_GNUC_UNUSED size_t bytes)
         look_at_code(reader, notice->pid);
     else if (notice->kind == RECORD_STACK)
         samples_add_stack(reader->samples, data);
+    else if (notice->kind == RECORD_CHAIN)
+        runtimes_add_chain(reader->runtimes, data);
     else if (notice->kind == RECORD_PAUSE)
         samples_add_pause(reader->samples, data);
     else if (notice->kind == RECORD_PLACE)

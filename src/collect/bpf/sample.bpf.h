@@ -2,7 +2,7 @@
  * record of its own, since it can be read only while a thread of its process runs. */
 #pragma once
 
-#include "collect/bpf/state.bpf.h"
+#include "collect/bpf/runtime.bpf.h"
 
 static __always_inline void sample_thread(struct record_thread *thread, struct task_struct *task)
 {
@@ -49,6 +49,7 @@ __noinline int sample_stack(__u64 task_address, __u64 at_ns)
     scope_read_call(&call, BPF_CORE_READ(task, stack));
     __u64 base = call.sp & -TRACER_PAGE_BYTES;
     __u64 pages = scope_has_tgid(BPF_CORE_READ(task, tgid)) ? pages_in_use(task, base) : 0;
+    runtime_copy_chain(task_address, at_ns);
     struct record_stack *stack = pages <= 4    ? copy_stack(base, pages, 4)
                                  : pages <= 16 ? copy_stack(base, pages, 16)
                                                : copy_stack(base, pages, TRACER_MAX_STACK_PAGES);

@@ -19,6 +19,7 @@ typedef struct {
 
 struct Samples {
     const TraceSetup *setup;
+    Runtimes *runtimes;
     GHashTable *recent, *older; /* sets of Moment */
     gint64 cut_ns;
 };
@@ -40,10 +41,11 @@ static GHashTable *new_moments(void)
     return g_hash_table_new_full(hash_moment, moments_equal, g_free, NULL);
 }
 
-Samples *samples_new(const TraceSetup *setup)
+Samples *samples_new(const TraceSetup *setup, Runtimes *runtimes)
 {
     Samples *samples = g_new(Samples, 1);
-    *samples = (Samples){.setup = setup, .recent = new_moments(), .older = new_moments()};
+    *samples = (Samples){
+        .setup = setup, .runtimes = runtimes, .recent = new_moments(), .older = new_moments()};
     return samples;
 }
 
@@ -92,6 +94,10 @@ static StackId unwind_thread(Samples *samples, const struct record_thread *threa
     name_thread(samples, thread);
     Snapshot snapshot = {.pid = thread->pid, .known = SNAPSHOT_ALL_KNOWN};
     memcpy(snapshot.registers, thread->registers, sizeof snapshot.registers);
+    g_autofree struct record_chain *chain =
+        copy ? runtimes_take_chain(samples->runtimes, copy) : NULL;
+    snapshot.chain = chain ? &chain->chain : NULL;
+    runtimes_look(samples->runtimes, snapshot.pid);
     if (copy) {
         gsize below_bytes = snapshot.registers[SNAPSHOT_SP] % TRACER_PAGE_BYTES;
         snapshot.stack = (const guint8 *)(copy + 1) + below_bytes;

@@ -2,13 +2,13 @@
  * capture. */
 #pragma once
 
-#include "collect/bpf/tracer_abi.h"
+#include "collect/bpf/runtimes.h"
 #include "collect/tracer.h"
 
 typedef struct Samples Samples;
 
-/* Borrows the setup. */
-Samples *samples_new(const TraceSetup *setup);
+/* Borrows both. */
+Samples *samples_new(const TraceSetup *setup, Runtimes *runtimes);
 void samples_free(Samples *samples);
 
 void samples_add_stack(Samples *samples, const struct record_stack *copy);

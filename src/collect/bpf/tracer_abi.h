@@ -4,6 +4,7 @@
 #include "collect/blame_abi.h"
 #include "collect/bpf/scope_abi.h"
 #include "collect/budget_abi.h"
+#include "model/chain_abi.h"
 #include "model/futex_abi.h"
 #include "model/histogram_abi.h"
 
@@ -138,6 +139,7 @@ enum record_kind {
     RECORD_HOLD,
     RECORD_PAUSE,
     RECORD_STACK,  /* for later records to refer to */
+    RECORD_CHAIN,  /* for the stack that follows */
     RECORD_MAPPED, /* the process has new code */
     RECORD_LABEL,  /* an annotated lock's name */
     RECORD_PLACE,  /* what a file or kernel lock belongs to */
@@ -197,6 +199,12 @@ struct record_stack {
     __u32 kind, pages;
     __u64 at_ns;
     struct record_thread thread;
+};
+
+struct record_chain {
+    __u32 kind, tid;
+    __u64 at_ns;
+    struct chain_copy chain;
 };
 
 /* What an iterator writes for a thread that waits, or sleeps otherwise: then the name has no pid.

@@ -1,0 +1,75 @@
+/* What the probes do for a process that runs a language: they copy an interpreter's frames along
+ * with a stack. runtimes.c tells them which processes those are. */
+#pragma once
+
+#include "collect/bpf/state.bpf.h"
+
+#define THREADS_AT_A_TIME 32
+
+/* By whylock's pids. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, SCOPE_MAX_PROCESSES);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, __u32);
+    __type(value, struct chain_recipe);
+} recipes SEC(".maps");
+
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_user(&word, sizeof word, (void *)address);
+    return word;
+}
+
+#define chain_read(context, address) user_word(address)
+#include "model/chain_follow.h"
+
+static __always_inline const struct chain_recipe *runtime_recipe(struct task_struct *task)
+{
+    __u32 pid = scope_pid(task);
+    return bpf_map_lookup_elem(&recipes, &pid);
+}
+
+/* Goes down the interpreter's list, and stops at the thread with that thread pointer, which is or
+ * closely follows its pthread_self(). Global functions keep the verifier's work small. */
+__noinline __u64 runtime_seek_thread(__u64 thread, __u64 pointer, __u32 id_at, __u32 next_at)
+{
+    for (__u32 i = 0; i < THREADS_AT_A_TIME && thread; i++) {
+        if (pointer - user_word(thread + id_at) < TRACER_PAGE_BYTES)
+            break;
+        thread = user_word(thread + next_at);
+    }
+    return thread;
+}
+
+/* The interpreter's struct for a task in the running thread's address space, or 0. */
+static __always_inline __u64 runtime_thread(const struct chain_recipe *recipe,
+                                            struct task_struct *task)
+{
+    __u64 pointer = BPF_CORE_READ(task, ARCH_THREAD_POINTER);
+    __u64 thread = user_word(user_word(recipe->root) + recipe->threads_at);
+    for (__u32 i = 0; i < CHAIN_MAX_THREADS / THREADS_AT_A_TIME; i++) {
+        __u64 next = runtime_seek_thread(thread, pointer, recipe->id_at, recipe->next_at);
+        if (next == thread)
+            return thread;
+        thread = next;
+    }
+    return 0;
+}
+
+__noinline int runtime_copy_chain(__u64 task_address, __u64 at_ns)
+{
+    struct task_struct *task = (struct task_struct *)task_address;
+    const struct chain_recipe *recipe = runtime_recipe(task);
+    __u64 thread = recipe ? runtime_thread(recipe, task) : 0;
+    struct record_chain *record = thread ? bpf_ringbuf_reserve(&records, sizeof *record, 0) : NULL;
+    if (!record)
+        return 0;
+    record->kind = RECORD_CHAIN;
+    record->tid = scope_tid(task);
+    record->at_ns = at_ns;
+    chain_follow(NULL, recipe, thread, &record->chain);
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return 0;
+}

@@ -1,0 +1,22 @@
+/* Tells the probes of runtime.bpf.h what whylock knows of the target's languages, and keeps the
+ * frames that they copy until the stack that goes with them arrives. */
+#pragma once
+
+#include "collect/bpf/tracer_abi.h"
+#include "symbols/symbols.h"
+
+#include <bpf/libbpf.h>
+
+typedef struct Runtimes Runtimes;
+
+/* Borrows both. */
+Runtimes *runtimes_new(const struct bpf_object *object, Symbols *symbols);
+void runtimes_free(Runtimes *runtimes);
+
+/* Cheap unless the process's runtime has changed. */
+void runtimes_look(Runtimes *runtimes, int pid);
+
+void runtimes_add_chain(Runtimes *runtimes, const struct record_chain *record);
+
+/* The chain that was copied with that stack, or NULL. The caller frees it. */
+struct record_chain *runtimes_take_chain(Runtimes *runtimes, const struct record_stack *stack);

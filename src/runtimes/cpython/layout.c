@@ -1,0 +1,85 @@
+/* Where CPython keeps what whylock reads. From 3.13 on it says so itself, in a table at the start
+ * of _PyRuntime. Earlier releases keep one layout through a minor version. */
+#include "runtimes/cpython/python.h"
+
+#include <string.h>
+
+#define FINAL_RELEASE 0xf0
+#define MAX_OFFSET (1 << 20)
+#define TABLE_BYTES 656
+#define FREE_THREADED_AT 16
+
+/* From each release's Include/internal/pycore_{runtime,interp,frame}.h and Include/cpython/. */
+static const PythonLayout layouts[] = {
+    {/* 3.11 */
+     .interpreter = 40,  .threads = 16,     .next_thread = 8,      .thread_id = 152,
+     .top = 56,          .cframe_frame = 8, .cframe_previous = 16, .previous = 48,
+     .code = 32,         .instruction = 56, .owner = 69,           .file = 112,
+     .name = 128,        .lines = 136,      .first_line = 72,      .bytecodes = 184,
+     .object_bytes = 16, .type = 8,         .type_name = 24,       .size = 16,
+     .bytes_data = 32,   .text_state = 32,  .text_length = 16,     .ascii_bytes = 48},
+    {/* 3.12 */
+     .interpreter = 40,  .threads = 72,     .next_thread = 8,     .thread_id = 136,
+     .top = 56,          .cframe_frame = 0, .cframe_previous = 8, .previous = 8,
+     .code = 0,          .instruction = 56, .owner = 70,          .file = 112,
+     .name = 128,        .lines = 136,      .first_line = 68,     .bytecodes = 192,
+     .object_bytes = 16, .type = 8,         .type_name = 24,      .size = 16,
+     .bytes_data = 32,   .text_state = 32,  .text_length = 16,    .ascii_bytes = 40},
+    /* For these, where each offset is in _Py_DebugOffsets. */
+    {/* 3.13 */
+     .interpreter = 40,  .threads = 72,     .next_thread = 168,  .thread_id = 192,
+     .top = 184,         .previous = 232,   .code = 240,         .instruction = 248,
+     .owner = 264,       .file = 280,       .name = 296,         .lines = 304,
+     .first_line = 312,  .bytecodes = 344,  .object_bytes = 352, .type = 360,
+     .type_name = 376,   .size = 520,       .bytes_data = 528,   .text_state = 544,
+     .text_length = 552, .ascii_bytes = 560},
+    {/* 3.14 */
+     .interpreter = 40, .threads = 72,      .next_thread = 192,   .thread_id = 216,
+     .top = 208,        .previous = 256,    .code = 264,          .instruction = 272,
+     .owner = 288,      .file = 320,        .name = 336,          .lines = 344,
+     .first_line = 352, .bytecodes = 384,   .own_bytecodes = 392, .object_bytes = 400,
+     .type = 408,       .type_name = 424,   .size = 600,          .bytes_data = 608,
+     .text_state = 624, .text_length = 632, .ascii_bytes = 640},
+};
+
+static gboolean look_up_offsets(Python *python)
+{
+    guint64 table[TABLE_BYTES / sizeof(guint64)], offsets[sizeof(PythonLayout) / sizeof(guint64)];
+    if (!reader_bytes(&python->process, python->runtime, table, sizeof table) ||
+        memcmp(table, "xdebugpy", 8) != 0)
+        return FALSE;
+    python->free_threaded = table[FREE_THREADED_AT / sizeof *table] != 0;
+    memcpy(offsets, &python->layout, sizeof offsets);
+    for (guint i = 0; i < G_N_ELEMENTS(offsets); i++)
+        if (offsets[i] && (offsets[i] = table[offsets[i] / sizeof *table]) > MAX_OFFSET)
+            return FALSE;
+    memcpy(&python->layout, offsets, sizeof offsets);
+    return TRUE;
+}
+
+gboolean python_read_layout(Python *python)
+{
+    guint minor = python_minor(python);
+    if (python->version >> 24 != 3 || minor < 11 || minor - 11 >= G_N_ELEMENTS(layouts) ||
+        (python->version & 0xff) != FINAL_RELEASE)
+        return FALSE;
+    python->layout = layouts[minor - 11];
+    if (minor >= 13 && !look_up_offsets(python))
+        return FALSE;
+    const PythonLayout *layout = &python->layout;
+    python->recipe = (struct chain_recipe){
+        /* The main interpreter follows the head of the list of all. */
+        .root = python->runtime + layout->interpreter + sizeof(guint64),
+        .threads_at = layout->threads,
+        .next_at = layout->next_thread,
+        .id_at = layout->thread_id,
+        .top_at = layout->top,
+        .indirect = minor < 13,
+        .inner_at = layout->cframe_frame,
+        .previous_at = layout->previous,
+        .field_at = {[FIELD_CODE] = layout->code,
+                     [FIELD_INSTRUCTION] = layout->instruction,
+                     [FIELD_OWNER] = layout->owner},
+    };
+    return TRUE;
+}

@@ -1,0 +1,73 @@
+"""CPython. In shop.py, slow() causes the waiting and quick() suffers it."""
+import shlex
+
+import pytest
+
+import answers
+import harness
+import managed
+
+pytestmark = harness.needs_root
+
+SHOP = harness.TARGETS / "shop.py"
+PYTHONS = managed.installed("python", "python3")
+
+
+def versions(keep=lambda name: True):
+    names = [name for name in PYTHONS if keep(name)]
+    return pytest.mark.parametrize("python", [PYTHONS[name] for name in names], ids=names)
+
+
+def has_gil(name):
+    return not name.endswith("t")
+
+
+def at(function, text):
+    return "python", function, "shop.py", managed.line_of("shop.py", text)
+
+
+def check(report, lock, holder):
+    assert (lock["runtime"], lock["kind"]) == ("cpython", "mutex")
+    assert answers.blame(lock, holder) >= 0.8
+    assert managed.place(lock["held_by"])[:3] == ("python", holder, "shop.py")
+    # Each of the idle threads sleeps all the time.
+    others = [other for other in report["locks"][1:] if other["name"] != "GIL"]
+    assert sum(other["wait_ns"] for other in others) < 0.2 * report["duration_ns"]
+    for function in ("Queue.get", "Event.wait", "_worker"):
+        assert any(answers.waiting(row, function) for row in report["idle"] if row["waiters"])
+
+
+@versions()
+@pytest.mark.parametrize("form, name", [("lock", "Lock"), ("rlock", "RLock")])
+def test_threading_locks_rank(python, form, name):
+    report, lock = managed.investigate(python, SHOP, form)
+    check(report, lock, "Cart.slow")
+    assert lock["name"] == f"threading.{name} in Cart.quick"
+    assert managed.place(lock["site"]) == at("Cart.quick", "self.lock.acquire()")
+
+
+@versions(has_gil)
+def test_the_gil_has_python_frames(python):
+    report, lock = managed.investigate(python, SHOP, "gil", harness.build("nap.c", "-shared"))
+    check(report, lock, "Interpreter.slow")
+    assert (lock["name"], lock["cause"]) == ("GIL", "gil")
+    assert managed.place(lock["site"]) == at("visit", "method(nap(")
+
+
+if not all(map(has_gil, PYTHONS)):
+    @versions(lambda name: not has_gil(name))
+    def test_objects_are_locked_without_a_gil(python):
+        report, lock = managed.investigate(python, SHOP, "object")
+        check(report, lock, "Shelf.slow")
+        assert lock["name"] == "list object in Shelf.quick"
+        assert managed.place(lock["held_by"]) == at("Shelf.slow", "self.items.sort()")
+
+
+@versions(has_gil)
+def test_a_childs_runtime_is_recognised(python):
+    command = shlex.join([python, str(harness.TARGETS / "gil.py"), "2"])
+    report = harness.report("--children", "--watch", "none", "--", "sh", "-c", f"{command}; true")
+    lock = report["locks"][0]
+    assert (lock["name"], lock["runtime"]) == ("GIL", "cpython")
+    assert lock["wait_ns"] > 2e9
+    assert managed.place(lock["held_by"])[:3] == ("python", "compute", "gil.py")

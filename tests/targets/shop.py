@@ -1,0 +1,113 @@
+"""One hot lock of the form that the argument names, beside threads that idle in each usual way.
+
+slow() causes the waiting and quick() suffers it. For each "FROM TO" on stdin, in nanoseconds of
+Unix time, it prints how long its threads waited in that time by their own clock.
+"""
+import concurrent.futures
+import contextlib
+import ctypes
+import functools
+import operator
+import queue
+import sys
+import threading
+import time
+
+FORM = sys.argv[1]
+waits = []
+if FORM == "gil":
+    nap = ctypes.CDLL(sys.argv[2]).nap
+    nap.restype = ctypes.c_longlong
+
+
+def got(asked):
+    waits.append((asked, time.time_ns()))
+
+
+class Cart:
+    def __init__(self):
+        self.lock = threading.RLock() if FORM == "rlock" else threading.Lock()
+
+    def slow(self, asked):
+        with self.lock:
+            got(asked)
+            time.sleep(0.02)
+
+    def quick(self, asked):
+        self.lock.acquire()
+        got(asked)
+        self.lock.release()
+
+
+class Interpreter:
+    """slow() keeps the GIL while it computes."""
+
+    def slow(self, asked):
+        got(asked)
+        # It is made to give up the GIL as soon as this returns.
+        _, done = list(map(operator.call, [functools.partial(sum, range(600000)), time.time_ns]))
+        got(done)
+
+    def quick(self, asked):
+        got(asked)
+
+
+class Shelf:
+    """Without a GIL, a list is locked while it is sorted."""
+
+    def __init__(self):
+        self.items = [(i * 7919) % 100003 for i in range(100000)]
+        self.order = list(self.items)
+
+    def slow(self, _):
+        self.items[:] = self.order
+        self.items.sort()
+
+    def quick(self, asked):
+        self.items.reverse()
+        got(asked)
+
+
+def repeat(work):
+    def loop():
+        while True:
+            work()
+    threading.Thread(target=loop, daemon=True).start()
+
+
+def visit(method, pause_s):
+    if FORM == "gil":
+        method(nap(int(pause_s * 1e6)))
+    else:
+        time.sleep(pause_s)
+        method(time.time_ns())
+
+
+def poll(source):
+    with contextlib.suppress(queue.Empty):
+        source.get(timeout=0.25)
+
+
+def main():
+    shop = {"gil": Interpreter, "object": Shelf}.get(FORM, Cart)()
+    pool = concurrent.futures.ThreadPoolExecutor(4)
+    list(pool.map(time.sleep, [0.01] * 4))
+    repeat(threading.Event().wait)
+    repeat(queue.Queue().get)
+    if FORM != "gil":  # for which they would wait, unclocked
+        repeat(lambda: poll(queue.Queue()))
+        repeat(lambda: poll(queue.SimpleQueue()))
+    repeat(lambda: visit(shop.slow, 0.004))
+    for _ in range(2):
+        if "pooled" in sys.argv:
+            repeat(lambda: pool.submit(visit, shop.quick, 0.002).result())
+        else:
+            repeat(lambda: visit(shop.quick, 0.002))
+    print("ready", flush=True)
+    for line in sys.stdin:
+        time.sleep(0.1)  # for the waits that were under way
+        start, end = map(int, line.split())
+        print(sum(max(0, min(b, end) - max(a, start)) for a, b in list(waits)), flush=True)
+
+
+main()
