@@ -1,6 +1,7 @@
 #include "analysis/analysis.h"
 
 #include "analysis/figures.h"
+#include "analysis/hangs.h"
 #include "analysis/kinds.h"
 #include "analysis/names.h"
 #include "analysis/rows.h"
@@ -169,6 +170,7 @@ Report *analysis_run(const Capture *capture)
     verdict_give(state, report, ranked);
     verdict_give(state, report, groups);
     verdict_point_at_idle(report);
+    hangs_find(capture, report);
     add_caveats(state, report);
     return report;
 }

@@ -253,6 +253,7 @@ void analysis_finish(Report *report, guint depth_frames)
         for (guint j = 0; j < hang->threads->len; j++) {
             HangThread *thread = &g_array_index(hang->threads, HangThread, j);
             finish_stack(&cutter, &thread->stack);
+            finish_stack(&cutter, &thread->taken);
             mention(&cutter, thread->tid);
         }
     }

@@ -1,231 +1,80 @@
 #include "analysis/hangs.h"
 
-#include "base/clock.h"
-#include "base/intern.h"
-#include "collect/lock_owner.h"
-#include "runtimes/callsite.h"
+#include "analysis/wait_graph.h"
 
-#include <pthread.h>
-
-#define CONFIRM_GAP_US 50000
-#define CONFIRM_TRIES 4 /* a stuck thread may be running a signal handler during one */
-#define SETTLED_NS NS_PER_S
 #define WHOLE_TRACE 0.9 /* a launched command needs a moment to get stuck */
 #define MAX_HANGS 50
-#define MAX_NAMED_THREADS 4
-
-/* What a waiting thread was found to be doing, by reading the live target. */
-typedef struct {
-    guint64 word;
-    FutexCall call;
-    gint64 switches; /* how often it has gone to sleep */
-    gboolean owned;
-    LockOwner owner;
-} Look;
+#define RWLOCK_BYTES 56
 
 typedef struct {
-    const OpenWait *wait;
-    ThreadId thread;
-    Lock *row; /* NULL if the report does not rank it */
-    Look look;
-    gboolean seen;    /* the look is valid */
-    gboolean stuck;   /* it slept from one look to the next, under one owner */
-    gboolean covered; /* by a hang that is already in the report */
-    guint walk;       /* the last search for a cycle that came by */
-} Waiter;
-
-typedef struct {
-    Report *report;
     const Capture *capture;
-    Target *target;
-    Symbols *symbols;
-    StackTaker *taker;
-    GPtrArray *waiters; /* Waiter, the longest wait first */
-    GHashTable *by_tid; /* of the stuck ones */
+    Report *report;
+    WaitNode *nodes;
+    guint count;
+    gboolean *covered; /* by a hang that is already in the report */
 } Search;
 
-static gboolean look_at(Search *search, const Waiter *waiter, Look *look)
+static Lock *ranked_row(const Report *report, const BlockedThread *thread)
 {
-    ThreadId thread = waiter->thread;
-    TaskSyscall call;
-    *look = (Look){.switches = task_read_status(thread.pid, thread.tid, "voluntary_ctxt_switches")};
-    if (!task_read_syscall(thread.pid, thread.tid, &call) ||
-        !task_futex_wait(thread.pid, thread.tid, &call, &look->word, &look->call))
-        return FALSE;
-    Resource key = target_futex_key(search->target, thread.pid, look->word);
-    look->owned =
-        lock_owner_read(search->target, thread.pid, look->word, &look->call, &look->owner);
-    return resource_equal(&key, &waiter->wait->key) &&
-           (look->owned || (waiter->row && waiter->row->kind != KIND_UNKNOWN)) &&
-           look->switches == task_read_status(thread.pid, thread.tid, "voluntary_ctxt_switches");
-}
-
-static gboolean looks_agree(const Look *a, const Look *b)
-{
-    return a->word == b->word && a->switches == b->switches && a->owned == b->owned &&
-           (!a->owned || (a->owner.field.value == b->owner.field.value &&
-                          a->owner.thread.tid == b->owner.thread.tid));
-}
-
-static Lock *ranked_row(const Report *report, Resource key)
-{
+    guint64 word = thread->key.id;
     for (guint i = 0; i < report->locks->len; i++) {
         Lock *row = report->locks->pdata[i];
-        gboolean spans = row->kind == KIND_RWLOCK && row->address &&
-                         key.id - row->address < sizeof(pthread_rwlock_t);
-        if (row->pid == key.pid && (row->word == key.id || row->address == key.id || spans))
+        gboolean spans = row->kind == KIND_RWLOCK && word - row->address < RWLOCK_BYTES;
+        if (thread->form == WAIT_FILE ? row->kind == KIND_FILE && row->name == thread->name
+                                      : thread->address && row->pid == thread->key.pid &&
+                                            (row->word == word || row->address == word || spans))
             return row;
     }
     return NULL;
 }
 
-static gint64 waited_ns(const Search *search, const Waiter *waiter)
+static gboolean is_on_lock(const Search *search, const BlockedThread *thread)
 {
-    return search->capture->end_ns - waiter->wait->start_ns;
+    const Lock *row = thread->form == WAIT_EVENT ? ranked_row(search->report, thread) : NULL;
+    return blocked_on_lock(thread->form) || (row && row->kind != KIND_UNKNOWN);
 }
 
-static gint64 count_on_word(const Search *search, Resource key)
+static guint64 lock_address(const Search *search, const BlockedThread *thread)
 {
-    const GArray *waits = search->capture->open_waits;
-    gint64 count = 0;
-    for (guint i = 0; i < waits->len; i++)
-        count += resource_equal(&g_array_index(waits, OpenWait, i).key, &key);
-    return MAX(count, 1);
+    const Lock *row = ranked_row(search->report, thread);
+    return row && row->address ? row->address : is_on_lock(search, thread) ? thread->address : 0;
 }
 
-/* Waits that time out and begin again do not show that a lock is held throughout, but the lack of
- * any release does. */
-static gboolean held_throughout(const Search *search, const Waiter *waiter)
+static const char *lock_name(const Search *search, const BlockedThread *thread)
+{
+    const Lock *row = ranked_row(search->report, thread);
+    const DataName *data = capture_data(search->capture, thread->key.pid, thread->address);
+    if (thread->name || !is_on_lock(search, thread))
+        return thread->name;
+    if (data && data->name && thread->form == WAIT_INIT)
+        return data->name;
+    return row && row->name && !row->name_guessed ? row->name : data ? data->name : NULL;
+}
+
+static gboolean same_lock(const BlockedThread *a, const BlockedThread *b)
+{
+    if (a->form == WAIT_FILE || b->form == WAIT_FILE)
+        return a->form == b->form && a->name == b->name;
+    return a->address && a->key.pid == b->key.pid && a->address == b->address;
+}
+
+static gint64 traced_wait_ns(const Search *search, const BlockedThread *thread)
 {
     const Capture *capture = search->capture;
-    const Tally *tally = g_hash_table_lookup(capture->tallies, &waiter->wait->key);
-    double whole_ns = WHOLE_TRACE * (double)(capture->end_ns - capture->start_ns);
-    gint64 wait_ns = waited_ns(search, waiter);
-    if (tally && capture->has_wakes && tally->counts.wakes == 0 && tally->counts.timeouts > 0)
-        wait_ns += tally->counts.wait_ns / count_on_word(search, waiter->wait->key);
-    return (double)wait_ns >= whole_ns;
-}
-
-/* Old code uses a mutex as a semaphore, which for a moment looks like a hang. */
-static gboolean settled(const Search *search, const Waiter *waiter)
-{
-    gint64 duration_ns = search->capture->end_ns - search->capture->start_ns;
-    return waited_ns(search, waiter) >= MIN(SETTLED_NS, duration_ns / 2);
-}
-
-static int compare_waiters(gconstpointer left, gconstpointer right)
-{
-    const OpenWait *a = (*(Waiter *const *)left)->wait, *b = (*(Waiter *const *)right)->wait;
-    return a->start_ns == b->start_ns ? a->tid - b->tid : a->start_ns < b->start_ns ? -1 : 1;
-}
-
-static void gather_waiters(Search *search)
-{
-    const GArray *waits = search->capture->open_waits;
-    for (guint i = 0; i < waits->len; i++) {
-        const OpenWait *wait = &g_array_index(waits, OpenWait, i);
-        Waiter waiter = {.wait = wait, .thread = {wait->key.pid, wait->tid}};
-        if (target_follows_children(search->target))
-            waiter.thread.pid = (int)task_read_status(wait->tid, wait->tid, "Tgid");
-        waiter.row = ranked_row(search->report, wait->key);
-        waiter.seen = look_at(search, &waiter, &waiter.look);
-        if (waiter.seen || waiter.row)
-            g_ptr_array_add(search->waiters, g_memdup2(&waiter, sizeof waiter));
-    }
-    g_ptr_array_sort(search->waiters, compare_waiters);
-}
-
-/* Threads are read one after another, so one look can show a cycle that never existed. Two looks
- * between which none of the threads ran show one state that did. */
-static void confirm_waiters(Search *search)
-{
-    gboolean again = search->waiters->len > 0;
-    for (int try = 0; again && try < CONFIRM_TRIES; try++) {
-        g_usleep(CONFIRM_GAP_US);
-        again = FALSE;
-        for (guint i = 0; i < search->waiters->len; i++) {
-            Waiter *waiter = search->waiters->pdata[i];
-            Look before = waiter->look;
-            gboolean seen_before = waiter->seen;
-            waiter->seen = look_at(search, waiter, &waiter->look);
-            waiter->stuck = seen_before && waiter->seen && looks_agree(&before, &waiter->look);
-            again |= !waiter->stuck && (settled(search, waiter) || held_throughout(search, waiter));
-        }
-    }
-    for (guint i = 0; i < search->waiters->len; i++) {
-        Waiter *waiter = search->waiters->pdata[i];
-        if (waiter->stuck)
-            g_hash_table_insert(search->by_tid, GINT_TO_POINTER(waiter->thread.tid), waiter);
-    }
-}
-
-static guint64 lock_address(const Waiter *waiter)
-{
-    if (waiter->row && waiter->row->address)
-        return waiter->row->address;
-    const Look *look = &waiter->look;
-    return waiter->wait->key.id - (look->owned ? look->word - look->owner.address : 0);
-}
-
-static const char *lock_label(const Waiter *waiter)
-{
-    const Lock *row = waiter->row;
-    return row && row->name && !row->name_guessed
-               ? row->name
-               : intern_printf("the lock at 0x%lx", lock_address(waiter));
-}
-
-static gboolean same_lock(const Waiter *a, const Waiter *b)
-{
-    return a->wait->key.pid == b->wait->key.pid && lock_address(a) == lock_address(b);
-}
-
-static const char *thread_label(Search *search, ThreadId thread)
-{
-    TaskStat stat;
-    if (!task_read_stat(thread.pid, thread.tid, &stat))
-        return intern_printf("thread %d", thread.tid);
-    g_hash_table_insert(search->report->threads, GINT_TO_POINTER(thread.tid),
-                        (gpointer)intern_text(stat.name));
-    return intern_printf("thread %d (%s)", thread.tid, stat.name);
-}
-
-static Stack *present_stack(Search *search, ThreadId thread, StackId traced)
-{
-    ThreadStack taken;
-    if ((!traced || symbols_name(search->symbols, traced)->cut) &&
-        thread_stack_take(search->taker, thread, STOP_UNNOTICED, NULL, &taken))
-        traced = taken.stack;
-    return symbols_name(search->symbols, traced);
-}
-
-static Stack *add_thread(Hang *hang, int tid, guint64 waits_for, guint64 holds, Stack *stack)
-{
-    HangThread thread = {tid, waits_for, holds, stack ? stack_ref(stack) : stack_new()};
-    g_array_append_val(hang->threads, thread);
-    return thread.stack;
-}
-
-static Stack *add_waiter(Search *search, Hang *hang, const Waiter *waiter, guint64 holds)
-{
-    thread_label(search, waiter->thread);
-    return add_thread(hang, waiter->thread.tid, lock_address(waiter), holds,
-                      present_stack(search, waiter->thread, waiter->wait->stack));
+    return MAX(MIN(thread->waited_ns, capture->end_ns - capture->start_ns), 0);
 }
 
 /* Marks all who wait for the same lock. Returns how many they are, and their waiting. */
-static guint cover_lock(Search *search, const Waiter *waiter, gint64 *wait_ns)
+static guint cover_lock(Search *search, const BlockedThread *thread, double *wait_ns)
 {
     guint count = 0;
     *wait_ns = 0;
-    for (guint i = 0; i < search->waiters->len; i++) {
-        Waiter *other = search->waiters->pdata[i];
-        if (other->seen && same_lock(other, waiter)) {
-            other->covered = TRUE;
-            *wait_ns += waited_ns(search, other);
+    for (guint i = 0; i < search->count; i++)
+        if (same_lock(search->nodes[i].thread, thread)) {
+            search->covered[i] = TRUE;
+            *wait_ns += (double)traced_wait_ns(search, search->nodes[i].thread);
             count++;
         }
-    }
     return count;
 }
 
@@ -236,11 +85,13 @@ static int compare_sites(gconstpointer left, gconstpointer right)
 }
 
 /* A hold that never ends makes no wake, so nothing has been charged to it. */
-static void blame_row(Lock *row, int tid, Stack *stack, gint64 wait_ns)
+static void blame_row(Lock *row, int tid, Stack *stack, double wait_ns)
 {
     if (!row || row->unattributed_ns <= 0 || stack->depth_frames == 0)
         return;
-    ThreadShare share = {.tid = tid, .weight_ns = MIN(wait_ns, row->unattributed_ns), .samples = 1};
+    ThreadShare share = {.tid = tid, .weight_ns = row->unattributed_ns, .samples = 1};
+    if (wait_ns < (double)share.weight_ns)
+        share.weight_ns = (gint64)wait_ns;
     Site *site = lock_add_site(row->holders, stack);
     g_array_append_val(site->threads, share);
     site->weight_ns = share.weight_ns;
@@ -256,166 +107,205 @@ static gboolean waits_in(const Lock *group, const Stack *stack)
     return FALSE;
 }
 
-static void blame(Search *search, const Waiter *waiter, int tid, Stack *stack, gint64 wait_ns)
+static void blame(Search *search, const WaitNode *waiter, double wait_ns)
 {
     const GPtrArray *groups = search->report->groups;
-    blame_row(waiter->row, tid, stack, wait_ns);
-    for (guint i = 0; waiter->wait->stack && i < groups->len; i++)
-        if (waits_in(groups->pdata[i], symbols_name(search->symbols, waiter->wait->stack)))
-            blame_row(groups->pdata[i], tid, stack, wait_ns);
+    const BlockedThread *holder = waiter->next->thread;
+    Stack *stack = capture_stack(search->capture, holder->stack);
+    blame_row(ranked_row(search->report, waiter->thread), holder->tid, stack, wait_ns);
+    for (guint i = 0; waiter->thread->stack && i < groups->len; i++)
+        if (waits_in(groups->pdata[i], capture_stack(search->capture, waiter->thread->stack)))
+            blame_row(groups->pdata[i], holder->tid, stack, wait_ns);
 }
 
-static void give_verdict(Lock *row, HangKind kind)
+/* `awaiting` is the one that waits for this one, or NULL. `node` is NULL for a holder that is gone.
+ */
+static void add_thread(Search *search, Hang *hang, const WaitNode *node, const WaitNode *awaiting)
 {
+    const Capture *capture = search->capture;
+    const BlockedThread *thread = node ? node->thread : &(BlockedThread){0};
+    gboolean waits =
+        thread->form != WAIT_EVENT || hang->kind != HANG_LONG_HOLD || is_on_lock(search, thread);
+    HangThread added = {
+        .tid = node ? thread->tid : awaiting->thread->absent_tid,
+        .pid = thread->pid,
+        .stack = stack_ref(capture_stack(capture, thread->stack)),
+        .wait = waits ? thread->form : WAIT_NONE,
+        .waits_for = lock_address(search, thread),
+        .waits_for_name = lock_name(search, thread),
+        .holder_tid = node && node->next ? node->next->thread->tid : thread->absent_tid,
+        .evidence = thread->evidence,
+        .timed = thread->timeout_ns != 0,
+        .timeout_ns = thread->timeout_ns > 0 ? thread->timeout_ns : UNKNOWN,
+        .retries = thread->retries,
+    };
+    if (added.wait == WAIT_EVENT && added.waits_for)
+        added.wait = WAIT_LOCK;
+    if (awaiting && awaiting->thread->evidence != EVIDENCE_QUEUED) {
+        added.holds = lock_address(search, awaiting->thread);
+        added.holds_name = lock_name(search, awaiting->thread);
+        added.inferred = awaiting->thread->evidence >= EVIDENCE_CODE;
+        added.taken = awaiting->taken ? stack_ref(capture_stack(capture, awaiting->taken)) : NULL;
+    }
+    g_array_append_val(hang->threads, added);
+}
+
+static void judge(Search *search, const Hang *hang, const WaitNode *waiter)
+{
+    Lock *row = ranked_row(search->report, waiter->thread);
+    double wait_ns;
+    cover_lock(search, waiter->thread, &wait_ns);
+    if (waiter->next && waiter->thread->evidence != EVIDENCE_QUEUED)
+        blame(search, waiter, wait_ns);
     if (row)
-        row->finding = (Finding){.cause = CAUSE_DEADLOCK, .hang = kind};
+        row->finding = (Finding){.cause = CAUSE_DEADLOCK, .hang = hang->kind};
 }
 
-static Waiter *blocker_of(const Search *search, const Waiter *waiter)
+static Hang *add_hang(Search *search, HangKind kind, guint waiters)
 {
-    /* A wait with a timeout gets out of a cycle by itself. */
-    if (!waiter->stuck || !waiter->look.owned || waiter->look.call.timed)
+    if (search->report->hangs->len >= MAX_HANGS) {
+        report_say(search->report->notes, "Only the first %d deadlocks and long holds are listed.",
+                   MAX_HANGS);
         return NULL;
-    return g_hash_table_lookup(search->by_tid, GINT_TO_POINTER(waiter->look.owner.thread.tid));
+    }
+    Hang *hang = report_add_hang(search->report, kind);
+    hang->waiters = waiters;
+    return hang;
 }
 
-static void add_cycle(Search *search, Waiter *first)
+static void add_cycle(Search *search, const WaitNode *root)
 {
-    Waiter *previous = first;
-    while (blocker_of(search, previous) != first)
-        previous = blocker_of(search, previous);
-    gboolean alone = previous == first;
-    if (alone && !settled(search, first))
-        return;
-
-    Hang *hang = report_add_hang(search->report, alone ? HANG_SELF : HANG_CYCLE);
-    g_autoptr(GString) summary = g_string_new(NULL);
-    Waiter *waiter = first;
-    do {
-        gint64 wait_ns;
-        cover_lock(search, previous, &wait_ns);
-        Stack *stack = add_waiter(search, hang, waiter, lock_address(previous));
-        blame(search, previous, waiter->thread.tid, stack, wait_ns);
-        give_verdict(previous->row, hang->kind);
-        if (alone)
-            g_string_printf(summary, "%s waits for %s, which it holds itself",
-                            thread_label(search, waiter->thread), lock_label(waiter));
-        else if (hang->threads->len <= MAX_NAMED_THREADS)
-            g_string_append_printf(summary, "%s%s holds %s and waits for %s",
-                                   summary->len ? "; " : "", thread_label(search, waiter->thread),
-                                   lock_label(previous), lock_label(waiter));
-        previous = waiter;
-        waiter = blocker_of(search, waiter);
-    } while (waiter != first);
-    if (hang->threads->len > MAX_NAMED_THREADS)
-        g_string_append_printf(summary, "; and so on round %u threads", hang->threads->len);
-    summary->str[0] = g_ascii_toupper(summary->str[0]);
-    hang->summary = intern_printf("%s.", summary->str);
-}
-
-static gboolean has_room(Search *search)
-{
-    if (search->report->hangs->len < MAX_HANGS)
-        return TRUE;
-    report_say(search->report->notes, "Only the first %d deadlocks and long holds are listed.",
-               MAX_HANGS);
-    return FALSE;
-}
-
-static void find_cycles(Search *search)
-{
-    for (guint walk = 1; walk <= search->waiters->len; walk++) {
-        Waiter *waiter = search->waiters->pdata[walk - 1];
-        for (; waiter && !waiter->walk; waiter = blocker_of(search, waiter))
-            waiter->walk = walk;
-        if (waiter && waiter->walk == walk && has_room(search))
-            add_cycle(search, waiter);
+    Hang *hang = add_hang(search, root->next == root ? HANG_SELF : HANG_CYCLE, root->behind);
+    const WaitNode *previous = root, *node = root;
+    while (previous->next != root)
+        previous = previous->next;
+    for (; hang && (node != root || !hang->threads->len); previous = node, node = node->next) {
+        add_thread(search, hang, node, previous);
+        judge(search, hang, previous);
     }
 }
 
-static const char *count_waiters(guint count)
+/* The roots that are one hang with this one: the waiters of one lock whose holder is gone, or all
+ * of a process that only another of its threads could wake. */
+static gboolean shares_hang(const WaitNode *root, const WaitNode *other)
 {
-    return count == 1 ? "1 thread waits" : intern_printf("%u threads wait", count);
+    const BlockedThread *a = root->thread, *b = other->thread;
+    return !other->next && a->evidence == b->evidence &&
+           (a->evidence == EVIDENCE_ALL_BLOCKED ? a->pid == b->pid : same_lock(a, b));
 }
 
-/* The holder of a process-shared lock may be alive in a process that is not being traced. */
-static gboolean owner_is_dead(const Waiter *waiter)
+static guint cover_roots(Search *search, const WaitNode *root)
 {
-    const LockOwner *owner = &waiter->look.owner;
-    if (!waiter->look.owned || owner->thread.tid)
-        return FALSE;
-    int pid = waiter->thread.pid, tid = (int)owner->field.value;
-    return !owner->shared || (task_inner_tid(pid, pid) == pid && !task_alive(tid, tid));
-}
-
-static void add_dead_owner(Search *search, const Waiter *waiter)
-{
-    gint64 wait_ns;
-    int pid = waiter->thread.pid, tid = (int)waiter->look.owner.field.value;
-    gboolean nested = task_inner_tid(pid, pid) != pid;
-    Hang *hang = report_add_hang(search->report, HANG_DEAD_OWNER);
-    add_thread(hang, tid, 0, lock_address(waiter), NULL);
-    add_waiter(search, hang, waiter, 0);
-    hang->summary = intern_printf(
-        "Thread %d%s %s while holding %s; %s for it.", tid, nested ? " (in its own namespace)" : "",
-        !nested && task_alive(tid, tid) ? "was left behind by a fork" : "exited",
-        lock_label(waiter), count_waiters(cover_lock(search, waiter, &wait_ns)));
-    give_verdict(waiter->row, HANG_DEAD_OWNER);
-}
-
-static void add_long_hold(Search *search, const Waiter *waiter)
-{
-    gint64 wait_ns;
-    const char *count = count_waiters(cover_lock(search, waiter, &wait_ns));
-    const LockOwner *owner = &waiter->look.owner;
-    Hang *hang = report_add_hang(search->report, HANG_LONG_HOLD);
-    if (waiter->look.owned && owner->thread.tid) {
-        const Waiter *next =
-            g_hash_table_lookup(search->by_tid, GINT_TO_POINTER(owner->thread.tid));
-        Stack *stack = present_stack(search, owner->thread, STACK_NONE);
-        add_thread(hang, owner->thread.tid, next ? lock_address(next) : 0, lock_address(waiter),
-                   stack);
-        blame(search, waiter, owner->thread.tid, stack, wait_ns);
-        int site = callsite_index(stack);
-        hang->summary = intern_printf("T%s held %s throughout the trace%s%s; %s for it.",
-                                      thread_label(search, owner->thread) + 1, lock_label(waiter),
-                                      next        ? ", and waits for "
-                                      : site >= 0 ? ", and is now in "
-                                                  : "",
-                                      next        ? lock_label(next)
-                                      : site >= 0 ? stack_frame_label(&stack->frames[site])
-                                                  : "",
-                                      count);
-    } else {
-        hang->summary = intern_printf(
-            "%s for %s, and did so throughout the trace; %s.", count, lock_label(waiter),
-            waiter->look.owned ? "its holder is in another process (see --children)"
-                               : "the lock does not name its holder (try 'whylock stacks')");
-    }
-    add_waiter(search, hang, waiter, 0);
-}
-
-void hangs_find(Report *report, const Capture *capture, Target *target, Symbols *symbols)
-{
-    if (!target || capture->end_ns == UNKNOWN || target_exited(target))
-        return;
-    g_autoptr(StackTaker) taker = thread_stack_new_taker(symbols);
-    g_autoptr(GPtrArray) waiters = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
-    Search search = {report, capture, target, symbols, taker, waiters, by_tid};
-    gather_waiters(&search);
-    confirm_waiters(&search);
-    find_cycles(&search);
-    for (guint i = 0; i < waiters->len; i++) {
-        const Waiter *waiter = waiters->pdata[i];
-        if (!waiter->stuck || waiter->covered)
-            continue;
-        gboolean throughout = held_throughout(&search, waiter);
-        if (owner_is_dead(waiter)) {
-            if ((throughout || settled(&search, waiter)) && has_room(&search))
-                add_dead_owner(&search, waiter);
-        } else if (throughout && has_room(&search)) {
-            add_long_hold(&search, waiter);
+    guint count = 0;
+    for (guint i = 0; i < search->count; i++) {
+        const WaitNode *other = search->nodes[i].root;
+        if (other && (other == root || shares_hang(root, other))) {
+            search->covered[i] = TRUE;
+            count++;
         }
     }
+    return count;
+}
+
+static void add_dead_owner(Search *search, const WaitNode *root)
+{
+    Hang *hang = add_hang(search, HANG_DEAD_OWNER, cover_roots(search, root));
+    if (!hang)
+        return;
+    add_thread(search, hang, NULL, root);
+    add_thread(search, hang, root, NULL);
+    judge(search, hang, root);
+}
+
+/* Lists one waiter for a lock, and those that it waits for in turn. */
+static void add_all_blocked(Search *search, const WaitNode *root)
+{
+    Hang *hang = add_hang(search, HANG_ALL_BLOCKED, cover_roots(search, root));
+    const WaitNode *node = root, *previous = NULL;
+    for (guint i = 0; !blocked_on_lock(node->thread->form) && i < search->count; i++)
+        if (search->nodes[i].root == root)
+            node = &search->nodes[i];
+    for (; hang && node; previous = node, node = node->next) {
+        add_thread(search, hang, node, previous);
+        judge(search, hang, node);
+    }
+}
+
+/* A server whose threads all wait, one of them for a holder that is gone, has that one fault. */
+static void find_deadlocks(Search *search, gboolean by_elimination)
+{
+    gboolean explained = by_elimination && search->report->hangs->len;
+    for (guint i = 0; i < search->count; i++) {
+        const WaitNode *node = &search->nodes[i];
+        if (!wait_graph_is_deadlock(node) || explained ||
+            by_elimination != (!node->next && node->thread->evidence == EVIDENCE_ALL_BLOCKED))
+            continue;
+        if (node->next)
+            add_cycle(search, node);
+        else if (!search->covered[i])
+            (by_elimination ? add_all_blocked : add_dead_owner)(search, node);
+    }
+}
+
+/* Waits that time out and begin again do not show that a lock is held throughout, but the lack of
+ * any release does. */
+static gboolean held_throughout(const Search *search, const BlockedThread *thread)
+{
+    const Capture *capture = search->capture;
+    const Tally *tally = g_hash_table_lookup(capture->tallies, &thread->key);
+    double wait_ns = (double)traced_wait_ns(search, thread);
+    if (tally && capture->has_wakes && tally->counts.wakes == 0 && tally->counts.timeouts > 0) {
+        guint waiters = 0;
+        for (guint i = 0; i < search->count; i++)
+            waiters += resource_equal(&search->nodes[i].thread->key, &thread->key);
+        wait_ns += (double)tally->counts.wait_ns / waiters;
+    }
+    return capture->from_core ||
+           wait_ns >= WHOLE_TRACE * (double)(capture->end_ns - capture->start_ns);
+}
+
+static void add_long_hold(Search *search, const WaitNode *waiter)
+{
+    double wait_ns;
+    Hang *hang = add_hang(search, HANG_LONG_HOLD, cover_lock(search, waiter->thread, &wait_ns));
+    if (!hang)
+        return;
+    if (waiter->next) {
+        add_thread(search, hang, waiter->next, waiter);
+        blame(search, waiter, wait_ns);
+    }
+    add_thread(search, hang, waiter, NULL);
+}
+
+void hangs_find(const Capture *capture, Report *report)
+{
+    g_autoptr(GArray) nodes = wait_graph_build(capture);
+    g_autofree gboolean *covered = g_new0(gboolean, nodes->len);
+    Search search = {capture, report, (WaitNode *)nodes->data, nodes->len, covered};
+    find_deadlocks(&search, FALSE);
+    find_deadlocks(&search, TRUE);
+    if (report->hangs->len)
+        report->bound_by = BOUND_DEADLOCK;
+    for (guint i = 0; i < nodes->len; i++) {
+        const WaitNode *node = &search.nodes[i];
+        const BlockedThread *thread = node->thread;
+        if (!covered[i] && !thread->outside && thread->evidence != EVIDENCE_QUEUED &&
+            held_throughout(&search, thread) && is_on_lock(&search, thread))
+            add_long_hold(&search, node);
+    }
+}
+
+guint hangs_count_stuck(const Capture *capture)
+{
+    g_autoptr(GArray) nodes = wait_graph_build(capture);
+    gboolean deadlock = FALSE;
+    guint count = 0;
+    for (guint i = 0; i < nodes->len; i++) {
+        const WaitNode *node = &g_array_index(nodes, WaitNode, i);
+        if (node->stuck && !node->thread->outside) {
+            deadlock |= wait_graph_is_deadlock(node->root);
+            count++;
+        }
+    }
+    return deadlock ? count : 0;
 }

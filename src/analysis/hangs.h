@@ -1,8 +1,11 @@
-/* Finds deadlocks and other hangs among the waits that outlasted a trace, in the live target. */
+/* The report's deadlocks and long holds, from the capture's blocked threads. */
 #pragma once
 
 #include "model/report.h"
-#include "symbols/symbols.h"
 
-/* Adds to Report.hangs, and blames the owner of a lock that was held throughout. */
-void hangs_find(Report *report, const Capture *capture, Target *target, Symbols *symbols);
+/* Adds to Report.hangs, and blames the owner of a lock that was held throughout. The report has its
+ * locks by now. */
+void hangs_find(const Capture *capture, Report *report);
+
+/* How many of the target's threads can never go on; 0 without a deadlock. */
+guint hangs_count_stuck(const Capture *capture);

@@ -2,6 +2,7 @@
 #include "arch/context.h"
 
 #include <signal.h>
+#include <sys/syscall.h>
 
 const guint64 context_perf_mask = REGISTER_BIT(SNAPSHOT_REGISTERS) - 1;
 
@@ -23,6 +24,18 @@ gboolean context_interrupted_call(G_GNUC_UNUSED const struct user_regs_struct *s
 
 void context_restart_call(G_GNUC_UNUSED int tid)
 {
+}
+
+gboolean context_dumped_call(const struct user_regs_struct *saved, InterruptedCall *call)
+{
+    call->number = (long)saved->regs[SNAPSHOT_SYSCALL];
+    memcpy(call->args, saved->regs, sizeof call->args);
+    return call->number == SYS_futex;
+}
+
+guint64 context_thread_descriptor(G_GNUC_UNUSED const struct user_regs_struct *saved)
+{
+    return 0;
 }
 
 /* mov x8, #SYS_rt_sigreturn; svc #0: in the vDSO, and in musl. */

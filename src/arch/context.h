@@ -32,6 +32,13 @@ typedef struct {
 gboolean context_interrupted_call(const struct user_regs_struct *saved, InterruptedCall *call);
 void context_restart_call(int tid);
 
+/* Whether a thread in a core file was in a syscall. arm64 keeps no mark of that, so there only
+ * what looks like a futex call counts. */
+gboolean context_dumped_call(const struct user_regs_struct *saved, InterruptedCall *call);
+
+/* Its pthread_t; 0 where the registers do not have it. */
+guint64 context_thread_descriptor(const struct user_regs_struct *saved);
+
 typedef struct {
     guint8 bytes[12];
     guint length;

@@ -30,6 +30,7 @@ enum {
     SNAPSHOT_SP = SNAPSHOT_RSP,
     SNAPSHOT_FP = SNAPSHOT_RBP,
     SNAPSHOT_FIRST_ARGUMENT = SNAPSHOT_RDI,
+    SNAPSHOT_SECOND_ARGUMENT = SNAPSHOT_RSI,
     SNAPSHOT_RETURN = SNAPSHOT_RIP,  /* under which unwind tables list the return address */
     SNAPSHOT_SYSCALL = SNAPSHOT_RAX, /* holds its number as a syscall is made */
 };
@@ -50,6 +51,7 @@ static inline unsigned long registers_code_address(unsigned long pointer)
 
 enum {
     SNAPSHOT_FIRST_ARGUMENT = 0,
+    SNAPSHOT_SECOND_ARGUMENT,
     SNAPSHOT_SYSCALL = 8,
     SNAPSHOT_FP = 29,
     SNAPSHOT_RETURN, /* the link register */

@@ -7,6 +7,8 @@
 
 /* The kernel's code for "restart the call, unless a signal handler runs first". */
 #define ERESTARTNOHAND 514
+#define ERESTARTSYS 512 /* the first and the last of such codes */
+#define ERESTART_RESTARTBLOCK 516
 
 /* All but the flags and the segments, which lie between these two runs. */
 const guint64 context_perf_mask =
@@ -42,6 +44,19 @@ gboolean context_interrupted_call(const struct user_regs_struct *saved, Interrup
 void context_restart_call(int tid)
 {
     ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
+}
+
+gboolean context_dumped_call(const struct user_regs_struct *saved, InterruptedCall *call)
+{
+    guint64 code = -saved->rax; /* a call that the dump itself interrupted has no result yet */
+    return (context_interrupted_call(saved, call) || code == ENOSYS ||
+            (code >= ERESTARTSYS && code <= ERESTART_RESTARTBLOCK)) &&
+           call->number >= 0;
+}
+
+guint64 context_thread_descriptor(const struct user_regs_struct *saved)
+{
+    return saved->fs_base;
 }
 
 /* mov $SYS_rt_sigreturn, %rax; syscall: in glibc, musl and Go. */

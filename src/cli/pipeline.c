@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "cli/output.h"
+#include "collect/blocked/blocked.h"
 #include "collect/import/saved_trace.h"
 #include "collect/naming.h"
 #include "collect/tracer.h"
@@ -69,7 +70,22 @@ static void watch(const Plan *plan, Target *target, Symbols *symbols, Capture *c
     naming_fill(capture, symbols);
 }
 
-static gboolean record(const Plan *plan, const TraceSetup *setup, Tracer *tracer, GError **error)
+/* A command ends with its trace. Without -d it may go on for as long as any of its threads can. */
+static gboolean has_hung(const Plan *plan, const TraceSetup *setup, BlockedScene *scene)
+{
+    guint stuck = blocked_glance(scene) ? hangs_count_stuck(setup->capture) : 0;
+    if (!stuck)
+        return FALSE;
+    g_autoptr(GArray) threads = target_threads(setup->target);
+    if (plan->duration_ns == UNKNOWN && target_launched(setup->target) && stuck < threads->len)
+        return FALSE;
+    capture_note(setup->capture, "The trace was ended early: there is a deadlock, and the rest of "
+                                 "the process does next to nothing.");
+    return TRUE;
+}
+
+static gboolean record(const Plan *plan, const TraceSetup *setup, Tracer *tracer,
+                       BlockedScene *scene, GError **error)
 {
     const Capture *capture = setup->capture;
     gint64 end_ns =
@@ -77,7 +93,8 @@ static gboolean record(const Plan *plan, const TraceSetup *setup, Tracer *tracer
     /* A launched command shares the terminal, and a passing line would garble its output. */
     ProgressFunc progress = target_launched(setup->target) ? NULL : setup->progress;
     for (gint64 now_ns = clock_now_ns();
-         now_ns < end_ns && !interrupt_pending() && !target_exited(setup->target);
+         now_ns < end_ns && !interrupt_pending() && !target_exited(setup->target) &&
+         !has_hung(plan, setup, scene);
          now_ns = clock_now_ns()) {
         progress_say(progress, "tracing pid %d with %s: %.0f s left (Ctrl-C ends this step)",
                      capture->pid, capture->tracer, (double)(end_ns - now_ns) / NS_PER_S);
@@ -101,7 +118,8 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     if (!tracer)
         return NULL;
     capture->started_unix_ns = g_get_real_time() * NS_PER_US;
-    if (!target_release(target, error) || !record(plan, &setup, tracer, error))
+    g_autoptr(BlockedScene) scene = blocked_new(target, symbols, capture);
+    if (!target_release(target, error) || !record(plan, &setup, tracer, scene, error))
         return NULL;
     capture->exited = target_exited(target);
     capture->with_children = target_follows_children(target);
@@ -110,13 +128,11 @@ static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symb
     if (!capture->exited)
         capture->thread_count = threads->len;
     g_clear_pointer(&tracer, tracer_free);
+    blocked_look(scene);
     naming_fill(capture, symbols);
 
     watch(plan, target, symbols, capture);
-    Report *report = analysis_run(capture);
-    if (!capture->exited)
-        hangs_find(report, capture, target, symbols);
-    return report;
+    return analysis_run(capture);
 }
 
 static Report *investigate_live(const Plan *plan, GError **error)

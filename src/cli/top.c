@@ -1,12 +1,12 @@
 /* `whylock top`: one trace, analysed again and again. */
 #include "analysis/analysis.h"
-#include "analysis/hangs.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "collect/blocked/blocked.h"
 #include "collect/naming.h"
 #include "collect/tracer.h"
 #include "render/top/view.h"
@@ -129,12 +129,17 @@ static gboolean start(Top *top, const char *tracer, GError **error)
     return top->tracer && target_release(setup->target, error);
 }
 
-static Report *analyse(Top *top, GError **error)
+static Report *analyse(Top *top, gboolean with_hangs, GError **error)
 {
     Target *target = top->setup.target;
     gboolean exited = target_exited(target);
     if (top->tracer && !tracer_sync(top->tracer, exited, error))
         return NULL;
+    g_autoptr(BlockedScene) scene = blocked_new(target, top->setup.symbols, top->setup.capture);
+    if (with_hangs)
+        blocked_look(scene);
+    else
+        blocked_forget(scene);
     naming_fill(top->setup.capture, top->setup.symbols);
     Report *report = analysis_run(top->setup.capture);
     report->started_unix_ns = top->started_unix_ns;
@@ -152,11 +157,9 @@ static Report *analyse(Top *top, GError **error)
 static gboolean write_report(Top *top, const char *path, GError **error)
 {
     const Format *format = format_choose(NULL, path, error);
-    g_autoptr(Report) report = format ? analyse(top, error) : NULL;
+    g_autoptr(Report) report = format ? analyse(top, TRUE, error) : NULL;
     if (!report)
         return FALSE;
-    if (!report->exited)
-        hangs_find(report, top->setup.capture, top->setup.target, top->setup.symbols);
     analysis_finish(report, SAVED_FRAMES);
     RenderOptions options = {
         .locks = SAVED_LOCKS, .depth_frames = SAVED_FRAMES, .idle = top->flags->idle};
@@ -221,7 +224,7 @@ static gboolean run(Top *top, GError **error)
         if (!is_update_due(top, view, due_ns))
             continue;
         gint64 began_ns = clock_now_ns();
-        Report *report = analyse(top, error);
+        Report *report = analyse(top, FALSE, error);
         if (!report)
             return FALSE;
         /* The first analysis reads the symbols, and says nothing of what later ones cost. */

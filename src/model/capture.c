@@ -28,6 +28,8 @@ Capture *capture_new(void)
     capture->has_waits = TRUE;
     capture->tallies = g_hash_table_new_full(resource_hash, resource_equal, NULL, free_tally);
     capture->open_waits = g_array_new(FALSE, FALSE, sizeof(OpenWait));
+    capture->blocked = g_array_new(FALSE, TRUE, sizeof(BlockedThread));
+    capture->blocked_edges = g_array_new(FALSE, TRUE, sizeof(BlockedEdge));
     capture->threads = g_hash_table_new(NULL, NULL);
     capture->notes = g_ptr_array_new();
     capture->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_free);
@@ -49,6 +51,8 @@ void capture_free(Capture *capture)
         return;
     g_hash_table_unref(capture->tallies);
     g_array_unref(capture->open_waits);
+    g_array_unref(capture->blocked);
+    g_array_unref(capture->blocked_edges);
     g_hash_table_unref(capture->threads);
     g_ptr_array_unref(capture->notes);
     g_ptr_array_unref(capture->watches);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/binary.h"
+#include "model/blocked.h"
 #include "model/futex.h"
 #include "model/histogram.h"
 #include "model/kind.h"
@@ -142,6 +143,9 @@ typedef struct {
     ThreadTime time;
     double allowed_cpus; /* by affinity and quota; 0 where unknown */
     double idle_cpus;    /* on average, among those of its affinity; below 0 where unknown */
+
+    GArray *blocked, *blocked_edges; /* BlockedThread and BlockedEdge, as the trace ended */
+    gboolean from_core;              /* it is of one moment: nothing has a duration */
 
     /* Filled in by collect/naming.c. */
     GPtrArray *stacks; /* Stack, by StackId */

@@ -5,6 +5,7 @@
 static void clear_hang_thread(gpointer thread)
 {
     stack_unref(((HangThread *)thread)->stack);
+    stack_unref(((HangThread *)thread)->taken);
 }
 
 static void free_hang(gpointer hang)
@@ -50,6 +51,11 @@ void report_free(Report *report)
     g_ptr_array_unref(report->notes);
     g_array_unref(report->binaries);
     g_free(report);
+}
+
+gboolean report_is_of_core(const Report *report)
+{
+    return g_strcmp0(report->tracer, "core") == 0;
 }
 
 Hang *report_add_hang(Report *report, HangKind kind)

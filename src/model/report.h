@@ -14,21 +14,36 @@ typedef struct {
 } SampleRow;
 
 typedef enum {
-    HANG_CYCLE,      /* each thread waits for the next one's lock */
-    HANG_SELF,       /* a thread waits for a lock that it holds */
-    HANG_DEAD_OWNER, /* the owner exited with the lock held */
-    HANG_LONG_HOLD,  /* held for the whole trace by a live thread */
+    HANG_CYCLE,       /* each thread waits for the next one */
+    HANG_SELF,        /* a thread waits for a lock that it holds */
+    HANG_DEAD_OWNER,  /* the owner exited with the lock held */
+    HANG_LONG_HOLD,   /* held for the whole trace by a live thread */
+    HANG_ALL_BLOCKED, /* no thread is left that could release a lock */
 } HangKind;
 
 typedef struct {
-    int tid;
-    guint64 waits_for, holds; /* addresses of locks, or 0 */
-    Stack *stack;             /* empty for a thread that has exited */
+    int tid, pid;
+    Stack *stack; /* empty for a thread that has exited */
+
+    WaitForm wait;
+    guint64 waits_for;          /* the address of a lock, or 0 */
+    const char *waits_for_name; /* or NULL */
+    int holder_tid;             /* the thread that it waits for, or 0 */
+    HolderEvidence evidence;    /* for that */
+    gboolean timed, retries;    /* see BlockedThread */
+    gint64 timeout_ns;          /* what is left of it, or UNKNOWN */
+
+    /* What the one before it waits for. */
+    guint64 holds;
+    const char *holds_name;
+    gboolean inferred; /* nothing records that it is this thread */
+    Stack *taken;      /* where it took the lock, or NULL */
 } HangThread;
 
 typedef struct {
     HangKind kind;
-    const char *summary; /* one sentence */
+    const char *summary; /* only in a saved report: see hang_words_summary */
+    gint64 waiters;      /* the threads that it keeps waiting, its own included; or UNKNOWN */
     GArray *threads;     /* HangThread; a cycle's are in order */
 } Hang;
 
@@ -78,6 +93,8 @@ typedef struct {
 Report *report_new(void);
 void report_free(Report *report);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
+
+gboolean report_is_of_core(const Report *report);
 
 Hang *report_add_hang(Report *report, HangKind kind);
 

@@ -1,5 +1,6 @@
 #include "render/json.h"
 
+#include "render/hang_words.h"
 #include "render/view.h"
 #include "render/wording.h"
 #include "store/json_fields.h"
@@ -59,7 +60,9 @@ static json_t *hangs_value(const Report *report, gboolean long_holds)
         const Hang *hang = report->hangs->pdata[i];
         if ((hang->kind == HANG_LONG_HOLD) != long_holds)
             continue;
-        json_array_append_new(list, jsonvalue_record(jsonfields_hang, hang));
+        Hang worded = *hang;
+        worded.summary = hang_words_summary(report, hang);
+        json_array_append_new(list, jsonvalue_record(jsonfields_hang, &worded));
     }
     return list;
 }

@@ -19,6 +19,8 @@ static const char *const hang_remedies[] = {
     [HANG_SELF] = "Its holder is waiting to take it again: release it first, or make it recursive.",
     [HANG_DEAD_OWNER] = "Its holder is gone: unlock it on every way out of the thread, and hold no "
                         "lock across a fork.",
+    [HANG_ALL_BLOCKED] = "No thread is left to release it: look for a way out that skips the "
+                         "unlock, or for a fork while it was held.",
 };
 
 /* Where the kind of lock knows a better way out than a shorter hold. The first match counts. */

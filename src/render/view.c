@@ -41,18 +41,6 @@ const char *view_thread(const Report *report, int tid)
     return name ? intern_printf("%d %s", tid, name) : intern_printf("%d", tid);
 }
 
-const char *view_hang_thread(const Report *report, const HangThread *thread)
-{
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "thread %s", view_thread(report, thread->tid));
-    if (thread->holds)
-        g_string_append_printf(text, " holds %s", view_name_at(report, thread->holds));
-    if (thread->waits_for)
-        g_string_append_printf(text, "%s waits for %s", thread->holds ? " and" : "",
-                               view_name_at(report, thread->waits_for));
-    return intern_text(text->str);
-}
-
 const char *view_activity(const Report *report, const HolderTime *time)
 {
     switch (time->state) {

@@ -16,9 +16,6 @@ const char *view_name_at(const Report *report, guint64 address);
 /* "4122 reader-0", or "4122". */
 const char *view_thread(const Report *report, int tid);
 
-/* "thread 4122 reader-0 holds a and waits for b". */
-const char *view_hang_thread(const Report *report, const HangThread *thread);
-
 /* "asleep in nanosleep", "waiting for a CPU"... */
 const char *view_activity(const Report *report, const HolderTime *time);
 

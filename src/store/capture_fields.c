@@ -107,6 +107,31 @@ static const Field open_wait[] = {
     {0},
 };
 
+static const Field blocked_thread[] = {
+    {"pid", RARE(BlockedThread, pid, ID)},
+    {"tid", RARE(BlockedThread, tid, ID)},
+    {"outside", RARE(BlockedThread, outside, FLAG)},
+    {"stack", RARE(BlockedThread, stack, WORD)},
+    {"wait", RARE(BlockedThread, form, NAMED), .names = jsonfields_waits},
+    {"resource", RARE(BlockedThread, key, RECORD), .fields = resource},
+    {"address", RARE(BlockedThread, address, ADDRESS)},
+    {"name", RARE(BlockedThread, name, TEXT)},
+    {"waited_ns", AT(BlockedThread, waited_ns, FIGURE)},
+    {"timeout_ns", AT(BlockedThread, timeout_ns, FIGURE)},
+    {"retries", RARE(BlockedThread, retries, FLAG)},
+    {"evidence", RARE(BlockedThread, evidence, NAMED), .names = jsonfields_evidence},
+    {"needed", RARE(BlockedThread, needed, ID)},
+    {"absent_tid", RARE(BlockedThread, absent_tid, ID)},
+    {0},
+};
+
+static const Field blocked_edge[] = {
+    {"waiter_tid", RARE(BlockedEdge, waiter_tid, ID)},
+    {"holder_tid", RARE(BlockedEdge, holder_tid, ID)},
+    {"taken", RARE(BlockedEdge, taken, WORD)},
+    {0},
+};
+
 const Field capture_fields_stretch[] = {
     {"tid", RARE(Stretch, tid, ID)},
     {"state", RARE(Stretch, state, NAMED), .names = stretch_states},
@@ -188,6 +213,9 @@ const Field capture_fields_whole[] = {
     {"runnable_ns", AT(Capture, time.runnable_ns, FIGURE)},
     {"asleep_ns", AT(Capture, time.asleep_ns, FIGURE)},
     {"open_waits", AT(Capture, open_waits, RECORDS), OF(OpenWait, open_wait)},
+    {"blocked", AT(Capture, blocked, RECORDS), OF(BlockedThread, blocked_thread)},
+    {"blocked_edges", AT(Capture, blocked_edges, RECORDS), OF(BlockedEdge, blocked_edge)},
+    {"from_core", RARE(Capture, from_core, FLAG)},
     {"notes", AT(Capture, notes, TEXTS)},
     {"quality", AT(Capture, quality, RECORD), .fields = jsonfields_quality},
     {"other_locks", RARE(Capture, other.futexes, SUM)},

@@ -41,6 +41,28 @@ static const char *const hang_kinds[] = {
     [HANG_SELF] = "self",
     [HANG_DEAD_OWNER] = "dead_owner",
     [HANG_LONG_HOLD] = "long_hold",
+    [HANG_ALL_BLOCKED] = "all_blocked",
+    NULL,
+};
+
+const char *const jsonfields_waits[] = {
+    [WAIT_NONE] = "",       [WAIT_LOCK] = "lock", [WAIT_READ] = "read",   [WAIT_WRITE] = "write",
+    [WAIT_INIT] = "init",   [WAIT_FILE] = "file", [WAIT_JOIN] = "join",   [WAIT_FUTURE] = "future",
+    [WAIT_CHILD] = "child", [WAIT_PIPE] = "pipe", [WAIT_EVENT] = "event", NULL,
+};
+
+const char *const jsonfields_evidence[] = {
+    [EVIDENCE_NONE] = "",
+    [EVIDENCE_RECORDED] = "recorded",
+    [EVIDENCE_QUEUED] = "queued",
+    [EVIDENCE_EXITED] = "exited",
+    [EVIDENCE_FORKED] = "forked",
+    [EVIDENCE_OUTSIDE] = "outside",
+    [EVIDENCE_CODE] = "code",
+    [EVIDENCE_FRAMES] = "frames",
+    [EVIDENCE_POINTER] = "pointer",
+    [EVIDENCE_PROCESS] = "process",
+    [EVIDENCE_ALL_BLOCKED] = "all_blocked",
     NULL,
 };
 
@@ -193,14 +215,26 @@ const Field jsonfields_sample[] = {
 const Field jsonfields_hang[] = {
     {"kind", AT(Hang, kind, NAMED), .names = hang_kinds},
     {"summary", AT(Hang, summary, TEXT)},
+    {"waiters", AT(Hang, waiters, FIGURE)},
     {"threads", AT(Hang, threads, RECORDS), OF(HangThread, jsonfields_hang_thread)},
     {0},
 };
 
 const Field jsonfields_hang_thread[] = {
     {"tid", AT(HangThread, tid, ID)},
+    {"pid", AT(HangThread, pid, ID)},
+    {"wait", AT(HangThread, wait, NAMED), .names = jsonfields_waits},
     {"waits_for", AT(HangThread, waits_for, ADDRESS)},
+    {"waits_for_name", AT(HangThread, waits_for_name, TEXT)},
+    {"holder_tid", AT(HangThread, holder_tid, ID)},
+    {"evidence", AT(HangThread, evidence, NAMED), .names = jsonfields_evidence},
+    {"timed", AT(HangThread, timed, FLAG)},
+    {"timeout_ns", AT(HangThread, timeout_ns, FIGURE)},
+    {"retries", AT(HangThread, retries, FLAG)},
     {"holds", AT(HangThread, holds, ADDRESS)},
+    {"holds_name", AT(HangThread, holds_name, TEXT)},
+    {"inferred", AT(HangThread, inferred, FLAG)},
+    {"taken", AT(HangThread, taken, STACK), .cut_key = "taken_cut"},
     {"stack", AT(HangThread, stack, STACK), .cut_key = "cut"},
     {0},
 };

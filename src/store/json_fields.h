@@ -17,3 +17,5 @@ extern const char *const jsonfields_holder_states[];
 /* By Side, since the weight is called wait_ns on one and blamed_ns on the other. */
 extern const Field *const jsonfields_site[SIDE_COUNT], *const jsonfields_thread[SIDE_COUNT];
 extern const char *const jsonfields_sides[SIDE_COUNT];
+
+extern const char *const jsonfields_waits[], *const jsonfields_evidence[];

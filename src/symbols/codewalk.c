@@ -195,3 +195,11 @@ gboolean codewalk_from_entry(const ElfFile *file, guint64 entry, guint64 address
         rule->saved[number] = plus(path.pushed[number], depth);
     return TRUE;
 }
+
+guint64 codewalk_stub_slot(const ElfFile *file, guint64 address)
+{
+    Instruction jump;
+    if (codewalk_decode(file, address, &jump) && jump.kind == INSTRUCTION_LANDING)
+        address += jump.length;
+    return codewalk_decode(file, address, &jump) && jump.kind == INSTRUCTION_JUMP ? jump.slot : 0;
+}

@@ -8,6 +8,9 @@
 
 gboolean codewalk_decode(const ElfFile *file, guint64 address, Instruction *instruction);
 
+/* The slot that code at this address jumps through at once, as a stub in the PLT does; or 0. */
+guint64 codewalk_stub_slot(const ElfFile *file, guint64 address);
+
 /* The call that would return to this address, if the bytes before it read as one. */
 gboolean codewalk_call_before(const ElfFile *file, guint64 address, Instruction *call);
 

@@ -1,5 +1,6 @@
 #include "symbols/image.h"
 
+#define PAGE_BYTES 4096
 #define MAX_IMAGE_BYTES (G_GUINT64_CONSTANT(256) << 20)
 
 static gboolean is_same_file(const Mapping *a, const Mapping *b)
@@ -19,7 +20,8 @@ ElfFile *image_copy(Target *target, int pid, const GArray *maps, const Mapping *
 
     guint64 bytes = 0;
     for (end = first; end < all + maps->len && is_same_file(end, code); end++)
-        bytes = MAX(bytes, end->file_offset + (end->end - end->start));
+        bytes = MAX(bytes, MIN(end->file_offset, MAX_IMAGE_BYTES) +
+                               MIN(end->end - end->start, MAX_IMAGE_BYTES + 1));
     if (bytes > MAX_IMAGE_BYTES || bytes < sizeof header)
         return NULL;
     guint8 *image = g_malloc0(bytes);
@@ -28,6 +30,8 @@ ElfFile *image_copy(Target *target, int pid, const GArray *maps, const Mapping *
     for (const Mapping *mapping = end; mapping-- > first;)
         target_read(target, pid, mapping->start, image + mapping->file_offset,
                     mapping->end - mapping->start);
+    /* A core may have only this page, which has the build id. */
+    target_read(target, pid, first->start, image, MIN(bytes, PAGE_BYTES));
     if (code->inode) { /* section headers are not loaded */
         header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
         memcpy(image, &header, sizeof header);

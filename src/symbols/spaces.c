@@ -87,10 +87,10 @@ void spaces_free(Spaces *spaces)
 /* Held open, so that a container's debug files can be read after it has exited. */
 static int open_root(Spaces *spaces, int pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
+    g_autofree char *path = target_root(spaces->target, pid);
     g_autofree char *mounts_path = g_strdup_printf("/proc/%d/ns/mnt", pid);
-    struct stat root, mounts;
-    if (stat(path, &root) != 0 || stat(mounts_path, &mounts) != 0)
+    struct stat root, mounts = {0};
+    if (stat(path, &root) != 0 || (!target_core(spaces->target) && stat(mounts_path, &mounts) != 0))
         return -1;
     g_autofree char *key = g_strdup_printf("%lx:%lx:%lx", mounts.st_ino, root.st_dev, root.st_ino);
     gpointer known;
@@ -124,7 +124,8 @@ static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapp
     if (known && module_verify(known))
         return known;
 
-    ElfFile *file = mapping->inode ? elffile_open(maps_open(pid, mapping)) : NULL;
+    ElfFile *file =
+        mapping->inode ? elffile_open(target_open_mapping(spaces->target, pid, mapping)) : NULL;
     if (!file)
         file = image_copy(spaces->target, pid, maps, mapping);
     if (known && !file)
@@ -133,7 +134,9 @@ static Module *module_of(Spaces *spaces, int pid, const GArray *maps, const Mapp
     search.root_fd = open_root(spaces, pid);
     Module *module = module_new(mapping->path, file, &search);
     g_ptr_array_add(spaces->modules, module);
-    g_hash_table_insert(spaces->rights, module, rights_of(pid, search.root_fd, mapping));
+    g_hash_table_insert(spaces->rights, module,
+                        target_core(spaces->target) ? NULL
+                                                    : rights_of(pid, search.root_fd, mapping));
     g_hash_table_insert(spaces->by_file, g_steal_pointer(&key), module);
     return module;
 }
@@ -212,8 +215,7 @@ static void keep_unmapped(Space *space, GArray *before, const GArray *maps)
 
 static void take_mappings(Spaces *spaces, Space *space, const GArray *maps)
 {
-    g_autofree char *link = g_strdup_printf("/proc/%d/exe", space->pid);
-    g_autofree char *program = g_file_read_link(link, NULL);
+    g_autofree char *program = target_program(spaces->target, space->pid);
     g_autoptr(GArray) before = space->regions;
     space->regions = g_array_new(FALSE, FALSE, sizeof(Region));
     space->executable = NULL;
@@ -239,7 +241,7 @@ static void refresh(Spaces *spaces, Space *space)
     space->refreshed_ns = clock_now_ns();
     struct timespec before, after;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
-    g_autoptr(GArray) maps = maps_read(space->pid, NULL);
+    g_autoptr(GArray) maps = target_maps(spaces->target, space->pid);
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
     space->refresh_cost_ns =
         (after.tv_sec - before.tv_sec) * NS_PER_S + after.tv_nsec - before.tv_nsec;
@@ -309,7 +311,7 @@ static gboolean looks_unchanged(Spaces *spaces, int pid, const Region *region)
 static gboolean is_current(Spaces *spaces, Space *space, Region *region)
 {
     gint64 now_ns = clock_now_ns();
-    if (now_ns - region->checked_ns < TRUST_NS)
+    if (now_ns - region->checked_ns < TRUST_NS || target_core(spaces->target))
         return TRUE;
     region->checked_ns = now_ns;
     return now_ns - space->refreshed_ns < STALE_NS && looks_unchanged(spaces, space->pid, region);
@@ -352,6 +354,15 @@ Module *spaces_find_data(Spaces *spaces, int pid, guint64 address, guint64 *addr
         return NULL;
     *address_in_file = address - region->bias;
     return region->module;
+}
+
+guint64 spaces_bias(Spaces *spaces, int pid, const Module *module)
+{
+    const GArray *regions = space_of(spaces, pid)->regions;
+    for (guint i = 0; i < regions->len; i++)
+        if (g_array_index(regions, Region, i).module == module)
+            return g_array_index(regions, Region, i).bias;
+    return 0;
 }
 
 GPtrArray *spaces_modules_of(Spaces *spaces, int pid)

@@ -21,6 +21,9 @@ gboolean spaces_find_code(Spaces *spaces, int pid, guint64 address, Place *place
 /* The module whose static storage holds the address, or NULL. */
 Module *spaces_find_data(Spaces *spaces, int pid, guint64 address, guint64 *address_in_file);
 
+/* An address in the process, less that in the module's file. */
+guint64 spaces_bias(Spaces *spaces, int pid, const Module *module);
+
 /* Those that the process has mapped, its executable first. The caller frees the array. */
 GPtrArray *spaces_modules_of(Spaces *spaces, int pid);
 

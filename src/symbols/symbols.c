@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "symbols/dataname.h"
+#include "symbols/held_locks.h"
 #include "symbols/sources.h"
 #include "symbols/tailcalls.h"
 #include "symbols/unwind.h"
@@ -31,6 +32,7 @@ struct Symbols {
     Hosts *hosts;         /* likewise */
     Walk *walk;           /* likewise */
     Sources *sources;
+    HeldLocks *held_locks;
     GPtrArray *traces;     /* Trace, by id */
     GHashTable *by_places; /* set of Trace */
     GHashTable *by_names;  /* Stack -> Trace */
@@ -113,6 +115,7 @@ Symbols *symbols_new(Target *target, const SymbolsOptions *options)
     if (target)
         symbols_aim(symbols, target, options);
     symbols->sources = sources_new();
+    symbols->held_locks = held_locks_new();
     symbols->traces = g_ptr_array_new_with_free_func(free_trace);
     symbols->by_places = g_hash_table_new(hash_trace, traces_equal);
     symbols->by_names = g_hash_table_new(stack_hash, stack_equal);
@@ -132,6 +135,7 @@ void symbols_free(Symbols *symbols)
     g_hash_table_unref(symbols->frames);
     g_free(symbols->walk);
     g_clear_pointer(&symbols->hosts, hosts_free);
+    held_locks_free(symbols->held_locks);
     g_clear_pointer(&symbols->tailcalls, tailcalls_free);
     g_clear_pointer(&symbols->spaces, spaces_free);
     g_strfreev(symbols->debug_dirs);
@@ -158,6 +162,19 @@ static Entry entry_of(Symbols *symbols, const WalkFrame *frame, const WalkFrame 
     return (Entry){.frame = known};
 }
 
+static StackId intern_trace(Symbols *symbols, Trace wanted)
+{
+    Trace *trace = g_hash_table_lookup(symbols->by_places, &wanted);
+    if (!trace) {
+        trace = add_trace(symbols);
+        wanted.id = trace->id;
+        wanted.entries = g_memdup2(wanted.entries, wanted.count * sizeof(Entry));
+        *trace = wanted;
+        g_hash_table_add(symbols->by_places, trace);
+    }
+    return trace->id;
+}
+
 StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot)
 {
     if (!symbols->spaces)
@@ -169,16 +186,9 @@ StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot)
     Entry entries[WALK_MAX_FRAMES];
     for (guint i = 0; i < walk->count; i++)
         entries[i] = entry_of(symbols, &walk->frames[i], i ? &walk->frames[i - 1] : NULL);
-    Trace wanted = {.cut = walk->cut, .count = walk->count, .entries = entries, .lock = walk->lock};
-    Trace *trace = g_hash_table_lookup(symbols->by_places, &wanted);
-    if (!trace) {
-        trace = add_trace(symbols);
-        wanted.id = trace->id;
-        wanted.entries = g_memdup2(entries, walk->count * sizeof *entries);
-        *trace = wanted;
-        g_hash_table_add(symbols->by_places, trace);
-    }
-    return trace->id;
+    return intern_trace(
+        symbols,
+        (Trace){.cut = walk->cut, .count = walk->count, .entries = entries, .lock = walk->lock});
 }
 
 const struct chain_recipe *symbols_chain(Symbols *symbols, int pid)
@@ -323,4 +333,36 @@ GArray *symbols_processes(const Symbols *symbols)
     if (symbols->spaces)
         spaces_processes(symbols->spaces, pids);
     return pids;
+}
+
+GArray *symbols_held_locks(Symbols *symbols, int pid, StackId id)
+{
+    const Trace *trace = symbols->traces->pdata[id];
+    Place places[WALK_MAX_FRAMES];
+    for (guint i = 0; i < trace->count; i++)
+        places[i] = trace->entries[i].place;
+    g_autoptr(GArray) holds = held_locks_of(symbols->held_locks, places, trace->count);
+    GArray *locks = g_array_new(FALSE, FALSE, sizeof(HeldLock));
+    for (guint i = 0; i < holds->len; i++) {
+        const Hold *hold = &g_array_index(holds, Hold, i);
+        guint count = trace->count - hold->frame;
+        Module *module = places[hold->frame].module;
+        g_autofree Entry *entries = g_memdup2(trace->entries + hold->frame, count * sizeof(Entry));
+        entries[0] = (Entry){.place = {.module = module, .address = hold->call}};
+        HeldLock lock = {
+            .use = hold->use,
+            .address = hold->lock ? hold->lock + spaces_bias(symbols->spaces, pid, module) : 0,
+            .taken = intern_trace(symbols,
+                                  (Trace){.cut = trace->cut, .count = count, .entries = entries})};
+        g_array_append_val(locks, lock);
+    }
+    return locks;
+}
+
+void symbols_statics_used(Symbols *symbols, int pid, StackId id, GArray *addresses)
+{
+    const Trace *trace = symbols->traces->pdata[id];
+    for (const Entry *entry = trace->entries; entry < trace->entries + trace->count; entry++)
+        held_locks_statics(&entry->place, spaces_bias(symbols->spaces, pid, entry->place.module),
+                           addresses);
 }

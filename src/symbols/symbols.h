@@ -6,6 +6,7 @@
 #include "model/capture.h"
 #include "model/snapshot.h"
 #include "model/stack.h"
+#include "runtimes/lock_calls.h"
 #include "target/target.h"
 
 typedef struct Symbols Symbols;
@@ -73,3 +74,16 @@ void symbols_binaries(Symbols *symbols, int pid, gboolean thorough, GArray *bina
 
 /* The processes whose stacks or data have been looked at. The caller frees the array of int. */
 GArray *symbols_processes(const Symbols *symbols);
+
+typedef struct {
+    LockUse use;
+    guint64 address; /* 0 where the code does not tell which lock it is */
+    StackId taken;   /* the call that took it, and the frames outside that */
+} HeldLock;
+
+/* HeldLock for each that the stack's functions have taken and not released, by their machine code.
+ * The caller frees the array. */
+GArray *symbols_held_locks(Symbols *symbols, int pid, StackId id);
+
+/* Appends the addresses (guint64) of the variables that the stack's functions name. */
+void symbols_statics_used(Symbols *symbols, int pid, StackId id, GArray *addresses);

@@ -76,13 +76,9 @@ static gboolean resolve_import(const Search *search, Module *from, const char *n
 
 guint64 tailcalls_stub_slot(Module *module, guint64 address)
 {
-    const ElfFile *file = module_file(module);
-    if (symtab_function_at(module_symtab(module), address))
-        return 0;
-    Instruction jump;
-    if (codewalk_decode(file, address, &jump) && jump.kind == INSTRUCTION_LANDING)
-        address += jump.length;
-    return codewalk_decode(file, address, &jump) && jump.kind == INSTRUCTION_JUMP ? jump.slot : 0;
+    return symtab_function_at(module_symtab(module), address)
+               ? 0
+               : codewalk_stub_slot(module_file(module), address);
 }
 
 static gboolean destination_of(const Search *search, Module *module, const Instruction *transfer,

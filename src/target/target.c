@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "os/task.h"
+#include "target/core_file.h"
 #include "target/family.h"
 #include "target/launch.h"
 
@@ -21,6 +22,8 @@
 struct Target {
     int pid, pidfd;
     const char *command;
+    Core *core; /* NULL for a live process */
+    char *sysroot;
     Launch *launch; /* NULL for an attached process */
     Family *family; /* NULL without --children */
     gboolean has_children;
@@ -75,13 +78,20 @@ static gboolean check_process(int pid, GError **error)
     return TRUE;
 }
 
-static Target *hold(int pid, Launch *launch, GError **error)
+static Target *new_target(int pid)
 {
-    g_autoptr(Target) target = g_new0(Target, 1);
+    Target *target = g_new0(Target, 1);
     target->pid = pid;
-    target->launch = launch;
+    target->pidfd = -1;
     target->nested = g_hash_table_new(NULL, NULL);
     target->outer_tids = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return target;
+}
+
+static Target *hold(int pid, Launch *launch, GError **error)
+{
+    g_autoptr(Target) target = new_target(pid);
+    target->launch = launch;
     target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     int failure = errno;
     if (!launch && !check_process(pid, error))
@@ -118,12 +128,37 @@ Target *target_launch(char **argv, const char *user, gboolean stdout_to_stderr, 
     return target;
 }
 
+Target *target_open_core(const CoreSearch *search, GError **error)
+{
+    if (search->sysroot && !g_file_test(search->sysroot, G_FILE_TEST_IS_DIR)) {
+        error_set(error, ERROR_FAILED, "cannot use --sysroot %s: it is not a folder",
+                  search->sysroot);
+        return NULL;
+    }
+    int fd = core_file_open(search->path, error);
+    g_autoptr(Core) core = fd < 0 ? NULL : core_new(fd, search->path, error);
+    if (!core || !core_find_binaries(core, search, error))
+        return NULL;
+    Target *target = new_target(core->pid);
+    target->command = core->command;
+    target->sysroot = g_strdup(search->sysroot ? search->sysroot : "/");
+    target->core = g_steal_pointer(&core);
+    return target;
+}
+
+Core *target_core(const Target *target)
+{
+    return target->core;
+}
+
 void target_free(Target *target)
 {
     if (!target)
         return;
     target_finish(target);
     launch_free(target->launch);
+    core_free(target->core);
+    g_free(target->sysroot);
     family_free(target->family);
     g_hash_table_unref(target->nested);
     g_hash_table_unref(target->outer_tids);
@@ -178,7 +213,8 @@ static const char *read_command(int pid)
 
 const char *target_command(Target *target)
 {
-    gboolean runs = !target_exited(target) && (!target->launch || launch_released(target->launch));
+    gboolean runs = !target->core && !target_exited(target) &&
+                    (!target->launch || launch_released(target->launch));
     const char *command = runs ? read_command(target->pid) : NULL;
     TaskStat stat;
     if (command)
@@ -203,8 +239,8 @@ gboolean target_follows_children(const Target *target)
 const char *target_children_hint(Target *target)
 {
     gint64 start_ns = clock_now_ns();
-    if (!target->family && !target->has_children && start_ns >= target->next_child_search_ns &&
-        !target_exited(target)) {
+    if (!target->core && !target->family && !target->has_children &&
+        start_ns >= target->next_child_search_ns && !target_exited(target)) {
         Family *family = family_new(target->pid);
         g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(int));
         family_list(family, pids);
@@ -232,6 +268,13 @@ GArray *target_processes(Target *target)
 GArray *target_threads(Target *target)
 {
     GArray *threads = g_array_new(FALSE, FALSE, sizeof(ThreadId));
+    if (target->core) {
+        const GArray *dumped = target->core->threads;
+        for (guint i = 0; i < dumped->len; i++)
+            g_array_append_val(threads,
+                               ((ThreadId){target->pid, g_array_index(dumped, CoreThread, i).tid}));
+        return threads;
+    }
     g_autoptr(GArray) pids = target_processes(target);
     for (guint i = 0; i < pids->len; i++) {
         int pid = g_array_index(pids, int, i);
@@ -247,12 +290,66 @@ GArray *target_threads(Target *target)
 
 gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes)
 {
+    if (target->core)
+        return core_read(target->core, address, into, bytes);
     if (pid == target->pid && target_exited(target))
         return FALSE;
     errno = 0;
     if (task_read_memory(pid, address, into, bytes) == bytes)
         return TRUE;
     return errno == ESRCH && task_read_memory(task_live_tid(pid), address, into, bytes) == bytes;
+}
+
+gboolean target_thread_call(Target *target, ThreadId thread, TaskSyscall *call)
+{
+    if (!target->core)
+        return task_read_syscall(thread.pid, thread.tid, call);
+    const CoreThread *dumped = core_thread(target->core, thread.tid);
+    if (dumped)
+        *call = dumped->call;
+    return dumped != NULL;
+}
+
+gboolean target_futex_wait(Target *target, ThreadId thread, const TaskSyscall *call,
+                           guint64 *address, FutexCall *futex)
+{
+    if (target->core) /* its ids may be a live stranger's */
+        thread = (ThreadId){0};
+    return task_futex_wait(thread.pid, thread.tid, call, address, futex);
+}
+
+const char *target_thread_name(Target *target, ThreadId thread)
+{
+    TaskStat stat;
+    return !target->core && task_read_stat(thread.pid, thread.tid, &stat) ? intern_text(stat.name)
+                                                                          : NULL;
+}
+
+GArray *target_maps(Target *target, int pid)
+{
+    return target->core ? g_array_ref(target->core->maps) : maps_read(pid, NULL);
+}
+
+char *target_program(Target *target, int pid)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    return target->core ? g_strdup(target->core->executable) : g_file_read_link(link, NULL);
+}
+
+char *target_root(Target *target, int pid)
+{
+    return target->core ? g_strdup(target->sysroot) : g_strdup_printf("/proc/%d/root", pid);
+}
+
+int target_open_mapping(Target *target, int pid, const Mapping *mapping)
+{
+    gpointer fd;
+    if (!target->core)
+        return maps_open(pid, mapping);
+    return g_hash_table_lookup_extended(target->core->files, GSIZE_TO_POINTER(mapping->inode), NULL,
+                                        &fd)
+               ? fcntl(GPOINTER_TO_INT(fd), F_DUPFD_CLOEXEC, 0)
+               : -1;
 }
 
 Resource target_futex_key(Target *target, int pid, guint64 address)
@@ -311,6 +408,10 @@ ThreadId target_find_thread(Target *target, int pid, int inner_tid)
     const ThreadId none = {0};
     if (inner_tid <= 0)
         return none;
+    if (target->core) {
+        int tid = core_outer_tid(target->core, inner_tid);
+        return tid ? (ThreadId){pid, tid} : none;
+    }
     if (!is_nested(target, pid)) {
         if (task_alive(pid, inner_tid))
             return (ThreadId){pid, inner_tid};

@@ -1,8 +1,10 @@
-/* The process under investigation, held by a pidfd so that a reused pid is never mistaken for it.
- * Every pid and tid in whylock is as whylock's own PID namespace numbers it. */
+/* The process under investigation: a live one, held by a pidfd so that a reused pid is never
+ * mistaken for it, or one in a core file. Every live pid and tid in whylock is as whylock's own PID
+ * namespace numbers it. */
 #pragma once
 
 #include "model/futex.h"
+#include "target/core.h"
 
 typedef struct Target Target;
 
@@ -15,6 +17,9 @@ Target *target_match(const char *text, GError **error);
 /* Forks a child that waits before exec, so that a tracer can be ready for its first instruction.
  * `user` may be NULL. */
 Target *target_launch(char **argv, const char *user, gboolean stdout_to_stderr, GError **error);
+
+Target *target_open_core(const CoreSearch *search, GError **error);
+Core *target_core(const Target *target); /* NULL for a live one */
 
 /* Ends a launched command that still runs. An attached process is left alone. */
 void target_free(Target *target);
@@ -55,6 +60,23 @@ GArray *target_threads(Target *target);
 
 /* Reads memory of one of those processes without stopping it. All or nothing. */
 gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes);
+
+/* What a thread is doing, and whether that is a futex wait: see os/task.h. */
+gboolean target_thread_call(Target *target, ThreadId thread, TaskSyscall *call);
+gboolean target_futex_wait(Target *target, ThreadId thread, const TaskSyscall *call,
+                           guint64 *address, FutexCall *futex);
+
+/* Interned. NULL if it is gone, and in a core, which keeps no names. */
+const char *target_thread_name(Target *target, ThreadId thread);
+
+/* A process's Mapping array, the path of its program, and a path to its root directory. The caller
+ * frees each; the first two may be NULL. */
+GArray *target_maps(Target *target, int pid);
+char *target_program(Target *target, int pid);
+char *target_root(Target *target, int pid);
+
+/* A new descriptor of the very file that is mapped, or -1. */
+int target_open_mapping(Target *target, int pid, const Mapping *mapping);
 
 /* With --children, the one key for a word in shared memory, wherever each process maps it. */
 Resource target_futex_key(Target *target, int pid, guint64 address);

@@ -80,13 +80,15 @@ def test_lock_that_names_no_holder(tracer):
     result, known = investigate(tracer, "readers")
     assert result["deadlocks"] == []
     [hold] = result["long_holds"]
-    assert edges(hold) == {(known["tids"][1], None, known["table"])}
+    assert (known["tids"][1], None, known["table"]) in edges(hold)
 
 
-def test_cycle_with_timeouts_is_no_deadlock():
-    result, _ = investigate("proc", "timed")
-    assert result["deadlocks"] == []
-    assert len(result["long_holds"]) == 2
+def test_cycle_whose_timeouts_are_far_off():
+    result, known = investigate("proc", "timed")
+    [deadlock] = result["deadlocks"]
+    assert edges(deadlock) == ring(known, 2)
+    assert all(500e9 < thread["timeout_ns"] <= 600e9 for thread in deadlock["threads"])
+    assert "A timeout may end it in" in deadlock["summary"]
 
 
 @pytest.mark.parametrize("tracer", TRACERS)

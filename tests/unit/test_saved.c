@@ -124,8 +124,15 @@ static Report *any_report(guint seed)
         SampleRow row = {any_text(random), any_text(random), any_text(random),
                          pick(random, 4),  any_sum(random),  any_figure(random)};
         g_array_append_val(report->samples, row);
-        HangThread thread = {i, pick(random, 4), pick(random, 4), any_stack(random)};
-        Hang *hang = report_add_hang(report, pick(random, HANG_LONG_HOLD + 1));
+        HangThread thread = {.tid = i,
+                             .waits_for = pick(random, 4),
+                             .holds = pick(random, 4),
+                             .stack = any_stack(random),
+                             .wait = pick(random, WAIT_EVENT + 1),
+                             .evidence = pick(random, EVIDENCE_ALL_BLOCKED + 1),
+                             .timed = pick(random, 2),
+                             .timeout_ns = any_figure(random)};
+        Hang *hang = report_add_hang(report, pick(random, HANG_ALL_BLOCKED + 1));
         hang->summary = any_text(random);
         g_array_append_val(hang->threads, thread);
         report_say(i % 2 ? report->hints : report->notes, "Sentence %d.", i);

@@ -83,12 +83,10 @@ typedef struct {
 
 static int owner_at(const guint32 *word, guint op, guint32 value)
 {
-    LockOwner owner;
-    FutexCall call = futex_call_of(op, value, FALSE);
-    return lock_owner_parse((const guint8 *)word - LOCK_OWNER_BEFORE_BYTES, GPOINTER_TO_SIZE(word),
-                            &call, &owner)
-               ? (int)owner.field.value
-               : 0;
+    SleptWord slept = {.address = GPOINTER_TO_SIZE(word), .call = futex_call_of(op, value, FALSE)};
+    LockState state;
+    memcpy(slept.memory, (const guint8 *)word - LAYOUT_BEFORE_BYTES, LAYOUT_BYTES);
+    return layout_parse(&slept, &state) ? (int)state.owner : 0;
 }
 
 static void every_type_of_mutex_names_its_owner(G_GNUC_UNUSED void **state)

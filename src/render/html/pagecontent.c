@@ -1,4 +1,5 @@
 #include "render/html/pagecontent.h"
+#include "render/hang_words.h"
 
 #include "base/clock.h"
 #include "base/intern.h"
@@ -57,11 +58,12 @@ static json_t *hang_value(PageData *data, const Hang *hang)
     for (guint i = 0; i < hang->threads->len; i++) {
         const HangThread *thread = &g_array_index(hang->threads, HangThread, i);
         json_array_append_new(
-            threads, pagedata_line(data, view_hang_thread(data->report, thread), thread->stack));
+            threads,
+            pagedata_line(data, hang_words_thread(data->report, hang, thread), thread->stack));
     }
     return json_pack("{ss so sb so}", "title",
                      hang->kind == HANG_LONG_HOLD ? "Long hold" : "Deadlock", "summary",
-                     pagedata_text(hang->summary), "circular",
+                     pagedata_text(hang_words_summary(data->report, hang)), "circular",
                      hang->kind == HANG_CYCLE || hang->kind == HANG_SELF, "threads", threads);
 }
 

@@ -3,13 +3,13 @@
 #include "base/intern.h"
 #include "render/soundness.h"
 #include "render/table.h"
+#include "render/text/hangs.h"
 #include "render/text/lock_detail.h"
 #include "render/text/threads.h"
 #include "render/units.h"
 #include "render/view.h"
 #include "render/wording.h"
 
-#define MAX_HANG_THREADS 8
 #define RANKING_COLUMNS 46 /* all but the name, the holder and the quantiles, at their widest */
 #define QUANTILE_COLUMNS 9
 #define LEAST_HOLDER_COLUMNS 14
@@ -20,36 +20,6 @@ static void say_indented(Page *page, const char *indent, Style style, const char
 {
     page_put(page, STYLE_PLAIN, "%s", indent);
     page_say(page, style, "%s", sentence);
-}
-
-static void render_hang(Page *page, const Report *report, const Hang *hang)
-{
-    page_end_line(page);
-    page_put(page, STYLE_ALARM, hang->kind == HANG_LONG_HOLD ? "LONG HOLD  " : "DEADLOCK  ");
-    page_say(page, STYLE_STRONG, "%s", hang->summary ? hang->summary : "");
-    for (guint i = 0; i < MIN(hang->threads->len, MAX_HANG_THREADS); i++) {
-        const HangThread *thread = &g_array_index(hang->threads, HangThread, i);
-        say_indented(page, "   ", STYLE_PLAIN, view_hang_thread(report, thread));
-        if (thread->stack && thread->stack->depth_frames) {
-            page_put(page, STYLE_PLAIN, "      ");
-            g_autoptr(Stack) outline = view_outline(thread->stack);
-            page_chain(page, outline, G_MAXUINT, G_MAXUINT);
-        }
-    }
-    if (hang->threads->len > MAX_HANG_THREADS) {
-        page_put(page, STYLE_PLAIN, "   ");
-        page_say(page, STYLE_FAINT, "and %u more, listed in the JSON report",
-                 hang->threads->len - MAX_HANG_THREADS);
-    }
-}
-
-static void render_hangs(Page *page, const Report *report, gboolean long_holds)
-{
-    for (guint i = 0; i < report->hangs->len; i++) {
-        const Hang *hang = report->hangs->pdata[i];
-        if ((hang->kind == HANG_LONG_HOLD) == long_holds)
-            render_hang(page, report, hang);
-    }
 }
 
 static char *row_name(const RankingRow *row, guint max_columns)
@@ -231,8 +201,7 @@ void text_render(const Report *report, const RenderOptions *options, GString *ou
 {
     Page page = page_start(options, out);
     page_say(&page, STYLE_STRONG, "%s", view_heading(report));
-    render_hangs(&page, report, FALSE);
-    render_hangs(&page, report, TRUE);
+    hangs_render(&page, report);
     g_autoptr(GPtrArray) said = render_finding(&page, report);
     render_soundness(&page, report, "Warning: ");
     g_autoptr(GPtrArray) hints = wording_hints(report);

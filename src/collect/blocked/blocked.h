@@ -1,0 +1,23 @@
+/* Finds the threads that are blocked, and whom each waits for, in a live target or a core file. It
+ * follows a wait into another process, which it only reads. */
+#pragma once
+
+#include "model/capture.h"
+#include "symbols/symbols.h"
+
+typedef struct BlockedScene BlockedScene;
+
+/* Borrows all three. */
+BlockedScene *blocked_new(Target *target, Symbols *symbols, Capture *capture);
+void blocked_free(BlockedScene *scene);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(BlockedScene, blocked_free)
+
+/* Replaces Capture.blocked and its edges. Call it once the capture's open waits are up to date. */
+void blocked_look(BlockedScene *scene);
+
+/* The same during a trace, as often as is handy: it looks once a second at most, only while the
+ * target uses next to no CPU, and stops no thread. Returns whether it looked. */
+gboolean blocked_glance(BlockedScene *scene);
+
+/* Empties Capture.blocked and its edges. */
+void blocked_forget(BlockedScene *scene);

@@ -1,0 +1,61 @@
+/* Who waits for whom at one moment: the nodes and edges of the wait-for graph. A thread is listed
+ * if it is blocked, or if a blocked one may be waiting for it. */
+#pragma once
+
+#include "model/resource.h"
+#include "model/snapshot.h"
+
+typedef enum {
+    WAIT_NONE,  /* it runs, or sleeps in a way that can end by itself */
+    WAIT_LOCK,  /* for any lock that one thread holds at a time */
+    WAIT_READ,  /* for a rwlock */
+    WAIT_WRITE, /* likewise */
+    WAIT_INIT,  /* for pthread_once or a static's initialiser to finish */
+    WAIT_FILE,
+    WAIT_JOIN,
+    WAIT_FUTURE,
+    WAIT_CHILD,
+    WAIT_PIPE,  /* for room in it */
+    WAIT_EVENT, /* for a condition or the like, which only its own process can signal */
+} WaitForm;
+
+/* How the threads that a wait depends on are known. From EVIDENCE_CODE on they are inferred. */
+typedef enum {
+    EVIDENCE_NONE,
+    EVIDENCE_RECORDED, /* by the lock or the kernel */
+    EVIDENCE_QUEUED,   /* a writer that waits for the same lock goes first */
+    EVIDENCE_EXITED,   /* the recorded holder is gone */
+    EVIDENCE_FORKED,   /* it was left behind in the parent */
+    EVIDENCE_OUTSIDE,  /* it is in a process that could not be read */
+    EVIDENCE_CODE,     /* a function on its stack has taken the lock and not released it */
+    EVIDENCE_FRAMES,   /* it is inside a library call that uses the lock */
+    EVIDENCE_POINTER,  /* it has a reference to the future's state */
+    EVIDENCE_PROCESS,  /* only the process is recorded: any of its threads may be the one */
+    EVIDENCE_ALL_BLOCKED,
+} HolderEvidence;
+
+typedef struct {
+    int pid, tid;
+    gboolean outside; /* its process is no part of the target: a wait led there */
+    StackId stack;
+    WaitForm form;
+    Resource key;      /* as a tracer has it */
+    guint64 address;   /* where the lock begins; 0 if it has none */
+    const char *name;  /* where it is no variable: a file's path, "stderr's lock"; or NULL */
+    gint64 waited_ns;  /* at least; UNKNOWN in a core */
+    gint64 timeout_ns; /* what is left of it; 0 for none; UNKNOWN in a core */
+    gboolean retries;  /* it was seen to time out and wait again, under the same holder */
+    HolderEvidence evidence;
+    int needed;     /* it goes on if this many of the threads that its edges lead to do */
+    int absent_tid; /* the recorded holder, where that is not listed */
+} BlockedThread;
+
+typedef struct {
+    int waiter_tid, holder_tid;
+    StackId taken; /* the one call by which the holder took the lock, or STACK_NONE */
+} BlockedEdge;
+
+static inline gboolean blocked_on_lock(WaitForm form)
+{
+    return form >= WAIT_LOCK && form <= WAIT_FILE;
+}

@@ -1,0 +1,198 @@
+#include "render/hang_words.h"
+
+#include "base/intern.h"
+#include "render/units.h"
+#include "runtimes/callsite.h"
+
+#define MAX_NAMED_THREADS 4
+#define GUARD_PREFIX "guard variable for "
+
+static const HangThread *thread_at(const Hang *hang, guint index)
+{
+    return &g_array_index(hang->threads, HangThread, index);
+}
+
+static const char *thread_label(const Report *report, int tid)
+{
+    const char *name = report_thread_name(report, tid);
+    return !tid   ? "a thread"
+           : name ? intern_printf("thread %d (%s)", tid, name)
+                  : intern_printf("thread %d", tid);
+}
+
+/* Older reports have only the address. */
+static const char *lock_label(const Report *report, const char *name, guint64 address)
+{
+    const Lock *row = report_lock_at(report, address);
+    if (!name && row && !row->name_guessed)
+        name = row->name;
+    if (name && g_str_has_prefix(name, GUARD_PREFIX))
+        return intern_printf("the initialiser of %s", name + strlen(GUARD_PREFIX));
+    return name ? name : address ? intern_printf("the lock at 0x%lx", address) : "a lock";
+}
+
+static const char *wanted_label(const Report *report, const HangThread *thread)
+{
+    return lock_label(report, thread->waits_for_name, thread->waits_for);
+}
+
+static const char *holds_words(const Report *report, const HangThread *thread)
+{
+    if (!thread->holds && !thread->holds_name)
+        return NULL;
+    return intern_printf("holds %s%s", lock_label(report, thread->holds_name, thread->holds),
+                         thread->inferred ? " (inferred)" : "");
+}
+
+static const char *child_label(const Hang *hang, const HangThread *thread)
+{
+    for (guint i = 0; i < hang->threads->len; i++)
+        if (thread->holder_tid && thread_at(hang, i)->tid == thread->holder_tid)
+            return intern_printf("its child process %d", thread_at(hang, i)->pid);
+    return "a child process";
+}
+
+static const char *waits_words(const Report *report, const Hang *hang, const HangThread *thread)
+{
+    const char *lock = wanted_label(report, thread);
+    const char *other =
+        thread->holder_tid ? intern_printf("thread %d", thread->holder_tid) : "another thread";
+    switch (thread->wait) {
+    case WAIT_READ:
+        return intern_printf("waits to read %s%s", lock,
+                             thread->evidence == EVIDENCE_QUEUED ? ", behind a writer" : "");
+    case WAIT_WRITE:
+        return intern_printf("waits to write %s", lock);
+    case WAIT_FILE:
+        return intern_printf("waits to lock %s", thread->waits_for_name ? lock : "a file");
+    case WAIT_JOIN:
+        return intern_printf("waits for %s to end", other);
+    case WAIT_FUTURE:
+        return intern_printf("waits for a future that %s is to fulfil%s", other,
+                             thread->holder_tid ? " (inferred)" : "");
+    case WAIT_CHILD:
+        return intern_printf("waits for %s", child_label(hang, thread));
+    case WAIT_PIPE:
+        return intern_printf("waits for %s to read a full pipe", other);
+    case WAIT_EVENT:
+        return "waits to be woken by another thread";
+    default:
+        return thread->waits_for ? intern_printf("waits for %s", lock) : NULL;
+    }
+}
+
+const char *hang_words_evidence(const HangThread *thread)
+{
+    switch (thread->evidence) {
+    case EVIDENCE_CODE:
+        return "its code has taken that lock and not released it";
+    case EVIDENCE_FRAMES:
+        return "it is inside a library call that holds that lock";
+    case EVIDENCE_POINTER:
+        return "it refers to the future's state, and no thread that can go on does";
+    case EVIDENCE_PROCESS:
+        return "the kernel names only the process, and all its threads are blocked";
+    default:
+        return NULL;
+    }
+}
+
+const char *hang_words_thread(const Report *report, const Hang *hang, const HangThread *thread)
+{
+    const char *holds = holds_words(report, thread);
+    const char *waits = waits_words(report, hang, thread);
+    gboolean foreign = thread->pid && thread->pid != report->pid;
+    return intern_printf("%s%s %s%s%s", thread_label(report, thread->tid),
+                         foreign ? intern_printf(" of pid %d", thread->pid) : "",
+                         holds ? holds : "", holds && waits ? " and " : "", waits ? waits : "");
+}
+
+static void append_chain(const Report *report, const Hang *hang, GString *text)
+{
+    for (guint i = 0; i < MIN(hang->threads->len, MAX_NAMED_THREADS); i++)
+        g_string_append_printf(text, "%s%s", i ? "; " : "",
+                               hang_words_thread(report, hang, thread_at(hang, i)));
+    if (hang->threads->len > MAX_NAMED_THREADS)
+        g_string_append_printf(text, "; and so on %s %u threads",
+                               hang->kind == HANG_CYCLE ? "round" : "through", hang->threads->len);
+}
+
+static const char *count_waiters(const Hang *hang)
+{
+    return hang->waiters > 1 ? intern_printf("%ld threads wait", hang->waiters) : "1 thread waits";
+}
+
+static void append_long_hold(const Report *report, const Hang *hang, GString *text)
+{
+    const HangThread *holder = thread_at(hang, 0),
+                     *waiter = thread_at(hang, hang->threads->len - 1);
+    gboolean traced = !report_is_of_core(report);
+    if (holder == waiter) {
+        g_string_printf(text, "%s for %s%s; %s", count_waiters(hang), wanted_label(report, waiter),
+                        traced ? ", and did so throughout the trace" : "",
+                        waiter->evidence == EVIDENCE_OUTSIDE
+                            ? "its holder is in another process"
+                            : "the lock does not name its holder (try 'whylock stacks')");
+        return;
+    }
+    g_string_printf(text, "%s %s %s%s%s", thread_label(report, holder->tid),
+                    traced ? "held" : "holds", wanted_label(report, waiter),
+                    holder->inferred ? " (inferred)" : "", traced ? " throughout the trace" : "");
+    const char *waits = waits_words(report, hang, holder);
+    int site = holder->stack ? callsite_index(holder->stack) : -1;
+    if (waits)
+        g_string_append_printf(text, ", and %s", waits);
+    else if (site >= 0)
+        g_string_append_printf(text, ", and is %sin %s", traced ? "now " : "",
+                               stack_frame_label(&holder->stack->frames[site]));
+    g_string_append_printf(text, "; %s for it", count_waiters(hang));
+}
+
+static void append_timeout(const Hang *hang, GString *text)
+{
+    gint64 soonest_ns = G_MAXINT64;
+    gboolean retries = FALSE;
+    for (guint i = 0; i < hang->threads->len; i++) {
+        const HangThread *thread = thread_at(hang, i);
+        retries |= thread->retries;
+        if (thread->timed && !thread->retries)
+            soonest_ns = MIN(soonest_ns, thread->timeout_ns);
+    }
+    if (soonest_ns < 0)
+        g_string_append(text, " A wait in it has a timeout, which may have been about to end it.");
+    else if (soonest_ns < G_MAXINT64)
+        g_string_append_printf(text, " A timeout may end it in %s.", units_time(soonest_ns).text);
+    else if (retries)
+        g_string_append(text, " Its timeouts do not end it: the threads only wait again.");
+}
+
+const char *hang_words_summary(const Report *report, const Hang *hang)
+{
+    if (hang->summary || !hang->threads->len)
+        return hang->summary;
+    const HangThread *first = thread_at(hang, 0), *last = thread_at(hang, hang->threads->len - 1);
+    const char *waits = waits_words(report, hang, first);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (hang->kind == HANG_LONG_HOLD)
+        append_long_hold(report, hang, text);
+    else if (hang->kind == HANG_SELF && waits && blocked_on_lock(first->wait))
+        g_string_printf(text, "%s %s, which it %s itself%s", thread_label(report, first->tid),
+                        waits, first->wait == WAIT_INIT ? "is running" : "holds",
+                        first->inferred ? " (inferred)" : "");
+    else if (hang->kind == HANG_DEAD_OWNER)
+        g_string_printf(text, "%s %s while holding %s; %s for it", thread_label(report, first->tid),
+                        last->evidence == EVIDENCE_FORKED ? "was left behind by a fork"
+                                                          : "exited, or was left behind by a fork,",
+                        wanted_label(report, last), count_waiters(hang));
+    else
+        append_chain(report, hang, text);
+    if (hang->kind == HANG_ALL_BLOCKED)
+        g_string_append(text, hang->waiters > 1
+                                  ? "; every thread is blocked, so none is left to end that"
+                                  : ", and there is no other thread to release it");
+    text->str[0] = g_ascii_toupper(text->str[0]);
+    g_string_append_c(text, '.');
+    if (hang->kind != HANG_LONG_HOLD)
+        append_timeout(hang, text);
+    return intern_text(text->str);
+}

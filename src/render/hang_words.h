@@ -1,0 +1,13 @@
+/* What every format says of a deadlock or a long hold. Strings are interned. */
+#pragma once
+
+#include "model/report.h"
+
+/* One sentence: that of a saved report, or else made from the threads. */
+const char *hang_words_summary(const Report *report, const Hang *hang);
+
+/* "thread 812 (reader) holds index (inferred) and waits to write store" */
+const char *hang_words_thread(const Report *report, const Hang *hang, const HangThread *thread);
+
+/* How it is known whom the thread waits for, where that is inferred; otherwise NULL. */
+const char *hang_words_evidence(const HangThread *thread);

@@ -1,0 +1,7 @@
+/* The deadlocks and long holds of the text report. */
+#pragma once
+
+#include "render/text/page.h"
+
+/* Deadlocks first. Each begins with an empty line. */
+void hangs_render(Page *page, const Report *report);

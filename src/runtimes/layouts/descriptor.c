@@ -1,0 +1,63 @@
+#include "runtimes/layouts/descriptor.h"
+
+#include "runtimes/layouts/layout.h"
+
+/* x86-64: glibc's nptl/descr.h and <bits/types/struct_FILE.h>; musl's pthread_impl.h. In both, a
+ * descriptor begins with its own address. */
+enum {
+    GLIBC_SELF_AT = 16,
+    GLIBC_TID_AT = 720,
+    MUSL_TID_AT = 48,
+    MUSL_DETACH_STATE_AT = 56,
+    STREAM_MAGIC = 0xfbad,
+    STREAM_FD_AT = 112,
+    STREAM_LOCK_AT = 136,
+    STREAM_SEARCH_PAGES = 8, /* the standard streams are in libc's data, before their locks */
+    PAGE_BYTES = 4096,
+};
+
+static gboolean points_to(Target *target, int pid, guint64 address, guint64 expected)
+{
+    guint64 found;
+    return target_read(target, pid, address, &found, sizeof found) && found == expected;
+}
+
+int descriptor_tid(Target *target, int pid, guint64 descriptor)
+{
+    if (!points_to(target, pid, descriptor, descriptor))
+        return -1;
+    /* A lone musl thread's `prev` is itself too, but so is its `next`. */
+    gboolean glibc = points_to(target, pid, descriptor + GLIBC_SELF_AT, descriptor) &&
+                     !points_to(target, pid, descriptor + GLIBC_SELF_AT + 8, descriptor);
+    int tid;
+    if (!target_read(target, pid, descriptor + (glibc ? GLIBC_TID_AT : MUSL_TID_AT), &tid,
+                     sizeof tid) ||
+        tid > LAYOUT_MAX_TID)
+        return -1;
+    return MAX(tid, 0);
+}
+
+int descriptor_joined_tid(Target *target, int pid, guint64 word, const FutexCall *call)
+{
+    if (!call->value || call->value > LAYOUT_MAX_TID)
+        return -1;
+    int tid = descriptor_tid(target, pid, word - GLIBC_TID_AT);
+    return tid == (int)call->value ? tid : descriptor_tid(target, pid, word - MUSL_DETACH_STATE_AT);
+}
+
+int descriptor_stream_fd(Target *target, int pid, guint64 lock)
+{
+    guint64 words[PAGE_BYTES / 8], page = lock - lock % PAGE_BYTES;
+    for (int i = 0; i < STREAM_SEARCH_PAGES && target_read(target, pid, page, words, sizeof words);
+         i++, page -= PAGE_BYTES)
+        for (gsize j = 0; j < G_N_ELEMENTS(words); j++) {
+            guint64 stream = page + j * 8 - STREAM_LOCK_AT;
+            guint32 flags;
+            int fd;
+            if (words[j] == lock && target_read(target, pid, stream, &flags, sizeof flags) &&
+                flags >> 16 == STREAM_MAGIC &&
+                target_read(target, pid, stream + STREAM_FD_AT, &fd, sizeof fd))
+                return fd;
+        }
+    return -1;
+}

@@ -1,0 +1,64 @@
+#include "runtimes/lock_calls.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name; /* without leading underscores */
+    LockCall call;
+} calls[] = {
+    {"pthread_mutex_lock", {CALL_TAKES, USE_MUTEX}},
+    {"pthread_mutex_unlock", {CALL_RELEASES, USE_MUTEX}},
+    {"mtx_lock", {CALL_TAKES, USE_MUTEX}},
+    {"mtx_unlock", {CALL_RELEASES, USE_MUTEX}},
+    {"g_mutex_lock", {CALL_TAKES, USE_MUTEX}},
+    {"g_mutex_unlock", {CALL_RELEASES, USE_MUTEX}},
+    {"pthread_rwlock_rdlock", {CALL_TAKES, USE_READ}},
+    {"pthread_rwlock_wrlock", {CALL_TAKES, USE_WRITE}},
+    {"pthread_rwlock_unlock", {CALL_RELEASES, USE_READ}},
+    {"cxa_guard_acquire", {CALL_TAKES, USE_GUARD}},
+    {"cxa_guard_release", {CALL_RELEASES, USE_GUARD}},
+    {"cxa_guard_abort", {CALL_RELEASES, USE_GUARD}},
+    {"flockfile", {CALL_TAKES, USE_STREAM}},
+    {"funlockfile", {CALL_RELEASES, USE_STREAM}},
+};
+
+static const char *const never_return[] = {
+    "abort",          "exit",           "Exit",        "assert_fail",
+    "stack_chk_fail", "cxa_throw",      "cxa_rethrow", "Unwind_Resume",
+    "pthread_exit",   "ZSt9terminatev", NULL};
+
+static LockAction file_action(const char *name, gint64 command)
+{
+    if (g_str_equal(name, "flock"))
+        return command < 0 ? CALL_TOGGLES : command & LOCK_UN ? CALL_RELEASES : CALL_TAKES;
+    if (g_str_equal(name, "lockf") || g_str_equal(name, "lockf64"))
+        return command < 0 ? CALL_TOGGLES : command == F_ULOCK ? CALL_RELEASES : CALL_TAKES;
+    if (!g_str_equal(name, "fcntl") && !g_str_equal(name, "fcntl64"))
+        return CALL_OTHER;
+    /* Whether it locks or unlocks is in a structure. */
+    if (command == F_SETLKW || command == F_OFD_SETLKW)
+        return CALL_TAKES;
+    return command == F_SETLK || command == F_OFD_SETLK ? CALL_TOGGLES : CALL_OTHER;
+}
+
+LockCall lock_calls_of(const char *symbol, gint64 command)
+{
+    const char *name = symbol + strspn(symbol, "_");
+    for (gsize i = 0; i < G_N_ELEMENTS(calls); i++)
+        if (g_str_equal(name, calls[i].name))
+            return calls[i].call;
+    if (g_strv_contains(never_return, name) ||
+        (g_str_has_prefix(name, "ZSt") && strstr(name, "__throw_")))
+        return (LockCall){.action = CALL_NEVER_RETURNS};
+    return (LockCall){file_action(name, command), USE_FILE};
+}
+
+gboolean lock_calls_lends_mutex(const char *symbol)
+{
+    return (strstr(symbol, "cond_") || strstr(symbol, "cnd_") ||
+            strstr(symbol, "condition_variable")) &&
+           strstr(symbol, "wait");
+}

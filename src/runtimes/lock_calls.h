@@ -1,0 +1,33 @@
+/* What a call to a library function does to the lock that is its first argument. Only calls that
+ * cannot fail count as taking it: the code alone does not say whether a try did. */
+#pragma once
+
+#include <glib.h>
+
+typedef enum {
+    USE_MUTEX,
+    USE_READ,
+    USE_WRITE,
+    USE_GUARD,
+    USE_STREAM,
+    USE_FILE,
+} LockUse;
+
+typedef enum {
+    CALL_OTHER,
+    CALL_TAKES,
+    CALL_RELEASES, /* with USE_READ, a rwlock however it is held */
+    CALL_TOGGLES,  /* it releases one that is held, and otherwise takes one */
+    CALL_NEVER_RETURNS,
+} LockAction;
+
+typedef struct {
+    LockAction action;
+    LockUse use;
+} LockCall;
+
+/* By the raw name of its symbol. `command` is its second argument, or -1 where that is unknown. */
+LockCall lock_calls_of(const char *symbol, gint64 command);
+
+/* Whether a thread that sleeps in this function has let go of the mutex that it took last. */
+gboolean lock_calls_lends_mutex(const char *symbol);
