@@ -14,8 +14,6 @@
 #define MAX_STUB_FRAME_BYTES 256
 #define BCI_ENTRY (-1)
 #define BCI_UNKNOWN (-2)
-#define CALL_BYTES 5
-#define CALL_OPCODE 0xe8
 #define SLOW_PATH_BYTES 48 /* from the return of its call to its jump back */
 
 /* code/debugInfo.cpp and code/location.hpp */
@@ -26,7 +24,6 @@ enum {
     LOCATION_NARROW_OOP = 9,
     LOCATION_IN_REGISTER = 16,
     LOCATION_OFFSET_SHIFT = 5,
-    LOCATION_RBP = 10, /* two slots for each register */
     SLOT_BYTES = 4,
 };
 
@@ -246,12 +243,13 @@ static guint64 rejoin_point(const Jvm *jvm, guint64 pc)
 
 static gboolean follows_monitor_entry(Jvm *jvm, const Blob *caller, guint64 pc)
 {
-    guint8 call[CALL_BYTES];
-    gint32 distance;
-    if (!reader_bytes(&jvm->process, pc - sizeof call, call, sizeof call) || call[0] != CALL_OPCODE)
+    guint8 code[HOTSPOT_CALL_BYTES];
+    Instruction call;
+    if (!reader_bytes(&jvm->process, pc - sizeof code, code, sizeof code) ||
+        !instruction_decode(code, sizeof code, pc - sizeof code, &call) ||
+        call.kind != INSTRUCTION_CALL)
         return FALSE;
-    memcpy(&distance, call + 1, sizeof distance);
-    guint64 address = find_blob(jvm, pc + distance);
+    guint64 address = find_blob(jvm, call.target);
     const Blob *callee = address && address != caller->address ? blob_at(jvm, address) : NULL;
     return callee && callee->enters_monitor;
 }
@@ -365,38 +363,32 @@ static const CodePlace *place_at(Jvm *jvm, guint64 pc, gboolean releasing, Blob 
     return place;
 }
 
-/* Compiled code keeps only rbp across calls. */
+/* Compiled code keeps only the frame pointer across calls. */
 static guint64 object_at(const Jvm *jvm, const Walk *walk, const Registers *registers,
                          guint32 location)
 {
     guint64 slot = location >> LOCATION_OFFSET_SHIFT, value = 0;
     if (!(location & LOCATION_IN_REGISTER)) {
-        guint64 address = registers->values[SNAPSHOT_RSP] + slot * SLOT_BYTES;
+        guint64 address = registers->values[SNAPSHOT_SP] + slot * SLOT_BYTES;
         value = walk_word(walk, address - address % 8) >> address % 8 * 8;
-    } else if (slot == LOCATION_RBP) {
-        value = registers->values[SNAPSHOT_RBP];
+    } else if (slot == HOTSPOT_FP_LOCATION) {
+        value = registers->values[SNAPSHOT_FP];
     }
     if ((location & LOCATION_TYPE_MASK) == LOCATION_NARROW_OOP && (guint32)value)
         return jvm->layout.oop_base + ((guint64)(guint32)value << jvm->layout.oop_shift);
     return (location & LOCATION_TYPE_MASK) == LOCATION_OOP ? value : 0;
 }
 
-/* After `add rsp`, a method ends with: pop rbp; cmp rsp, [r15 + n]; ja; ret. */
 static gboolean is_in_epilogue(const Jvm *jvm, guint64 pc)
 {
-    static const guint8 poll[] = {0x49, 0x3b};
-    guint8 code[9];
-    if (!reader_bytes(&jvm->process, pc - 7, code, sizeof code))
-        return TRUE;
-    const guint8 *at = code + 7;
-    gboolean after_poll = (!memcmp(at - 4, poll, 2) && at[-2] == 0x67) ||
-                          (!memcmp(at - 7, poll, 2) && at[-5] == 0xa7);
-    return at[0] == 0x5d || at[0] == 0xc3 || (at[-1] == 0x5d && !memcmp(at, poll, 2)) || after_poll;
+    guint8 code[2 * HOTSPOT_EPILOGUE_BYTES];
+    return !reader_bytes(&jvm->process, pc - HOTSPOT_EPILOGUE_BYTES, code, sizeof code) ||
+           hotspot_has_left_frame(code + HOTSPOT_EPILOGUE_BYTES);
 }
 
 Step jvm_step_compiled(Jvm *jvm, Walk *walk, Registers *registers, gboolean exact)
 {
-    guint64 pc = registers->values[SNAPSHOT_RIP], sp = registers->values[SNAPSHOT_RSP];
+    guint64 pc = registers->values[SNAPSHOT_PC], sp = registers->values[SNAPSHOT_SP];
     Blob *blob;
     const CodePlace *place = place_at(jvm, pc, may_be_releasing(walk, exact), &blob);
     if (!place)
@@ -408,16 +400,16 @@ Step jvm_step_compiled(Jvm *jvm, Walk *walk, Registers *registers, gboolean exac
         jvm->clues.synchronizer = object_at(jvm, walk, registers, place->receiver);
 
     guint64 end = sp + blob->frame_bytes;
-    if (!blob->frame_bytes) { /* a stub written by hand, which nearly always sets up rbp */
-        end = registers->values[SNAPSHOT_RBP] + 16;
+    if (!blob->frame_bytes) { /* a stub written by hand, which nearly always has a frame pointer */
+        end = registers->values[SNAPSHOT_FP] + 16;
         if (end - sp > MAX_STUB_FRAME_BYTES)
             return STEP_FAILED;
     } else if (exact && (pc < blob->complete || is_in_epilogue(jvm, pc))) {
         return STEP_FAILED;
     }
     registers->known = 0;
-    registers_set(registers, SNAPSHOT_RBP, walk_word(walk, end - 16));
-    registers_set(registers, SNAPSHOT_RIP, walk_word(walk, end - 8));
-    registers_set(registers, SNAPSHOT_RSP, end);
+    registers_set(registers, SNAPSHOT_FP, walk_word(walk, end - 16));
+    registers_set(registers, SNAPSHOT_PC, walk_word(walk, end - 8));
+    registers_set(registers, SNAPSHOT_SP, end);
     return STEP_DONE;
 }

@@ -9,15 +9,6 @@
 #define RETRY_NS (50 * NS_PER_MS)
 #define MONITORENTER 0xc2
 
-/* cpu/x86/frame_x86.hpp: an interpreter frame's slots, from rbp. */
-enum {
-    RETURN_AT = 8,
-    CALLER_SP_AT = -8,
-    METHOD_AT = -24,
-    LOCALS_AT = -56,
-    BCP_AT = -64,
-};
-
 static gpointer open_jvm(const Process *process, const LoadedFile *file)
 {
     JvmExports exports;
@@ -60,8 +51,9 @@ static const char *note(gpointer state)
     if (is_ready(jvm) || jvm->state == LAYOUT_STARTING)
         return NULL;
     return intern_printf(
-        "This JVM is HotSpot %d, and whylock reads only 17, 21 and 25. Stacks have native frames "
-        "only, all synchronized blocks are one row, and java.util.concurrent locks look idle.",
+        "This JVM is HotSpot %d, and whylock reads only 17, 21 and 25 on x86-64. Stacks have "
+        "native frames only, all synchronized blocks are one row, and java.util.concurrent locks "
+        "look idle.",
         (int)jvm->layout.version);
 }
 
@@ -79,7 +71,7 @@ static void find_clues(Jvm *jvm, const Walk *walk, const JavaMethod *method, gui
             bci ? reader_uint(&jvm->process, method->code + bci - 1, 1) == MONITORENTER
                 : method->synchronized;
     if (!jvm->clues.synchronizer && jvm_is_acquiring(method->function)) {
-        guint64 locals = walk_word(walk, fp + LOCALS_AT);
+        guint64 locals = walk_word(walk, fp + HOTSPOT_LOCALS_AT);
         jvm->clues.synchronizer =
             walk_word(walk, jvm->layout.version < 21 ? locals : fp + locals * sizeof locals);
     }
@@ -87,15 +79,16 @@ static void find_clues(Jvm *jvm, const Walk *walk, const JavaMethod *method, gui
 
 static Step step_interpreted(Jvm *jvm, Walk *walk, Registers *registers, gboolean exact)
 {
-    guint64 fp = registers->values[SNAPSHOT_RBP];
-    if (!registers_has(registers, SNAPSHOT_RBP) || fp + BCP_AT < registers->values[SNAPSHOT_RSP])
+    guint64 fp = registers->values[SNAPSHOT_FP];
+    if (!registers_has(registers, SNAPSHOT_FP) ||
+        fp + HOTSPOT_BCP_AT < registers->values[SNAPSHOT_SP])
         return STEP_FAILED;
-    const JavaMethod *method = jvm_method(jvm, walk_word(walk, fp + METHOD_AT));
+    const JavaMethod *method = jvm_method(jvm, walk_word(walk, fp + HOTSPOT_METHOD_AT));
     if (!method)
         return STEP_FAILED;
-    /* It runs with the bytecode pointer in r13, and saves it at calls. */
     guint64 bci =
-        (exact ? registers->values[SNAPSHOT_R13] : walk_word(walk, fp + BCP_AT)) - method->code;
+        (exact ? registers->values[HOTSPOT_BCP_REGISTER] : walk_word(walk, fp + HOTSPOT_BCP_AT)) -
+        method->code;
     if (!method->native && bci >= method->code_bytes)
         return STEP_FAILED;
     gboolean was_entering = jvm->clues.entering;
@@ -106,9 +99,9 @@ static Step step_interpreted(Jvm *jvm, Walk *walk, Registers *registers, gboolea
     if (!method->hidden)
         walk_add(walk, &frame, registers);
     registers->known = 0;
-    registers_set(registers, SNAPSHOT_RBP, walk_word(walk, fp));
-    registers_set(registers, SNAPSHOT_RIP, walk_word(walk, fp + RETURN_AT));
-    registers_set(registers, SNAPSHOT_RSP, walk_word(walk, fp + CALLER_SP_AT));
+    registers_set(registers, SNAPSHOT_FP, walk_word(walk, fp));
+    registers_set(registers, SNAPSHOT_PC, walk_word(walk, fp + HOTSPOT_RETURN_AT));
+    registers_set(registers, SNAPSHOT_SP, walk_word(walk, fp + HOTSPOT_CALLER_SP_AT));
     return STEP_DONE;
 }
 
@@ -120,20 +113,20 @@ static gboolean is_in_code_cache(const Jvm *jvm, guint64 pc)
 static Step step(gpointer state, Walk *walk, Registers *registers, gboolean exact)
 {
     Jvm *jvm = state;
-    guint64 pc = registers->values[SNAPSHOT_RIP], fp = registers->values[SNAPSHOT_RBP];
+    guint64 pc = registers->values[SNAPSHOT_PC], fp = registers->values[SNAPSHOT_FP];
     if (!is_ready(jvm) || !is_in_code_cache(jvm, pc))
         return STEP_NO_RULE;
     if (pc == jvm->layout.call_stub_return) { /* where native code calls Java */
         registers->known = 0;
-        registers_set(registers, SNAPSHOT_RBP, walk_word(walk, fp));
-        registers_set(registers, SNAPSHOT_RIP, walk_word(walk, fp + RETURN_AT));
-        registers_set(registers, SNAPSHOT_RSP, fp + RETURN_AT + sizeof fp);
+        registers_set(registers, SNAPSHOT_FP, walk_word(walk, fp));
+        registers_set(registers, SNAPSHOT_PC, walk_word(walk, fp + HOTSPOT_RETURN_AT));
+        registers_set(registers, SNAPSHOT_SP, fp + HOTSPOT_RETURN_AT + sizeof fp);
         return STEP_DONE;
     }
     Step result = pc >= jvm->layout.interpreter_start && pc < jvm->layout.interpreter_end
                       ? step_interpreted(jvm, walk, registers, exact)
                       : jvm_step_compiled(jvm, walk, registers, exact);
-    return is_in_code_cache(jvm, registers->values[SNAPSHOT_RIP]) ? result : STEP_FAILED;
+    return is_in_code_cache(jvm, registers->values[SNAPSHOT_PC]) ? result : STEP_FAILED;
 }
 
 static void finish(gpointer state, Walk *walk)
@@ -141,6 +134,13 @@ static void finish(gpointer state, Walk *walk)
     Jvm *jvm = state;
     jvm_name_lock(jvm, walk);
     jvm->clues = (Clues){0};
+}
+
+/* Its frames are all on the stack. */
+static const struct chain_recipe *chain(gpointer state)
+{
+    static const struct chain_recipe empty;
+    return ((Jvm *)state)->state == LAYOUT_UNKNOWN ? NULL : &empty;
 }
 
 static gboolean is_jdk(const Frame *frame)
@@ -184,8 +184,12 @@ static const LockRule hotspot_rules[] = {
     {0},
 };
 
-static const RuntimeReader reader = {
-    .open = open_jvm, .close = close_jvm, .note = note, .step = step, .finish = finish};
+static const RuntimeReader reader = {.open = open_jvm,
+                                     .close = close_jvm,
+                                     .note = note,
+                                     .step = step,
+                                     .finish = finish,
+                                     .chain = chain};
 
 const Runtime runtime_hotspot = {
     .name = "jvm",

@@ -233,7 +233,8 @@ LayoutState jvm_layout_read(const Process *process, const JvmExports *exports, J
     if (!layout->version)
         return LAYOUT_STARTING;
     /* The tables do not describe interpreter frames, or how debug information is packed. */
-    if (layout->version != 17 && layout->version != 21 && layout->version != 25)
+    if (!HOTSPOT_FRAMES_KNOWN ||
+        (layout->version != 17 && layout->version != 21 && layout->version != 25))
         return LAYOUT_UNKNOWN;
     /* This is among the last things that the JVM sets before it runs Java code. */
     if (!variable(&tables, "java_lang_Class::_klass_offset", 4) && !tables.incomplete)

@@ -2,6 +2,7 @@
  * debuggers, in tables that it exports and that stripping keeps. */
 #pragma once
 
+#include "arch/hotspot.h"
 #include "runtimes/reader.h"
 
 #define JVM_MAX_CODE_HEAPS 8
