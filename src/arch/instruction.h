@@ -46,6 +46,7 @@ typedef struct {
     gint64 amount, offset;
     guint64 target; /* of a direct call or jump; otherwise 0 */
     guint64 slot;   /* where one through memory at a fixed address finds its target; otherwise 0 */
+    guint64 formed; /* an address in the program that it puts in a register; otherwise 0 */
 } Instruction;
 
 /* FALSE if the bytes end too soon or are no instruction. */

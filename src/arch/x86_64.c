@@ -103,6 +103,8 @@ static InstructionKind kind_of(const cs_insn *decoded, Instruction *instruction)
                : decoded->id == X86_INS_JMP || decoded->id == X86_INS_LJMP ? INSTRUCTION_JUMP
                                                                            : INSTRUCTION_BRANCH;
     }
+    if (decoded->id == X86_INS_LEA && first[1].mem.base == X86_REG_RIP)
+        instruction->formed = decoded->address + decoded->size + first[1].mem.disp;
     switch (decoded->id) {
     case X86_INS_PUSH:
     case X86_INS_POP:

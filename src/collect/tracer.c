@@ -84,6 +84,9 @@ void tracer_free(Tracer *tracer)
 {
     if (!tracer)
         return;
+    g_autoptr(GArray) pids = symbols_processes(tracer->setup.symbols);
+    for (guint i = 0; i < pids->len; i++)
+        symbols_rest_runtimes(tracer->setup.symbols, g_array_index(pids, int, i));
     g_clear_pointer(&tracer->owners, owners_free);
     g_clear_pointer(&tracer->split, timesplit_free);
     if (tracer->state)

@@ -36,7 +36,8 @@ static const char *const runtime_prefixes[] = {
     "psi_rwlock_", "inline_mysql_",
     /* HotSpot, Go and CPython */
     "os::Platform", "PlatformEvent::", "PlatformMonitor::", "Parker::", "ObjectMonitor::",
-    "ObjectSynchronizer::", "runtime.", "take_gil", "drop_gil", "PyCOND_", "PyThread_", NULL};
+    "ObjectSynchronizer::", "runtime.", "runtime/internal/", "internal/runtime/", "sync.",
+    "internal/sync.", "internal/poll.", "take_gil", "drop_gil", "PyCOND_", "PyThread_", NULL};
 
 /* libc's exports, for static programs and for dumps that give no module. */
 static const char *const runtime_names[] = {"syscall",

@@ -49,6 +49,7 @@ typedef struct {
     gint64 now_ns, period_ns; /* the time since the last poll, which this one stands for */
     StackId (*unwind)(gpointer symbols, const Snapshot *snapshot);
     StackId (*intern)(gpointer symbols, Stack *stack);
+    Stack *(*name)(gpointer symbols, StackId id); /* borrowed */
     gpointer symbols;
 } RuntimePoll;
 
@@ -74,6 +75,8 @@ typedef struct RuntimeReader {
 
     /* Called every few milliseconds of a trace. */
     void (*poll)(gpointer state, const RuntimePoll *poll);
+    /* The trace is over: it lets go of what polling took, such as debug registers. */
+    void (*rest)(gpointer state);
 } RuntimeReader;
 
 /* The address of a symbol that the file exports, or of any in a static program; or 0. `bytes` may

@@ -1,6 +1,7 @@
 #include "symbols/module.h"
 
 #include "base/intern.h"
+#include "runtimes/go/pclntab.h"
 #include "symbols/codewalk.h"
 #include "symbols/demangle.h"
 #include "symbols/shapes.h"
@@ -12,7 +13,8 @@ struct Module {
     const char *path;
     DebugSearch search;
     ElfFile *file, *debug, *shared;
-    gboolean overwritten, debug_sought, dwarf_sought;
+    gboolean overwritten, debug_sought, dwarf_sought, go_sought;
+    Pclntab *go;
     EhFrame *ehframe;
     Symtab *symtab;
     Dwarf *dwarf, *shared_dwarf;
@@ -40,6 +42,7 @@ void module_free(Module *module)
 {
     g_hash_table_unref(module->frames);
     g_hash_table_unref(module->rules);
+    pclntab_free(module->go);
     variables_free(module->variables);
     linkage_free(module->linkage);
     scopes_free(module->scopes);
@@ -194,6 +197,23 @@ gboolean module_function_at(Module *module, guint64 address, Range *function)
     return TRUE;
 }
 
+static gboolean go_function_at(const Place *place, GoFunction *function)
+{
+    Module *module = place->module;
+    if (!module || !module_file(module))
+        return FALSE;
+    if (!module->go_sought)
+        module->go = pclntab_new(module->file->elf);
+    module->go_sought = TRUE;
+    return module->go && pclntab_function_at(module->go, module_instruction(place), function);
+}
+
+gboolean module_is_go(const Place *place)
+{
+    GoFunction function;
+    return go_function_at(place, &function);
+}
+
 static gpointer key_of(const Place *place)
 {
     return GSIZE_TO_POINTER(place->address * 2 + !!place->exact);
@@ -205,6 +225,12 @@ static gboolean find_rule(const Place *place, UnwindRule *rule)
     Module *module = place->module;
     const ElfFile *file = module->file;
     guint64 instruction = module_instruction(place);
+    GoFunction go;
+    if (go_function_at(place, &go)) {
+        *rule = unwind_rule_of_go(go.frame_bytes);
+        rule->outermost = go.outermost;
+        return TRUE;
+    }
     Range function;
     if (ehframe_function_at(module_ehframe(module), instruction, &function))
         return codewalk_from_entry(file, function.start, place->address, rule);
@@ -232,7 +258,7 @@ const UnwindRule *module_rule(const Place *place)
 
 gboolean module_is_part(const Place *place)
 {
-    Symtab *symtab = place->module ? module_symtab(place->module) : NULL;
+    Symtab *symtab = place->module && !module_is_go(place) ? module_symtab(place->module) : NULL;
     const Symbol *symbol = symtab ? symtab_function_at(symtab, module_instruction(place)) : NULL;
     return symbol && (strstr(symbol->name, ".part.") || strstr(symbol->name, ".cold"));
 }
@@ -274,7 +300,8 @@ const GArray *module_frames(const Place *place)
         return frames;
     frames = g_array_new(FALSE, TRUE, sizeof(Frame));
     module_verify(module);
-    describe(place, frames);
+    if (!module_is_go(place) || !pclntab_describe(module->go, module_instruction(place), frames))
+        describe(place, frames);
     for (guint i = 0; i < frames->len; i++) {
         Frame *frame = &g_array_index(frames, Frame, i);
         frame->module = module->path;

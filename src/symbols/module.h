@@ -54,6 +54,8 @@ gboolean module_function_at(Module *module, guint64 address, Range *function);
 /* For a place that libunwind cannot step from. Borrowed; NULL if none can be worked out. */
 const UnwindRule *module_rule(const Place *place);
 
+gboolean module_is_go(const Place *place);
+
 /* Whether the place is in code that the compiler split off from a function, under its name. */
 gboolean module_is_part(const Place *place);
 

@@ -212,10 +212,15 @@ static StackId intern_for_poll(gpointer symbols, Stack *stack)
     return symbols_intern_named(symbols, stack);
 }
 
+static Stack *name_for_poll(gpointer symbols, StackId id)
+{
+    return symbols_name(symbols, id);
+}
+
 gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns)
 {
-    RuntimePoll poll = {capture,         clock_now_ns(),  period_ns,
-                        unwind_for_poll, intern_for_poll, symbols};
+    RuntimePoll poll = {capture,         clock_now_ns(), period_ns, unwind_for_poll,
+                        intern_for_poll, name_for_poll,  symbols};
     const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
     for (guint i = 0; hosted && i < hosted->len; i++) {
         const Hosted *each = &g_array_index(hosted, Hosted, i);
@@ -225,6 +230,16 @@ gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint
         }
     }
     return FALSE;
+}
+
+void symbols_rest_runtimes(Symbols *symbols, int pid)
+{
+    const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
+    for (guint i = 0; hosted && i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        if (each->reader->rest)
+            each->reader->rest(each->state);
+    }
 }
 
 void symbols_note_runtimes(Symbols *symbols, int pid, Capture *capture)

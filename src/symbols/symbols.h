@@ -44,6 +44,7 @@ const struct chain_recipe *symbols_chain(Symbols *symbols, int pid);
 /* Lets the process's runtime add the waits that never reach the kernel, as `period_ns` of the
  * trace. FALSE if it has none that does. */
 gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns);
+void symbols_rest_runtimes(Symbols *symbols, int pid); /* after the last poll */
 
 /* Adds what the reader must know of the process's runtimes, such as that a version is not read. */
 void symbols_note_runtimes(Symbols *symbols, int pid, Capture *capture);

@@ -1,6 +1,5 @@
 """Locks beyond plain pthreads. In each target, slow() causes the waiting and quick() suffers it."""
 import functools
-import os
 import shutil
 import subprocess
 
@@ -105,15 +104,3 @@ def test_innodb_latches_rank_in_a_stripped_mariadb():
     assert not [row for row in report["idle"] if row["kind"] == "unknown" and row["waiters"]
                 and harness.functions(row["waiters"][0])[:1] == ["syscall"]
                 and "handler::" in row["name"]]
-
-
-def test_go_says_what_it_cannot_show():
-    program = harness.scratch() / "goroutines"
-    subprocess.run(["/usr/bin/go", "build", "-o", program, harness.TARGETS / "goroutines.go"],
-                   env={"PATH": os.defpath, "GOCACHE": harness.scratch() / "go",
-                        "GOPATH": harness.scratch() / "gopath"}, check=True)
-    with harness.running(program) as process:
-        report = answers.trace(process)
-    assert sum(lock["wait_ns"] for lock in report["locks"]) < 0.5 * report["duration_ns"]
-    assert report["idle"][0]["runtime"] == "go"
-    assert [note for note in report["notes"] if "Go program" in note]

@@ -1,23 +1,111 @@
-// Goroutines that queue on a sync.Mutex, which no futex trace can see.
+// One hot lock ("mutex", "rwmutex", "readers" or "convoy") beside goroutines that only wait for work.
+// For each line of input it prints how many waited for the lock on average since the last, and the
+// convoy's turns so far.
 package main
 
 import (
+	"bufio"
+	"fmt"
+	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-func main() {
-	var mutex sync.Mutex
-	for i := 0; i < 4; i++ {
+var (
+	ledger sync.Mutex
+	index  sync.RWMutex
+
+	waitedNs, turns int64
+)
+
+func take(lock sync.Locker) {
+	start := time.Now()
+	lock.Lock()
+	atomic.AddInt64(&waitedNs, int64(time.Since(start)))
+}
+
+func compute(steps int) (sum uint64) {
+	for i := 0; i < steps; i++ {
+		sum = sum*31 + uint64(i)
+	}
+	return sum
+}
+
+//go:noinline
+func brief(lock sync.Locker) {
+	compute(20000)
+	take(lock)
+	compute(20000)
+	lock.Unlock()
+	atomic.AddInt64(&turns, 1)
+}
+
+//go:noinline
+func slow(lock sync.Locker) {
+	take(lock)
+	defer lock.Unlock()
+	time.Sleep(17 * time.Millisecond)
+}
+
+//go:noinline
+func quick(lock sync.Locker) {
+	take(lock)
+	lock.Unlock()
+}
+
+func repeat(work func(sync.Locker), lock sync.Locker, rest time.Duration) {
+	for {
+		work(lock)
+		time.Sleep(rest)
+	}
+}
+
+func startPool() {
+	jobs := make(chan int)
+	var never sync.WaitGroup
+	never.Add(1)
+	ready := sync.NewCond(new(sync.Mutex))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		panic(err)
+	}
+	for i := 0; i < 50; i++ {
+		go func() { <-jobs }()
+		go never.Wait()
+		go listener.Accept()
 		go func() {
-			for {
-				mutex.Lock()
-				time.Sleep(5 * time.Millisecond)
-				mutex.Unlock()
-			}
+			ready.L.Lock()
+			ready.Wait()
 		}()
 	}
-	os.Stdout.WriteString("ready\n")
+}
+
+func main() {
+	var holder, waiter sync.Locker = &ledger, &ledger
+	switch os.Args[1] {
+	case "rwmutex":
+		holder, waiter = &index, index.RLocker()
+	case "readers":
+		holder, waiter = index.RLocker(), &index
+	}
+	startPool()
+	if os.Args[1] == "convoy" {
+		for i := 0; i < 32; i++ {
+			go repeat(brief, waiter, 0)
+		}
+	} else {
+		go repeat(slow, holder, 3*time.Millisecond)
+		for i := 0; i < 6; i++ {
+			go repeat(quick, waiter, time.Millisecond)
+		}
+	}
+	fmt.Println("ready")
+	start := time.Now()
+	for input := bufio.NewScanner(os.Stdin); input.Scan(); start = time.Now() {
+		fmt.Println(float64(atomic.SwapInt64(&waitedNs, 0))/float64(time.Since(start)),
+			atomic.LoadInt64(&turns))
+	}
 	select {}
 }

@@ -1,0 +1,122 @@
+#include "runtimes/go/layout.h"
+
+#include "arch/instruction.h"
+
+#include <string.h>
+
+#define MAX_CODE_BYTES 4096
+#define MAX_FIELDS 128
+#define MAX_NAME_BYTES 16
+
+/* Go's internal/abi/type.go. */
+enum {
+    TYPE_KIND_AT = 23,
+    KIND_BITS = 0x1f,
+    KIND_STRUCT = 25,
+    POINTER_TARGET_AT = 48,
+    STRUCT_FIELDS_AT = 56,
+    STRUCT_FIELD_COUNT_AT = 64,
+};
+
+typedef struct {
+    guint64 name, type, offset;
+} GoField;
+
+typedef struct {
+    const Process *process;
+    guint offset_shift;
+    gboolean missing;
+} Types;
+
+/* A name is a byte of flags, its length, and its text. */
+static gboolean is_named(const Process *process, guint64 address, const char *wanted)
+{
+    char name[2 + MAX_NAME_BYTES];
+    gsize length = strlen(wanted);
+    return reader_bytes(process, address, name, 2 + length) && (gsize)name[1] == length &&
+           memcmp(name + 2, wanted, length) == 0;
+}
+
+static GoField field_of(Types *types, guint64 type, const char *name)
+{
+    const Process *process = types->process;
+    GoField fields[MAX_FIELDS];
+    guint64 count = reader_word(process, type + STRUCT_FIELD_COUNT_AT);
+    gboolean read = (reader_uint(process, type + TYPE_KIND_AT, 1) & KIND_BITS) == KIND_STRUCT &&
+                    count <= MAX_FIELDS &&
+                    reader_bytes(process, reader_word(process, type + STRUCT_FIELDS_AT), fields,
+                                 count * sizeof *fields);
+    for (guint i = 0; read && i < count; i++)
+        if (is_named(process, fields[i].name, name))
+            return (GoField){.type = fields[i].type,
+                             .offset = fields[i].offset >> types->offset_shift};
+    types->missing = TRUE;
+    return (GoField){0};
+}
+
+static gboolean read_types(Types types, guint64 waiter, GoLayout *layout)
+{
+    GoField owner = field_of(&types, waiter, "g");
+    layout->owner_at = owner.offset;
+    layout->word_at = field_of(&types, waiter, "elem").offset;
+    layout->left_at = field_of(&types, waiter, "prev").offset;
+    layout->right_at = field_of(&types, waiter, "next").offset;
+    layout->behind_at = field_of(&types, waiter, "waitlink").offset;
+    guint64 goroutine = reader_word(types.process, owner.type + POINTER_TARGET_AT);
+    GoField saved = field_of(&types, goroutine, "sched"),
+            stack = field_of(&types, goroutine, "stack");
+    layout->sp_at = saved.offset + field_of(&types, saved.type, "sp").offset;
+    layout->pc_at = saved.offset + field_of(&types, saved.type, "pc").offset;
+    layout->stack_end_at = stack.offset + field_of(&types, stack.type, "hi").offset;
+    return !types.missing;
+}
+
+/* The addresses (guint64) that a function's code forms, in order. */
+static GArray *addresses_in(const Process *process, const GoFunction *function)
+{
+    GArray *addresses = g_array_new(FALSE, FALSE, sizeof(guint64));
+    guint8 code[MAX_CODE_BYTES];
+    gsize bytes = MIN(function->end - function->start, sizeof code);
+    if (!reader_bytes(process, function->start, code, bytes))
+        return addresses;
+    Instruction next;
+    for (gsize at = 0;
+         at < bytes && instruction_decode(code + at, bytes - at, function->start + at, &next);
+         at += next.length)
+        if (next.formed)
+            g_array_append_val(addresses, next.formed);
+    return addresses;
+}
+
+static gboolean find_function(const Pclntab *table, const LoadedFile *file, const char *name,
+                              GoFunction *function)
+{
+    if (!pclntab_function_named(table, name, function))
+        return FALSE;
+    function->start += file->bias;
+    function->end += file->bias;
+    return TRUE;
+}
+
+gboolean golayout_find(const LoadedFile *file, GoLayout *layout)
+{
+    g_autoptr(Pclntab) table = pclntab_new(file->elf);
+    layout->offset_shift = table && g_str_has_prefix(pclntab_version(file->elf), "go1.18");
+    return table && find_function(table, file, "runtime.semrelease1", &layout->release) &&
+           find_function(table, file, "runtime.acquireSudog", &layout->allocate);
+}
+
+gboolean golayout_read(const Process *process, GoLayout *layout)
+{
+    /* A release begins by picking its queue. What is found there is checked at each use. */
+    g_autoptr(GArray) used = addresses_in(process, &layout->release);
+    if (!used->len)
+        return FALSE;
+    layout->queues = g_array_index(used, guint64, 0);
+    Types types = {.process = process, .offset_shift = layout->offset_shift};
+    g_autoptr(GArray) candidates = addresses_in(process, &layout->allocate);
+    for (guint i = 0; i < candidates->len; i++)
+        if (read_types(types, g_array_index(candidates, guint64, i), layout))
+            return TRUE;
+    return FALSE;
+}
