@@ -140,6 +140,7 @@ static Report *investigate_live(const Plan *plan, GError **error)
     g_autoptr(Target) target = options_open_target(plan->target, plan->report_to_stdout, error);
     if (!target)
         return NULL;
+    target_follow_workers(target);
     g_autoptr(Symbols) symbols = symbols_new(target, &plan->target->symbols);
     Report *report = trace_and_analyse(plan, target, symbols, error);
     if (!report)

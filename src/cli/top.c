@@ -121,6 +121,7 @@ static gboolean start(Top *top, const char *tracer, GError **error)
     TraceSetup *setup = &top->setup;
     if (!(setup->target = open_target(&top->flags->target, error)))
         return FALSE;
+    target_follow_workers(setup->target);
     setup->symbols = symbols_new(setup->target, &top->flags->target.symbols);
     setup->capture = capture_new();
     top->trends = trends_new();

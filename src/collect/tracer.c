@@ -71,6 +71,9 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
     if (g_str_equal(name, "auto") ? !start_first_working(tracer, error)
                                   : !start_named(tracer, name, error))
         return NULL;
+    if (tracer->backend != &tracer_sched &&
+        symbols_wait_events(setup->symbols, setup->capture->pid))
+        capture_note(setup->capture, "PostgreSQL's own locks are seen only by the sched tracer.");
     setup->capture->tracer = intern_text(tracer->backend->name);
     if (!tracer->backend->watches_holders)
         tracer->owners = owners_new(setup->target, setup->capture);

@@ -44,6 +44,13 @@ static const struct {
     {KIND_MALLOC, "",
      "allocate less often, or give them more arenas (MALLOC_ARENA_MAX) or an allocator with "
      "larger per-thread caches"},
+    {KIND_MUTEX, "Lock:transactionid",
+     "transactions change the same rows, so spread the changes, or commit sooner"},
+    {KIND_MUTEX, "Lock:tuple",
+     "transactions change the same rows, so spread the changes, or commit sooner"},
+    {KIND_MUTEX, "Lock:", "commit sooner, or take a weaker lock; pg_locks shows what is locked"},
+    {KIND_RWLOCK, "LWLock:",
+     "keep fewer connections busy at once, or see this wait event in PostgreSQL's manual"},
     {KIND_FILE, "", "do that without the lock, or lock separate ranges or files"},
     {KIND_KERNEL, "address space",
      "map, unmap and protect memory less often and in smaller pieces, or reuse it"},

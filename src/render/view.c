@@ -178,7 +178,8 @@ const char *view_heading(const Report *report)
 {
     g_autoptr(GString) text = g_string_new(report->command ? report->command : "unknown program");
     if (report->pid > 0) {
-        g_string_append_printf(text, " (pid %d", report->pid);
+        g_string_append_printf(text, " (pid %d%s", report->pid,
+                               report->with_children ? " and its children" : "");
         if (report->thread_count > 0)
             g_string_append_printf(text, ", %s thread%s", units_count(report->thread_count).text,
                                    units_plural(report->thread_count));

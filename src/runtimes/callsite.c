@@ -34,6 +34,12 @@ static const char *const runtime_prefixes[] = {
     /* InnoDB and MariaDB */
     "srw_mutex_impl", "ssux_lock_impl", "srw_lock_", "sux_lock", "psi_mutex_", "psi_cond_",
     "psi_rwlock_", "inline_mysql_",
+    /* PostgreSQL */
+    "PGSemaphore", "LWLock", "WaitEventSetWait", "WaitLatch", "SetLatch", "WakeupOtherProc",
+    "ProcSleep", "ProcWakeup", "ProcLockWakeup", "ProcReleaseLocks", "ProcWaitForSignal",
+    "ProcSendSignal", "WaitOnLock", "CleanUpLock", "LockAcquire", "LockRelease", "LockBuffer",
+    "UnlockReleaseBuffer", "LockTuple", "UnlockTuple", "LockRelation", "UnlockRelation",
+    "XactLockTableWait", "ResourceOwnerRelease",
     /* HotSpot, Go and CPython */
     "os::Platform", "PlatformEvent::", "PlatformMonitor::", "Parker::", "ObjectMonitor::",
     "ObjectSynchronizer::", "runtime.", "runtime/internal/", "internal/runtime/", "sync.",
@@ -197,8 +203,9 @@ static gboolean is_runtime(const Stack *stack, const Frame *frame)
     }
     if (frame->file && contains_any(frame->file, runtime_files))
         return TRUE;
+    /* PostgreSQL exports all but its static functions, so their callers say more than they do. */
     if (!frame->function)
-        return FALSE;
+        return frame->module && g_str_has_suffix(frame->module, "/bin/postgres");
     /* Rust writes a trait's method as <Type as Trait>::method. */
     return starts_with_any(frame->function + (frame->function[0] == '<'), runtime_prefixes) ||
            g_strv_contains(runtime_names, frame->function);

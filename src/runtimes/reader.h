@@ -73,6 +73,9 @@ typedef struct RuntimeReader {
     /* What tracers should copy beside the stack, for Snapshot.chain; or NULL. */
     const struct chain_recipe *(*chain)(gpointer state);
 
+    /* For a server that says what each of its processes sleeps for; or NULL. Borrowed. */
+    const struct WaitEvents *(*wait_events)(gpointer state);
+
     /* Called every few milliseconds of a trace. */
     void (*poll)(gpointer state, const RuntimePoll *poll);
     /* The trace is over: it lets go of what polling took, such as debug registers. */

@@ -7,13 +7,22 @@
 
 extern const Runtime runtime_cpython, runtime_allocators, runtime_abseil, runtime_parking_lot,
     runtime_rust, runtime_innodb, runtime_folly, runtime_hotspot, runtime_go, runtime_libc,
-    runtime_musl;
+    runtime_musl, runtime_postgresql;
 
 /* Allocators come early, since any other runtime may call them, and libc last. */
-const Runtime *const runtime_table[] = {&runtime_cpython,     &runtime_allocators, &runtime_abseil,
-                                        &runtime_parking_lot, &runtime_rust,       &runtime_innodb,
-                                        &runtime_folly,       &runtime_hotspot,    &runtime_go,
-                                        &runtime_libc,        &runtime_musl,       NULL};
+const Runtime *const runtime_table[] = {&runtime_cpython,
+                                        &runtime_allocators,
+                                        &runtime_abseil,
+                                        &runtime_parking_lot,
+                                        &runtime_rust,
+                                        &runtime_innodb,
+                                        &runtime_folly,
+                                        &runtime_hotspot,
+                                        &runtime_go,
+                                        &runtime_postgresql,
+                                        &runtime_libc,
+                                        &runtime_musl,
+                                        NULL};
 
 struct RuleCache {
     GPtrArray *rules;    /* const LockRule, of all runtimes in order */

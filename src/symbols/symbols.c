@@ -202,6 +202,17 @@ const struct chain_recipe *symbols_chain(Symbols *symbols, int pid)
     return NULL;
 }
 
+const struct WaitEvents *symbols_wait_events(Symbols *symbols, int pid)
+{
+    const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
+    for (guint i = 0; hosted && i < hosted->len; i++) {
+        const Hosted *each = &g_array_index(hosted, Hosted, i);
+        if (each->reader->wait_events)
+            return each->reader->wait_events(each->state);
+    }
+    return NULL;
+}
+
 static StackId unwind_for_poll(gpointer symbols, const Snapshot *snapshot)
 {
     return symbols_unwind(symbols, snapshot);

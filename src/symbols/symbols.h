@@ -41,6 +41,9 @@ StackId symbols_unwind(Symbols *symbols, const Snapshot *snapshot);
 /* What a tracer should copy beside each stack of the process, for Snapshot.chain; or NULL. */
 const struct chain_recipe *symbols_chain(Symbols *symbols, int pid);
 
+/* Borrowed; NULL unless the process is of a PostgreSQL that whylock knows. */
+const struct WaitEvents *symbols_wait_events(Symbols *symbols, int pid);
+
 /* Lets the process's runtime add the waits that never reach the kernel, as `period_ns` of the
  * trace. FALSE if it has none that does. */
 gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns);

@@ -231,6 +231,26 @@ void target_follow_children(Target *target)
         target->family = family_new(target->pid);
 }
 
+static gint64 cpu_used_ns(int pid)
+{
+    TaskStat stat;
+    return task_read_process_stat(pid, &stat) ? stat.user_ns + stat.system_ns : 0;
+}
+
+/* A lone thread has nobody to contend with but its children. */
+void target_follow_workers(Target *target)
+{
+    if (target->family || target_launched(target))
+        return;
+    target_follow_children(target);
+    g_autoptr(GArray) pids = target_processes(target), tids = task_list(target->pid);
+    gint64 children_ns = 0;
+    for (guint i = 1; i < pids->len; i++)
+        children_ns += cpu_used_ns(g_array_index(pids, int, i));
+    if (pids->len <= 1 || (tids->len > 1 && children_ns <= cpu_used_ns(target->pid)))
+        g_clear_pointer(&target->family, family_free);
+}
+
 gboolean target_follows_children(const Target *target)
 {
     return target->family != NULL;

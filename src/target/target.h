@@ -42,6 +42,7 @@ const char *target_command(Target *target);
 
 /* --children: the target's descendants count as part of it. */
 void target_follow_children(Target *target);
+void target_follow_workers(Target *target); /* the same, if they are found to do its work */
 gboolean target_follows_children(const Target *target);
 
 /* Without --children, a sentence for the report once the target has been seen to have any; else

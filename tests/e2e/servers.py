@@ -5,6 +5,7 @@ import dataclasses
 import getpass
 import os
 import pathlib
+import pwd
 import re
 import shutil
 import signal
@@ -99,6 +100,40 @@ def mariadb(query_cache=True, seconds=FOREVER_S):
         load = site.start("load.log", *bench, "--threads=32", f"--time={seconds}", "run")
         wait_for(lambda: _threads(load) and site.says("load.log", "Threads started"), "sysbench")
         yield Server(process, load, site.path / "load.log", path)
+
+
+def _postgresql_programs():
+    """$WHYLOCK_POSTGRESQL names the folder of other programs than Debian's."""
+    return pathlib.Path(os.environ.get("WHYLOCK_POSTGRESQL")
+                        or max(pathlib.Path("/usr/lib/postgresql").glob("*/bin")))
+
+
+def psql(directory):
+    """The command for a session that prints bare rows."""
+    return [_postgresql_programs() / "psql", "-XqAt", "-h", directory, "-U", "postgres"]
+
+
+@contextlib.contextmanager
+def postgresql(seconds=FOREVER_S):
+    """16 clients of pgbench, whose transactions all change one row, over a Unix socket."""
+    programs = _postgresql_programs()
+    with _Site() as site:
+        owner = pwd.getpwnam("nobody")
+        os.chown(site.path, owner.pw_uid, owner.pw_gid)
+        as_owner = ["setpriv", f"--reuid={owner.pw_uid}", f"--regid={owner.pw_gid}",
+                    "--clear-groups"]
+        data = ["-D", site.path / "data"]
+        assert site.run(*as_owner, programs / "initdb", *data, "-U", "postgres", "-A", "trust",
+                        "--no-sync", "--no-locale")
+        process = site.start("server.log", *as_owner, programs / "postgres", *data, "-k", site.path,
+                             "-c", "listen_addresses=", "-c", "fsync=off")
+        site.callback(process.wait, PATIENCE_S)
+        site.callback(process.send_signal, signal.SIGQUIT)  # which also ends its backends
+        bench = [programs / "pgbench", "-h", site.path, "-U", "postgres", "postgres"]
+        wait_for(lambda: _threads(process) and site.run(*bench, "-i", "-q"), "PostgreSQL")
+        load = site.start("load.log", *bench, "-c", "16", "-T", str(seconds), "-P", "1")
+        wait_for(lambda: _threads(load) and site.says("load.log", "progress"), "pgbench")
+        yield Server(process, load, site.path / "load.log", site.path)
 
 
 def _configure_trafficserver(root, port, debug):

@@ -138,7 +138,23 @@ def test_children_of_a_launched_script(tracer):
     assert "lookup" in functions(result["locks"][0]["waiters"][0])
 
 
-@pytest.mark.parametrize("subcommand", [[], ["stacks"], ["sched"], ["cpu"]])
+def test_children_that_do_the_work_are_included():
+    with running("sh", "-c", '"$0" & read line; kill $!; wait', build("shop.c"),
+                 stdin=subprocess.PIPE) as script:
+        text = whylock("-p", script.pid, "-d", 0.5, "--watch", "none").stdout
+        script.stdin.close()
+        script.wait()
+    assert f"pid {script.pid} and its children" in text and "cache.shards[3].mu" in text
+
+
+def test_an_idle_child_of_a_busy_program_is_left_out_and_pointed_to():
+    with running("sh", "-c", 'exec 3<&0; cat <&3 >/dev/null & exec "$0"', build("shop.c"),
+                 stdin=subprocess.PIPE) as process:
+        text = whylock("-p", process.pid, "-d", 0.3, "--watch", "none").stdout
+    assert "--children includes them" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("subcommand", [["stacks"], ["sched"], ["cpu"]])
 def test_children_that_are_left_out_are_pointed_to(subcommand):
     with running("sh", "-c", '"$0" & read line; kill $!; wait', build("shop.c"),
                  stdin=subprocess.PIPE) as script:

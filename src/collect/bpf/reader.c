@@ -8,6 +8,7 @@
 #include "collect/bpf/places.h"
 #include "collect/bpf/samples.h"
 #include "collect/bpf/tallies.h"
+#include "runtimes/postgresql.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -67,6 +68,13 @@ static void look_at_code(Reader *reader, int pid)
     symbols_refresh(reader->setup.symbols, pid);
     runtimes_look(reader->runtimes, pid);
     annotations_search(reader->annotations, pid);
+    struct tracer_globals *globals = reader->parts.globals;
+    const WaitEvents *events =
+        globals->wait_event_at ? NULL : symbols_wait_events(reader->setup.symbols, pid);
+    if (events) {
+        bpftallies_name_events(reader->tallies, events->names);
+        globals->wait_event_at = events->pointer_at;
+    }
 }
 
 static int take_record(void *context, void *data, G_GNUC_UNUSED size_t bytes)

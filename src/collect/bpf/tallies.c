@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/intern.h"
+#include "runtimes/postgresql.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -20,6 +21,7 @@ struct BpfTallies {
     Capture *capture;
     GHashTable *reported; /* set of Reported */
     GHashTable *labels;   /* Resource -> interned name */
+    GHashTable *events;   /* WaitEvents.names, or NULL */
 
     /* Of the present pass. */
     int map_fd;
@@ -54,6 +56,7 @@ void bpftallies_free(BpfTallies *tallies)
 {
     g_hash_table_unref(tallies->reported);
     g_hash_table_unref(tallies->labels);
+    g_clear_pointer(&tallies->events, g_hash_table_unref);
     g_free(tallies);
 }
 
@@ -70,10 +73,17 @@ void bpftallies_label(BpfTallies *tallies, struct lock_name lock, const char *na
     g_hash_table_replace(tallies->labels, g_memdup2(&key, sizeof key), (gpointer)name);
 }
 
+void bpftallies_name_events(BpfTallies *tallies, GHashTable *names)
+{
+    tallies->events = g_hash_table_ref(names);
+}
+
 Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock)
 {
     Tally *tally = capture_tally(tallies->capture, bpftallies_key(lock));
     tally->name = g_hash_table_lookup(tallies->labels, &tally->key) ?: tally->name;
+    if (lock.type == LOCK_OBJECT && tallies->events)
+        postgresql_describe(tallies->events, tally);
     if (lock.type == LOCK_SYSV && !tally->name)
         tally->name = intern_printf("semaphore %u[%u]", (guint)(lock.id >> 16), (guint16)lock.id);
     return tally;
@@ -81,7 +91,7 @@ Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock)
 
 FutexCall bpftallies_call(guint32 op, guint32 value)
 {
-    gboolean is_futex = op < TRACER_OP_LOCK || op > TRACER_OP_ANNOTATED;
+    gboolean is_futex = op < TRACER_OP_OBJECT || op > TRACER_OP_ANNOTATED;
     return is_futex ? futex_call_of(op, value, FALSE) : (FutexCall){0};
 }
 
@@ -189,8 +199,8 @@ static void remove_if_small(BpfTallies *tallies, struct lock_id id, const struct
 
 guint bpftallies_sweep(BpfTallies *tallies, int map_fd)
 {
-    *tallies = (BpfTallies){tallies->capture, tallies->reported, tallies->labels, .map_fd = map_fd,
-                            .last = TRUE};
+    *tallies = (BpfTallies){tallies->capture, tallies->reported, tallies->labels,
+                            tallies->events,  .map_fd = map_fd,  .last = TRUE};
     visit_all(tallies, measure_tally);
     tallies->last_bucket =
         histogram_bucket(MAX(histogram_quantile_ns(&tallies->sizes, 0.5, UNKNOWN), 0));

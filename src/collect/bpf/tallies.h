@@ -19,6 +19,7 @@ guint bpftallies_sweep(BpfTallies *tallies, int map_fd);
 
 /* The name, which is interned, is given to that tally whenever it gains something. */
 void bpftallies_label(BpfTallies *tallies, struct lock_name lock, const char *name);
+void bpftallies_name_events(BpfTallies *tallies, GHashTable *names); /* once: WaitEvents.names */
 
 /* Finds or makes the capture's tally, with its name and kind where they are known. */
 Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock);

@@ -98,8 +98,10 @@ static __always_inline struct lock_tally *tally_of_wait(struct thread_state *sta
     state->name.pid = 0;
     if (!tally)
         return NULL;
-    if (!tally->name.pid)
-        tally->name = (struct lock_name){state->name.id, scope_pid(task), state->name.type};
+    if (!tally->name.pid) /* a wait event is the whole server's */
+        tally->name = (struct lock_name){
+            state->name.id, state->name.type == LOCK_OBJECT ? scope.pid : scope_pid(task),
+            state->name.type};
     state->name = tally->name;
     tally->op = state->op;
     tally->value = state->value;

@@ -17,6 +17,7 @@
 #define TRACER_NAME_BYTES 256
 
 /* In the place of a futex command. */
+#define TRACER_OP_OBJECT 27    /* a wait event of PostgreSQL */
 #define TRACER_OP_LOCK 28      /* a file or kernel lock */
 #define TRACER_OP_SEMAPHORE 29 /* of System V */
 #define TRACER_OP_ANNOTATED 30 /* the probes of include/whylock */
@@ -236,9 +237,10 @@ enum budget_kind {
 struct tracer_globals {
     __u64 start_ns;
     __u32 recording;
-    __u64 salt;     /* keeps the kernel's addresses out of captures */
-    __u32 choosing; /* the list of open waits is to hold only those that now win a stack */
-    __u32 marks;    /* threads' stretches come from the scheduler's counters, not from its events */
+    __u64 wait_event_at; /* WaitEvents.pointer_at, if the target is PostgreSQL */
+    __u64 salt;          /* keeps the kernel's addresses out of captures */
+    __u32 choosing;      /* the list of open waits is to hold only those that now win a stack */
+    __u32 marks; /* threads' stretches come from the scheduler's counters, not from its events */
     struct budget budgets[BUDGET_KINDS] __attribute__((aligned(64)));
     __u64 tallies __attribute__((aligned(64))); /* in the map */
 };

@@ -74,6 +74,8 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted,
     union argument argument = {0};
     __u32 bytes;
     __u64 argument_at = resource_argument_at(&call, &bytes);
+    if (has_wait_event(&call))
+        bpf_probe_read_user(&argument_at, sizeof argument_at, (void *)argument_at);
     if (argument_at && bytes <= sizeof argument)
         bpf_probe_read_user(&argument, bytes, (void *)argument_at);
     pause_open(state, kind_of_sleep(task, how), now_ns);

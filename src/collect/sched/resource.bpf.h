@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/bpf/tally.bpf.h"
+#include "model/wait_event_abi.h"
 
 #include <linux/fcntl.h>
 #include <linux/sem.h>
@@ -26,6 +27,7 @@ struct owner {
 union argument {
     struct futex_entry futex;
     struct flock range;
+    __u32 wait_event;
     struct sembuf ops[MAX_SEMAPHORE_OPS];
 };
 
@@ -223,9 +225,18 @@ static __always_inline bool is_semaphore_call(const struct call *call)
     return call->number == __NR_semop || call->number == __NR_semtimedop;
 }
 
+/* A PostgreSQL backend says what it sleeps for, in a semaphore or in epoll. */
+static __always_inline bool has_wait_event(const struct call *call)
+{
+    return globals.wait_event_at && call->number != FUTEX_NR_WAITV && !is_range_lock(call);
+}
+
 /* Where the call keeps what it waits for, or 0 if that is all in the registers. */
 static __always_inline __u64 resource_argument_at(const struct call *call, __u32 *bytes)
 {
+    *bytes = sizeof(__u32);
+    if (has_wait_event(call))
+        return globals.wait_event_at;
     *bytes = sizeof(struct futex_entry);
     if (call->number == FUTEX_NR_WAITV)
         return call->args[0];
@@ -248,13 +259,15 @@ static __always_inline bool resource_aim(struct thread_state *state, struct task
     if (!(task_state & TASK_INTERRUPTIBLE))
         return false;
     struct futex_meaning futex = tally_futex_call(task, call);
-    if (futex.role == FUTEX_ROLE_WAIT) {
+    if (has_wait_event(call) && wait_event_is_lock(argument->wait_event)) {
+        aim_at(state, LOCK_OBJECT, argument->wait_event, TRACER_OP_OBJECT);
+    } else if (futex.role == FUTEX_ROLE_WAIT) {
         if (futex.listed)
             futex_decode_entry(&futex, &argument->futex);
         tally_aim(state, task, &futex);
     } else if (call->number == __NR_flock || is_range_lock(call)) {
         aim_at_file(state, task, call, &argument->range, owner);
-    } else if (is_semaphore_call(call)) {
+    } else if (is_semaphore_call(call) && !has_wait_event(call)) {
         aim_at_semaphore(state, call, argument->ops);
     } else {
         return false;

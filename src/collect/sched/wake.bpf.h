@@ -133,6 +133,8 @@ static __always_inline void wake_waiter(const void *context, struct thread_state
         releases = wakes_futex(context, state, task, waker, &call, now_ns);
     else if (state->name.type == LOCK_KERNEL)
         releases = !sends_signal(&call);
+    else if (state->name.type == LOCK_OBJECT) /* a latch is set with a signal */
+        releases = is_own_doing(context, &call);
     else
         releases =
             (is_own_doing(context, &call) || CURRENT(flags) & PF_EXITING) && !sends_signal(&call);
