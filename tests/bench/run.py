@@ -5,7 +5,7 @@ import sys
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 
-BENCHMARKS = ["storm", "throughput", "latency", "pauses", "scale"]
+BENCHMARKS = ["storm", "throughput", "latency", "pauses", "scale", "gain"]
 
 if set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")

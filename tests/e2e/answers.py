@@ -1,6 +1,5 @@
 """Reads the answers out of a report: who is blamed, and whether the parts add up."""
 import os
-import time
 
 import harness
 
@@ -15,12 +14,10 @@ def trace(process, seconds=1.0, **options):
 
 
 def trace_until(process, enough, **options):
-    """Traces until the target has done enough to judge by: a loaded machine may starve it."""
-    deadline = time.monotonic() + harness.PATIENCE_S
-    seconds = 1
-    while not enough(report := trace(process, seconds, **options)):
-        assert time.monotonic() < deadline, "the target never contended enough"
-        seconds = min(2 * seconds, 8)
+    """Traces for a second, or once more and for longer if a loaded machine starved the target."""
+    if not enough(report := trace(process, **options)):
+        report = trace(process, 8, **options)
+    assert enough(report), "too few waits were seen"
     return report
 
 

@@ -68,15 +68,15 @@ def _threads(process):
 
 
 @contextlib.contextmanager
-def rocksdb(shard_bits=0, seconds=FOREVER_S):
-    """Eight threads read through a block cache of 2 ** shard_bits shards."""
+def rocksdb(shard_bits=0, seconds=FOREVER_S, threads=8):
+    """Threads read through a block cache of 2 ** shard_bits shards."""
     with _Site() as site:
         bench = ["db_bench", f"--db={site.path}/db", "--num=200000"]
         assert site.run(*bench, "--benchmarks=fillseq")
         process = site.start("load.log", *bench, "--use_existing_db", "--benchmarks=readrandom",
-                             "--threads=8", f"--cache_numshardbits={shard_bits}",
+                             f"--threads={threads}", f"--cache_numshardbits={shard_bits}",
                              f"--duration={seconds}")
-        wait_for(lambda: _threads(process) > 8 and site.says("load.log", "finished"), "reads")
+        wait_for(lambda: site.says("load.log", "finished") or not _threads(process), "reads")
         yield Server(process, process, site.path / "load.log")
 
 

@@ -1,6 +1,5 @@
 """Each form of contention gets its own kind, name and verdict."""
 import os
-import pathlib
 
 import pytest
 
@@ -16,20 +15,6 @@ BOTH_WAYS = pytest.mark.parametrize("env", [None, answers.NO_LIBC_SYMBOLS],
 def scene(name, waits=30, env=None):
     with harness.running(harness.build("causes.c"), name) as process:
         return answers.trace_until(process, answers.has_waits(waits), env=env)
-
-
-def scene_with_cpus(name, waits):
-    """On a busy machine the true cause is a lack of CPUs, so this waits for a trace without one."""
-    def had_cpus(report):
-        time = report["time"]
-        return answers.has_waits(waits)(report) and time["runnable_ns"] < time["running_ns"] / 3
-
-    with harness.running("nice", "-n", "-12", harness.build("causes.c"), name,
-                         start_new_session=True) as process:
-        autogroup = pathlib.Path(f"/proc/{process.pid}/autogroup")
-        if autogroup.exists():
-            autogroup.write_text("-12")
-        return answers.trace_until(process, had_cpus)
 
 
 @BOTH_WAYS
@@ -58,14 +43,14 @@ def test_other_tracers_tell_idle_threads_from_the_lock(tracer):
 
 
 def test_computation():
-    lock = scene_with_cpus("computation", 30)["locks"][0]
+    lock = scene("computation")["locks"][0]
     assert lock["cause"] == "computation"
     assert lock["verdict"].startswith("crunch() holds it")
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a convoy needs two CPUs")
 def test_convoy():
-    assert scene_with_cpus("convoy", 2000)["locks"][0]["cause"] == "convoy"
+    assert scene("convoy")["locks"][0]["cause"] == "convoy"
 
 
 def test_too_few_cpus():

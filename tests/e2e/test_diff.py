@@ -86,10 +86,16 @@ def test_what_cannot_be_compared_is_refused():
 
 @needs_root
 def test_one_rocksdb_cache_shard_is_matched_with_64(tmp_path):
-    """How much sharding helps depends on the free CPUs, so only the matching is tested."""
+    """How much sharding helps depends on the free CPUs, but every shard must be in the one row."""
     for bits in 0, 6:
         with servers.rocksdb(shard_bits=bits) as server:
             whylock("-p", server.pid, "-d", 3, "--watch", "none", "-o", tmp_path / f"{bits}.json")
-    cache = next(change for change in diff(tmp_path / "0.json", tmp_path / "6.json")["changes"]
-                 if "LRUCacheShard" in change["name"])
+    [cache] = [change for change in diff(tmp_path / "0.json", tmp_path / "6.json")["changes"]
+               if "LRUCacheShard" in change["name"]]
+    for side, bits in ("before", 0), ("after", 6):
+        saved = json.loads((tmp_path / f"{bits}.json").read_text())
+        shards = [row for row in saved["locks"] if "LRUCacheShard" in (row["name"] or "")]
+        assert cache[side]["locks"] == len(shards)
+        assert cache[side]["wait_ns_per_s"] == pytest.approx(
+            sum(row["wait_ns"] for row in shards) / saved["duration_ns"] * 1e9, rel=0.001)
     assert 1 == cache["before"]["locks"] < cache["after"]["locks"]

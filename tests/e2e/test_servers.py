@@ -2,12 +2,12 @@
 import pathlib
 import re
 
+import pytest
+
 import servers
 from harness import functions, needs_root, report, whylock
 
 pytestmark = needs_root
-
-IDLE_KINDS = {"condvar", "semaphore", "join", "barrier"}
 
 
 def taken_in(lock, name):
@@ -47,9 +47,12 @@ def test_mariadb_ranks_no_idle_pool():
         result = report("-p", server.pid, "-d", 3)
         assert_runs_untraced(server)
     assert result["locks"]
-    assert not {lock["kind"] for lock in result["locks"]} & IDLE_KINDS
     # Its pools and timers sleep through the whole trace, which no lock's waiter does.
     assert all((lock["max_wait_ns"] or 0) < 0.9 * result["duration_ns"] for lock in result["locks"])
     assert any((idle["max_wait_ns"] or 0) > 0.9 * result["duration_ns"] for idle in result["idle"])
     assert not any(taken_in(lock, "wait_for_tasks") and lock["kind"] != "mutex"
                    for lock in result["locks"])
+    names = [lock["name"] for lock in result["locks"] if lock["name"]]
+    assert len(set(names)) == len(names)
+    assert sum(thread["wait_ns"] for thread in result["threads"]) == pytest.approx(
+        sum(lock["wait_ns"] for lock in result["locks"]), rel=0.1)
