@@ -10,7 +10,9 @@
 #define MIN_USER_SHARE 0.02   /* of the top waiter's waiting, for a thread to count as a user */
 #define MIN_USEFUL_SHARE 0.01 /* of its users' time: samples cannot tell less from nothing */
 #define SLEEP_COST_NS (5 * NS_PER_US) /* two switches and cold caches, which samples don't show */
-#define MARGIN 1.05                   /* for sampling and for the tracer's own cost */
+#define MAX_SITES 32
+#define MAX_SECTION_BYTES 4096
+#define MARGIN 1.05 /* for sampling and for the tracer's own cost */
 
 static gboolean add_function(GHashTable *functions, const Stack *stack, int index, gboolean add)
 {
@@ -84,6 +86,67 @@ static GHashTable *lines_inside(const Lock *lock)
     return lines;
 }
 
+/* The code of one function between a call that takes the lock and one that releases it. */
+typedef struct {
+    const Frame *take, *release;
+} Section;
+
+static const Frame *own_frame(const GPtrArray *sites, guint index)
+{
+    const Stack *stack = ((const Site *)sites->pdata[index])->stack;
+    int own = callsite_index(stack);
+    return own < 0 ? NULL : &stack->frames[own];
+}
+
+/* Short holds are seldom caught as such, but a CPU sample shows by its place that it is in one. */
+static GArray *sections_of(const Lock *lock)
+{
+    GArray *sections = g_array_new(FALSE, FALSE, sizeof(Section));
+    for (guint i = 0; i < MIN(lock->holders->len, MAX_SITES); i++) {
+        Section section = {.release = own_frame(lock->holders, i)};
+        for (guint j = 0; section.release && j < MIN(lock->waiters->len, MAX_SITES); j++) {
+            const Frame *take = own_frame(lock->waiters, j), *release = section.release;
+            if (take && take->module == release->module && take->function == release->function &&
+                (release->tail_call || (take->offset < release->offset &&
+                                        release->offset - take->offset < MAX_SECTION_BYTES)) &&
+                (!section.take || take->offset > section.take->offset))
+                section.take = take;
+        }
+        if (section.take)
+            g_array_append_val(sections, section);
+    }
+    return sections;
+}
+
+static gboolean is_in_section(const GArray *sections, const Frame *frame)
+{
+    for (guint i = 0; i < sections->len; i++) {
+        const Frame *take = g_array_index(sections, Section, i).take;
+        const Frame *release = g_array_index(sections, Section, i).release;
+        if (frame->module != take->module || frame->function != take->function)
+            continue;
+        if (take->line && take->line < release->line
+                ? take->line < frame->line && frame->line < release->line
+                : take->offset < frame->offset &&
+                      (release->tail_call || frame->offset < release->offset))
+            return TRUE;
+    }
+    return FALSE;
+}
+
+/* Locks that are taken at one line share the samples there. */
+static double share_of_site(const Analysis *state, const Row *row)
+{
+    double all_ns = 0;
+    GHashTableIter rows;
+    const Row *other;
+    g_hash_table_iter_init(&rows, state->rows);
+    while (row->caller && g_hash_table_iter_next(&rows, (gpointer *)&other, NULL))
+        if (other->caller && other->caller->place == row->caller->place)
+            all_ns += other->wait_ns;
+    return row->wait_ns / MAX(all_ns, MAX(row->wait_ns, 1));
+}
+
 /* Shares of the target's CPU time. Without samples, the users are taken to have all of it. */
 typedef struct {
     double users, inside;
@@ -92,6 +155,7 @@ typedef struct {
 static CpuShares weigh_samples(Analysis *state, const Lock *lock, GHashTable *users)
 {
     g_autoptr(GHashTable) lines = lines_inside(lock);
+    g_autoptr(GArray) sections = sections_of(lock);
     double all_ns = 0, users_ns = 0, inside_ns = 0;
     GHashTableIter stretches;
     const Stretch *stretch;
@@ -105,7 +169,8 @@ static CpuShares weigh_samples(Analysis *state, const Lock *lock, GHashTable *us
         users_ns += stretch->weight_ns;
         const Stack *stack = capture_stack(state->capture, stretch->stack);
         guint i = 0;
-        while (i < stack->depth_frames && !g_hash_table_contains(lines, &stack->frames[i]))
+        while (i < stack->depth_frames && !is_in_section(sections, &stack->frames[i]) &&
+               (sections->len || !g_hash_table_contains(lines, &stack->frames[i])))
             i++;
         inside_ns += i < stack->depth_frames ? stretch->weight_ns : 0;
     }
@@ -126,8 +191,8 @@ static double contended_work_ns(const Analysis *state, const Row *row, double he
 }
 
 /* The CPU time that the target could still get, at least and at most. */
-static void find_spare(const Capture *capture, const Report *report, double *low_ns,
-                       double *high_ns)
+static void find_spare(const Capture *capture, const Report *report, double queued_ns,
+                       double *low_ns, double *high_ns)
 {
     double trace_ns = report->duration_ns, running_ns = report->time.running_ns;
     *high_ns = MAX(capture->allowed_cpus * trace_ns - running_ns, 0);
@@ -135,10 +200,11 @@ static void find_spare(const Capture *capture, const Report *report, double *low
         *low_ns = *high_ns * running_ns / (running_ns + MAX(report->time.runnable_ns, 0));
         return;
     }
-    /* The others on these CPUs may be its clients, whose work would grow with its own. */
-    double others_ns = *high_ns - capture->idle_cpus * trace_ns;
-    *high_ns = MIN(*high_ns, capture->idle_cpus * trace_ns);
-    *low_ns = *high_ns * running_ns / (running_ns + MAX(others_ns, 0));
+    /* The others on these CPUs may be its clients, whose work would grow with its own. Or they give
+     * way to more threads, as far as they give way to those that it has. */
+    double idle_ns = MIN(*high_ns, capture->idle_cpus * trace_ns), others_ns = *high_ns - idle_ns;
+    *low_ns = idle_ns * running_ns / (running_ns + others_ns);
+    *high_ns = idle_ns + others_ns * running_ns / (running_ns + queued_ns);
 }
 
 static double rounded(double factor)
@@ -179,7 +245,7 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     double lean_ns = MAX(useful_ns - burnt_ns - turns * SLEEP_COST_NS, useful_ns / 1.5);
 
     double spare_low_ns, spare_high_ns;
-    find_spare(state->capture, report, &spare_low_ns, &spare_high_ns);
+    find_spare(state->capture, report, queued_ns, &spare_low_ns, &spare_high_ns);
     double by_threads = all_ns / (lean_ns + asleep_ns);
     double by_cpus = (running_ns + spare_high_ns) / lean_ns;
     double low =
@@ -187,8 +253,8 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     /* Time in the queue for a CPU is the lock's only as far as the lock wastes the CPUs. */
     double high = MIN(MIN(by_threads, by_cpus),
                       all_ns / MAX(all_ns - lost_ns, useful_ns) * running_ns / lean_ns);
-    double inside_ns =
-        MAX(shares.inside * report->time.running_ns, contended_work_ns(state, row, held_ns));
+    double inside_ns = MAX(shares.inside * share_of_site(state, row) * report->time.running_ns,
+                           contended_work_ns(state, row, held_ns));
     gboolean one_at_a_time = lock->members == 1 && lock->kind != KIND_POOL &&
                              lock->kind != KIND_SEMAPHORE && lock->kind != KIND_RWLOCK;
     lock->gain = (Gain){
@@ -196,5 +262,6 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
         .high = rounded(1 + (high - 1) * MARGIN),
         .cpu_limited = by_cpus * MARGIN < by_threads,
         .serial = one_at_a_time ? round(CLAMP(inside_ns / useful_ns, 0, 1) * 1000) / 1000 : 0,
+        .busy = shares.users,
     };
 }

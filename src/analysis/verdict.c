@@ -2,6 +2,7 @@
 
 #include "analysis/gain.h"
 #include "analysis/inside.h"
+#include "analysis/library.h"
 #include "analysis/names.h"
 #include "arch/syscall_name.h"
 #include "base/clock.h"
@@ -123,8 +124,8 @@ static void judge(Analysis *state, Lock *lock, const GArray *doings)
     Finding *finding = &lock->finding;
     finding->culprit = evidence.culprit;
     finding->preempted = evidence.runnable >= starved / 2;
-    /* More CPUs can't help work that is serial, however long its holders queue for one. */
-    gboolean serial = lock->gain.serial >= MAJORITY;
+    /* More CPUs can't help a program whose work is serial, however long it queues for one. */
+    gboolean serial = lock->gain.serial * lock->gain.busy >= MAJORITY;
     gboolean own_remedy = lock->kind == KIND_LIBC || lock->kind == KIND_FILE ||
                           lock->kind == KIND_KERNEL || lock->kind == KIND_SPIN ||
                           lock->kind == KIND_SEMAPHORE || lock->kind == KIND_POOL;
@@ -146,6 +147,8 @@ static void judge(Analysis *state, Lock *lock, const GArray *doings)
     } else if (starved >= MAJORITY || (brisk && churn >= MAJORITY)) {
         finding->cause = CAUSE_CONVOY;
     }
+    if (!own_remedy && lock->kind != KIND_MALLOC)
+        library_find(state, lock);
 }
 
 static gboolean matters(const Analysis *state, gint64 wait_ns)

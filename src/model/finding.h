@@ -30,9 +30,18 @@ typedef struct {
     LockKind sleep_kind;
 } Culprit;
 
+/* A library that a lock is inside, and the calls that nearly all of its waiters came through. */
+typedef struct {
+    const char *module;        /* NULL if the lock is the program's own */
+    gboolean per_object;       /* it seems to belong to something that the callers pass in */
+    const char *inner, *outer; /* otherwise the first and the last of the library's functions */
+    Frame caller;              /* outside the library; without a function if there are several */
+} Library;
+
 typedef struct {
     Cause cause;
     Culprit culprit;
+    Library library;
 
     /* The line that takes most of the hold, what it calls, and its share of the hold (or 0). */
     Frame line;
@@ -54,6 +63,7 @@ typedef struct {
     double low, high;
     gboolean cpu_limited; /* the CPUs would run out first */
     double serial;        /* the share of its users' CPU work that is done holding it */
+    double busy;          /* the share of the target's CPU time that its users have */
 } Gain;
 
 /* What holds the whole target back. */

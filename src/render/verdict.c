@@ -60,12 +60,50 @@ static const struct {
     {KIND_POOL, "", "make the pool bigger, or give its items back sooner"},
 };
 
+static const char *library_name(const Library *library)
+{
+    const char *slash = strrchr(library->module, '/'), *name = slash ? slash + 1 : library->module;
+    const char *suffix = strstr(name, ".so");
+    return suffix ? intern_printf("%.*s", (int)(suffix - name), name) : name;
+}
+
+/* "lookup() at shop.c:25" */
+static const char *call_at(const Frame *frame)
+{
+    const char *call = view_call(stack_frame_label(frame)), *place = view_place(frame);
+    return place ? intern_printf("%s at %s", call, place) : call;
+}
+
+static const char *library_remedy(const Library *library)
+{
+    const char *caller = library->caller.function ? call_at(&library->caller) : NULL;
+    if (library->per_object)
+        return intern_printf("It seems to guard an object, such as a connection or handle, that %s "
+                             "to %s: give each thread its own",
+                             caller ? intern_printf("%s passes", caller) : "the threads pass",
+                             library_name(library));
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "It is inside %s", library_name(library));
+    if (library->inner)
+        g_string_append_printf(text, ", under %s", view_call(library->inner));
+    if (library->outer != library->inner)
+        g_string_append_printf(text, " < %s", view_call(library->outer));
+    if (caller)
+        g_string_append_printf(text, " < %s", caller);
+    return intern_printf("%s: get there less often, as by keeping a result, or look for a setting "
+                         "that shards the lock or turns that work off",
+                         text->str);
+}
+
+/* How a sentence about the cause ends. */
 static const char *remedy_for(const Lock *lock, const char *usual)
 {
     for (guint i = 0; i < G_N_ELEMENTS(remedies); i++)
         if (remedies[i].kind == lock->kind && strstr(view_lock_name(lock), remedies[i].in_name))
-            return remedies[i].remedy;
-    return usual;
+            return intern_printf(": %s", remedies[i].remedy);
+    if (lock->finding.library.module)
+        return intern_printf(". %s", library_remedy(&lock->finding.library));
+    return intern_printf(": %s", usual);
 }
 
 static const char *who(const Culprit *culprit, const char *a_thread)
@@ -108,7 +146,7 @@ static const char *word_blocking(const Lock *lock)
     const Finding *finding = &lock->finding;
     const char *under =
         finding->callee ? intern_printf(" under %s", view_call(finding->callee)) : "";
-    return intern_printf("%s while %s%s%s: %s.", holds_it(lock), sleep_of(&finding->culprit), under,
+    return intern_printf("%s while %s%s%s%s.", holds_it(lock), sleep_of(&finding->culprit), under,
                          at_line(finding),
                          remedy_for(lock, "move that out of the critical section"));
 }
@@ -118,9 +156,9 @@ static const char *word_computation(const Lock *lock)
     const Finding *finding = &lock->finding;
     if (!finding->callee && !*at_line(finding))
         return intern_printf(
-            "%s through a long computation: %s.", holds_it(lock),
+            "%s through a long computation%s.", holds_it(lock),
             remedy_for(lock, "do that work outside the critical section, or on a copy"));
-    return intern_printf("%s, and spends %s of that%s%s%s: %s.", holds_it(lock),
+    return intern_printf("%s, and spends %s of that%s%s%s%s.", holds_it(lock),
                          units_share(finding->line_share, 1).text, finding->callee ? " in " : "",
                          finding->callee ? view_call(finding->callee) : "", at_line(finding),
                          remedy_for(lock, "move that out of the critical section"));
@@ -144,11 +182,10 @@ static const char *word_nested(const Lock *lock)
 static const char *in_site(const Lock *lock)
 {
     const Frame *site = view_site(lock, SIDE_WAITERS);
-    if (!site)
+    /* An offset tells nothing, and a guessed name has said the rest. */
+    if (!site || (lock->name_guessed && !view_place(site)))
         return "";
-    const char *place = view_place(site);
-    return intern_printf(" in %s%s%s", view_call(stack_frame_label(site)), place ? " at " : "",
-                         place ? place : "");
+    return intern_printf(" in %s", call_at(site));
 }
 
 static const char *word_shared(const Lock *lock)
@@ -156,7 +193,7 @@ static const char *word_shared(const Lock *lock)
     const char *holder = lock->finding.culprit.function;
     const Frame *site = view_site(lock, SIDE_WAITERS);
     gboolean other = holder && site && holder != stack_frame_label(site);
-    return intern_printf("Threads take turns at it%s%s%s: %s.", in_site(lock),
+    return intern_printf("Threads take turns at it%s%s%s%s.", in_site(lock),
                          other ? ", behind " : "", other ? view_call(holder) : "",
                          remedy_for(lock, "shard the lock, or hold it for less"));
 }
@@ -181,11 +218,10 @@ const char *wording_verdict(const Lock *lock)
                              finding->preempted ? "Its holders spend most of their time"
                                                 : "Threads that are woken to take it are left");
     case CAUSE_CONVOY:
-        return intern_printf("Threads queue behind many short holds%s (a convoy): %s.",
-                             in_site(lock),
+        return intern_printf("Threads queue behind many short holds%s (a convoy)%s.", in_site(lock),
                              remedy_for(lock, "shard the lock, or take it less often"));
     case CAUSE_ALLOCATOR:
-        return intern_printf("Threads contend in the allocator%s: %s.", in_site(lock),
+        return intern_printf("Threads contend in the allocator%s%s.", in_site(lock),
                              remedy_for(lock, "allocate less often"));
     case CAUSE_GIL:
         return intern_text("Only one thread runs Python code at a time: use processes, or move the "
@@ -211,11 +247,10 @@ static const char *with_more_cpus(const Gain *gain)
         return "";
     if (gain->serial < LEAST_SERIAL)
         return " Little of the work is done under it, so more CPUs would help.";
-    double cpus = 1 / gain->serial;
-    return intern_printf(" About %s of the work is done under it, so it would be the limit at "
-                         "%.0f CPU%s.",
-                         units_share(gain->serial, 1).text, ceil(cpus - 0.1),
-                         units_plural((gint64)ceil(cpus - 0.1)));
+    return intern_printf(
+        " About %s of the work is done under it, so with more CPUs it would be the "
+        "limit: its threads can keep %s busy at most.",
+        units_share(gain->serial, 1).text, factor(1 / gain->serial));
 }
 
 const char *wording_gain(const Lock *lock)

@@ -139,6 +139,12 @@ static gboolean hint_at_gate(const Report *report, GPtrArray *hints)
     return FALSE;
 }
 
+static gboolean is_packaged(const char *path)
+{
+    return (g_str_has_prefix(path, "/usr/") || g_str_has_prefix(path, "/lib")) &&
+           !g_str_has_prefix(path, "/usr/local/");
+}
+
 /* Only the modules in which the locks that matter are taken or held. */
 static void hint_at_symbols(const Report *report, GPtrArray *hints)
 {
@@ -157,17 +163,15 @@ static void hint_at_symbols(const Report *report, GPtrArray *hints)
     for (guint i = 0; i < MIN(modules->len, MAX_STRIPPED); i++) {
         const char *path = modules->pdata[i];
         g_autofree char *name = g_path_get_basename(path);
-        gboolean packaged = (g_str_has_prefix(path, "/usr/") || g_str_has_prefix(path, "/lib")) &&
-                            !g_str_has_prefix(path, "/usr/local/");
-        if (packaged)
+        if (is_packaged(path))
             report_say(hints,
-                       "%s has no debug info. For its names and lines, add --debuginfod, with "
-                       "DEBUGINFOD_URLS=https://debuginfod.elfutils.org/ in the environment.",
-                       name);
+                       "%s has no debug info. For names and lines, install its debug package, or "
+                       "run 'DEBUGINFOD_URLS=https://debuginfod.elfutils.org %s'.",
+                       name, command_for(report, "--debuginfod"));
         else
             report_say(hints,
-                       "%s has no debug info. For its names and lines, add --debug-dir DIR, where "
-                       "DIR holds its debug file or the build before it was stripped.",
+                       "%s has no debug info. For names and lines, add --debug-dir DIR, where DIR "
+                       "holds its debug file or the build before it was stripped.",
                        name);
     }
 }

@@ -1,0 +1,79 @@
+#include "analysis/library.h"
+
+#include "analysis/sites.h"
+#include "runtimes/callsite.h"
+
+#define NEARLY_ALL 0.75 /* of the waiting */
+
+/* One that was installed, or that came without its lines. The program's own are its to change. */
+static gboolean is_foreign(const Frame *site)
+{
+    return site && site->module && !site->language && strstr(site->module, ".so") &&
+           (!site->line || g_str_has_prefix(site->module, "/usr/") ||
+            g_str_has_prefix(site->module, "/lib"));
+}
+
+/* The first frame from `index` outwards that is not the module's, or -1. */
+static int exit_index(const Stack *stack, int index, const char *module)
+{
+    while (index >= 0 && stack->frames[index].module == module)
+        index = callsite_next_index(stack, index + 1);
+    return index;
+}
+
+static gboolean is_common(const Lock *lock, const Frame *frame)
+{
+    gint64 sum_ns = 0;
+    for (guint i = 0; frame->function && i < lock->waiters->len; i++) {
+        const Site *site = lock->waiters->pdata[i];
+        guint j = 0;
+        while (j < site->stack->depth_frames && site->stack->frames[j].function != frame->function)
+            j++;
+        sum_ns += j < site->stack->depth_frames ? site->weight_ns : 0;
+    }
+    return sum_ns >= NEARLY_ALL * lock->wait_ns;
+}
+
+/* A lock that the library's exported functions take as they begin, and that is not static, is
+ * likely to be a member of what they are given. */
+static gboolean is_per_object(const Analysis *state, const Lock *lock, const char *module)
+{
+    gint64 sum_ns = 0;
+    for (guint i = 0; i < lock->waiters->len; i++) {
+        const Site *site = lock->waiters->pdata[i];
+        int own = callsite_index(site->stack), outside = exit_index(site->stack, own, module);
+        if (outside > own && outside == callsite_next_index(site->stack, own + 1))
+            sum_ns += site->weight_ns;
+    }
+    return lock->word && !capture_data(state->capture, lock->pid, lock->word) &&
+           sum_ns >= NEARLY_ALL * lock->wait_ns;
+}
+
+void library_find(const Analysis *state, Lock *lock)
+{
+    gint64 weight_ns;
+    const Frame *site = sites_top_frame(lock->waiters, &weight_ns);
+    if (!is_foreign(site))
+        return;
+    Library *library = &lock->finding.library;
+    library->module = site->module;
+    library->per_object = is_per_object(state, lock, site->module);
+
+    const Stack *stack = ((const Site *)lock->waiters->pdata[0])->stack;
+    int own = callsite_index(stack), entry = callsite_entry_index(stack), i = own;
+    while (i >= 0 && i != entry && !library->per_object &&
+           (i == own || stack->frames[i].module != site->module ||
+            !is_common(lock, &stack->frames[i])))
+        i = callsite_next_index(stack, i + 1);
+    int outside = i == entry ? -1 : exit_index(stack, i, site->module);
+    if (outside <= i)
+        return;
+    if (is_common(lock, &stack->frames[outside]))
+        library->caller = stack->frames[outside];
+    if (library->per_object)
+        return;
+    library->inner = library->outer = stack->frames[i].function;
+    for (; i < outside; i = callsite_next_index(stack, i + 1))
+        if (is_common(lock, &stack->frames[i]))
+            library->outer = stack->frames[i].function;
+}
