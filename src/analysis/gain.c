@@ -6,10 +6,13 @@
 
 #include <math.h>
 
-#define MIN_TURNS 3           /* a lock that changes hands less often has no throughput to scale */
-#define MIN_USER_SHARE 0.02   /* of the top waiter's waiting, for a thread to count as a user */
-#define MIN_USEFUL_SHARE 0.01 /* of its users' time: samples cannot tell less from nothing */
+#define MIN_TURNS 3         /* a lock that changes hands less often has no throughput to scale */
+#define MIN_USER_SHARE 0.02 /* of the top waiter's waiting, for a thread to count as a user */
 #define SLEEP_COST_NS (5 * NS_PER_US) /* two switches and cold caches, which samples don't show */
+/* Samples at a lock's instructions count as lost, though taking even a free lock costs time. So
+ * this many CPUs' worth of a target's time is taken to be work, at least and at most. */
+#define LEAST_WORK_CPUS 0.22
+#define MOST_WORK_CPUS 0.4
 #define MAX_SITES 32
 #define MAX_SECTION_BYTES 4096
 #define MARGIN 1.05 /* for sampling and for the tracer's own cost */
@@ -205,6 +208,11 @@ static void find_spare(const Capture *capture, const Report *report, double queu
     double idle_ns = MIN(*high_ns, capture->idle_cpus * trace_ns), others_ns = *high_ns - idle_ns;
     *low_ns = idle_ns * running_ns / (running_ns + others_ns);
     *high_ns = idle_ns + others_ns * running_ns / (running_ns + queued_ns);
+    /* It can count on the share of one more thread among those that it queues behind. */
+    double wanted_ns = running_ns + MAX(report->time.runnable_ns, 0);
+    double rivals = MAX(capture->allowed_cpus * wanted_ns / running_ns - wanted_ns / trace_ns, 1);
+    *low_ns =
+        CLAMP(capture->allowed_cpus * trace_ns / (rivals + 1) - running_ns, *low_ns, *high_ns);
 }
 
 static double rounded(double factor)
@@ -237,12 +245,13 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     double lost_ns = lock->wait_ns + burnt_ns;
     double running_ns = MAX(report->time.running_ns * shares.users, spin_ns + burnt_ns);
     double all_ns = MAX(threads * trace_ns, lock->wait_ns - spin_ns + running_ns);
-    double least_ns = MAX(MIN_USEFUL_SHARE * running_ns, 1);
-    double useful_ns = MAX(running_ns - spin_ns - burnt_ns, least_ns);
+    double seen_ns = running_ns - spin_ns - burnt_ns;
+    double useful_ns = MAX(seen_ns, CLAMP(running_ns, 1, MOST_WORK_CPUS * trace_ns));
     double queued_ns = MAX(report->time.runnable_ns * shares.users - MAX(lock->handoff_ns, 0), 0);
     double asleep_ns = MAX(all_ns - lost_ns - useful_ns - queued_ns, 0);
     /* Contention also slows the useful work, by moving its cache lines between CPUs. */
-    double lean_ns = MAX(useful_ns - burnt_ns - turns * SLEEP_COST_NS, useful_ns / 1.5);
+    double lean_ns = MAX(seen_ns - burnt_ns - turns * SLEEP_COST_NS, seen_ns / 1.5);
+    lean_ns = MAX(lean_ns, CLAMP(running_ns / 1.5, 1, LEAST_WORK_CPUS * trace_ns));
 
     double spare_low_ns, spare_high_ns;
     find_spare(state->capture, report, queued_ns, &spare_low_ns, &spare_high_ns);
@@ -260,7 +269,9 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     lock->gain = (Gain){
         .low = rounded(MIN(low, high) / MARGIN),
         .high = rounded(1 + (high - 1) * MARGIN),
-        .cpu_limited = by_cpus * MARGIN < by_threads,
+        .cpu_limited =
+            by_cpus * MARGIN<by_threads, .crowded = spare_high_ns - spare_low_ns> running_ns / 2 &&
+            running_ns + spare_low_ns < by_threads * lean_ns,
         .serial = one_at_a_time ? round(CLAMP(inside_ns / useful_ns, 0, 1) * 1000) / 1000 : 0,
         .busy = shares.users,
     };

@@ -15,7 +15,6 @@
 #define LONG_HOLD_NS (100 * NS_PER_US)
 #define SLOW_HANDOFF_NS (200 * NS_PER_US) /* a wake-up with a CPU free takes a tenth of this */
 #define WORTH_SHARDING 1.15               /* a gain that needs no more CPUs */
-#define CONVOY_RELEASES_PER_S 500
 
 #define BUSY_WAITS_PER_S 50
 #define BUSY_WAITING_THREADS 0.25
@@ -25,7 +24,6 @@ typedef struct {
     double running, runnable, blocked, nested, handoff;
     const Doing *block, *nest;  /* the largest of each */
     double hold_ns, handoff_ns; /* per contended release; 0 where unknown */
-    double releases_per_s;
     Culprit culprit;
 } Evidence;
 
@@ -34,8 +32,9 @@ static gboolean is_nested(const Doing *doing)
     return doing->state == HOLDER_ON_FUTEX && doing->row && !doing->row->identity.idle;
 }
 
-static Evidence weigh(const Analysis *state, const Lock *lock, const GArray *doings)
+static Evidence weigh(const Analysis *state, const Row *row, const GArray *doings)
 {
+    const Lock *lock = row->lock;
     Evidence evidence = {0};
     gint64 handoff_ns = MAX(lock->handoff_ns, 0), top_ns;
     gint64 held_ns = lock->wait_ns - handoff_ns - lock->unattributed_ns;
@@ -56,17 +55,19 @@ static Evidence weigh(const Analysis *state, const Lock *lock, const GArray *doi
             evidence.block = evidence.block ? evidence.block : doing;
         }
     }
-    if (lock->releases > 0) {
+    gint64 releases = 0;
+    for (guint i = 0; i < row->parts->len; i++)
+        releases += g_array_index(row->parts, Part, i).word->tally->counts.wakes;
+    if (releases > 0) {
         /* Blame counts each moment once for every thread that waits through it. */
         double waiters = MAX((double)lock->wait_ns / state->duration_ns / lock->members, 1);
-        evidence.hold_ns = held_ns / waiters / lock->releases;
-        evidence.handoff_ns = handoff_ns / waiters / lock->releases;
-        evidence.releases_per_s = (double)lock->releases * NS_PER_S / state->duration_ns;
+        evidence.hold_ns = held_ns / waiters / releases;
+        evidence.handoff_ns = handoff_ns / waiters / releases;
     }
     const char *top = names_top_function(lock->holders, &top_ns);
     if (top_ns >= CULPRIT * held_ns)
         evidence.culprit.function = top;
-    evidence.culprit.mid_hold = lock->releases <= 0;
+    evidence.culprit.mid_hold = !releases && lock->kind != KIND_SPIN;
     if (evidence.block && evidence.block->row) {
         evidence.culprit.sleeps_on = names_of(evidence.block->row->lock);
         evidence.culprit.sleep_kind = evidence.block->row->identity.kind;
@@ -87,7 +88,7 @@ static void follow_chain(Analysis *state, Lock *lock, const Row *next)
         finding->chain[i] = names_of(next->lock);
         gint64 samples;
         g_autoptr(GArray) doings = inside_doings(state, next, &samples);
-        Evidence further = weigh(state, next->lock, doings);
+        Evidence further = weigh(state, next, doings);
         next = further.nested >= MAJORITY && further.nest ? further.nest->row : NULL;
         finding->root = further.culprit;
         finding->root_sleeps = !next && further.blocked >= MAJORITY && further.block;
@@ -112,13 +113,14 @@ static gboolean has_long_holds(const Lock *lock, const Evidence *evidence)
     return long_holds > lock->longest->len / 2;
 }
 
-static void judge(Analysis *state, Lock *lock, const GArray *doings)
+static void judge(Analysis *state, const Row *row, const GArray *doings)
 {
-    Evidence evidence = weigh(state, lock, doings);
+    Lock *lock = row->lock;
+    Evidence evidence = weigh(state, row, doings);
     gboolean slow_handoff = evidence.handoff_ns >= SLOW_HANDOFF_NS;
     double starved = evidence.runnable + (slow_handoff ? evidence.handoff : 0);
     double churn = evidence.running + (slow_handoff ? 0 : evidence.handoff);
-    gboolean brisk = evidence.releases_per_s >= CONVOY_RELEASES_PER_S &&
+    gboolean brisk = evidence.hold_ns + evidence.handoff_ns > 0 &&
                      evidence.hold_ns < LONG_HOLD_NS && !slow_handoff;
 
     Finding *finding = &lock->finding;
@@ -172,7 +174,7 @@ void verdict_give(Analysis *state, const Report *report, const GPtrArray *rows)
         if (row->identity.scope == SCOPE_PROCESS)
             lock->finding.cause = CAUSE_GIL;
         else
-            judge(state, lock, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
+            judge(state, row, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
         if (!lock->finding.cause && i == 0 && report->bound_by == BOUND_LOCK)
             lock->finding.cause = CAUSE_SHARED;
     }

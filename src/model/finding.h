@@ -62,6 +62,7 @@ typedef struct {
 typedef struct {
     double low, high;
     gboolean cpu_limited; /* the CPUs would run out first */
+    gboolean crowded;     /* other processes use them, which is what keeps the bounds apart */
     double serial;        /* the share of its users' CPU work that is done holding it */
     double busy;          /* the share of the target's CPU time that its users have */
 } Gain;

@@ -267,7 +267,9 @@ const char *wording_gain(const Lock *lock)
     return intern_printf("Without its contention, %s %s %s times the throughput%s.",
                          low == high ? "expect" : intern_printf("expect %s", low),
                          low == high ? "about" : "to", high,
-                         gain->cpu_limited ? ", and then the CPUs run out" : "");
+                         gain->crowded       ? ", as other processes leave it CPUs"
+                         : gain->cpu_limited ? ", and then the CPUs run out"
+                                             : "");
 }
 
 const char *wording_standout(const Report *report, const Lock *lock)

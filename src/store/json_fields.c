@@ -186,6 +186,7 @@ const Field jsonfields_gain[] = {
     {"low", AT(Gain, low, REAL)},
     {"high", AT(Gain, high, REAL)},
     {"cpu_limited", AT(Gain, cpu_limited, FLAG)},
+    {"crowded", AT(Gain, crowded, FLAG)},
     {"serial", AT(Gain, serial, SHARE)},
     {0},
 };

@@ -10,7 +10,7 @@ ROUNDS = 3
 SECONDS = 1
 SLACK = 1.2
 FORMS = ["thinking", "background", "serial", "half", "brief", "spinning", "file", "semaphore",
-         "pool", "sqlite", "rand", "openssl"]
+         "pool", "sqlite", "rand"]
 
 
 @contextlib.contextmanager

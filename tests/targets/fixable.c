@@ -89,11 +89,17 @@ NOINLINE void update_half(void)
     compute(60000);
 }
 
+NOINLINE void checksum_rows(void)
+{
+    compute(135000);
+}
+
 /* Nearly all of it is. */
 NOINLINE void update_all(void)
 {
     pthread_mutex_lock(lock_of_worker());
-    compute(150000);
+    compute(15000);
+    checksum_rows();
     pthread_mutex_unlock(lock_of_worker());
     compute(10000);
 }
