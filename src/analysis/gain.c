@@ -13,6 +13,7 @@
  * this many CPUs' worth of a target's time is taken to be work, at least and at most. */
 #define LEAST_WORK_CPUS 0.22
 #define MOST_WORK_CPUS 0.4
+#define SAMPLE_NS (10 * NS_PER_MS)
 #define MAX_SITES 32
 #define MAX_SECTION_BYTES 4096
 #define MARGIN 1.05 /* for sampling and for the tracer's own cost */
@@ -177,7 +178,8 @@ static CpuShares weigh_samples(Analysis *state, const Lock *lock, GHashTable *us
             i++;
         inside_ns += i < stack->depth_frames ? stretch->weight_ns : 0;
     }
-    return all_ns > 0 ? (CpuShares){users_ns / all_ns, inside_ns / all_ns} : (CpuShares){1, 0};
+    /* Users that no sample has caught do run a little. */
+    return (CpuShares){(users_ns + SAMPLE_NS) / (all_ns + SAMPLE_NS), inside_ns / MAX(all_ns, 1)};
 }
 
 /* The CPU time of the holds that others waited for. */

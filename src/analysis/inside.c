@@ -34,6 +34,10 @@ static gboolean doing_of(Analysis *state, const Part *part, const Activity *acti
     *doing = (Doing){.state = activity->state, .syscall = -1, .share = activity->weight_ns};
     if (activity->state == HOLDER_ASLEEP)
         doing->syscall = activity->syscall;
+    const CallSite *place = state_call_site(state, activity->stack), *taker = part->row->caller;
+    if (activity->state == HOLDER_RUNNING && taker && place->rule && place->rule == taker->rule &&
+        place->rule->kind == KIND_MUTEX && place->place == taker->place)
+        return FALSE;
     if (activity->state != HOLDER_ON_FUTEX)
         return TRUE;
     const Word *word = g_hash_table_lookup(state->words, &activity->futex);

@@ -100,7 +100,8 @@ static gboolean has_long_holds(const Lock *lock, const Evidence *evidence)
 {
     if (evidence->hold_ns == 0)
         return FALSE;
-    if (evidence->hold_ns * evidence->running >= LONG_HOLD_NS * MAJORITY &&
+    double held = evidence->running + evidence->runnable + evidence->blocked + evidence->nested;
+    if (evidence->hold_ns * evidence->running > LONG_HOLD_NS * MAJORITY * held &&
         evidence->hold_ns >= LONG_HOLD_NS)
         return TRUE;
     gint64 weight_ns;

@@ -18,9 +18,8 @@ struct Wrappers {
 
 /* How a stack, or a function that may be a wrapper, was seen to be used. */
 typedef struct {
-    Resource lock;
     const char *caller;
-    gboolean several_locks, several_callers;
+    gboolean several_callers;
     gboolean sides[SIDE_COUNT];
     Shape shape;
     gboolean plain; /* what it calls only takes or releases a lock, as malloc() does not */
@@ -33,7 +32,6 @@ static void add_use(GHashTable *uses, gconstpointer key, const Use *added)
         g_hash_table_insert(uses, (gpointer)key, g_memdup2(added, sizeof *added));
         return;
     }
-    use->several_locks |= added->several_locks || !resource_equal(&use->lock, &added->lock);
     use->several_callers |= added->caller && use->caller && use->caller != added->caller;
     use->caller = use->caller ? use->caller : added->caller;
     use->plain |= added->plain;
@@ -41,9 +39,9 @@ static void add_use(GHashTable *uses, gconstpointer key, const Use *added)
         use->sides[side] |= added->sides[side];
 }
 
-static void use_stack(GHashTable *stacks, Stack *stack, Resource lock, Side side)
+static void use_stack(GHashTable *stacks, Stack *stack, Side side)
 {
-    Use use = {.lock = lock};
+    Use use = {0};
     use.sides[side] = TRUE;
     add_use(stacks, stack, &use);
 }
@@ -62,17 +60,16 @@ static GHashTable *gather_stacks(const Capture *capture)
             const Share *share;
             g_hash_table_iter_init(&shares, tally->shares[side]);
             while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
-                use_stack(stacks, capture_stack(capture, share->stack), tally->key, side);
+                use_stack(stacks, capture_stack(capture, share->stack), side);
         }
     for (guint i = 0; i < capture->open_waits->len; i++) {
         const OpenWait *wait = &g_array_index(capture->open_waits, OpenWait, i);
-        use_stack(stacks, capture_stack(capture, wait->stack), wait->key, SIDE_WAITERS);
+        use_stack(stacks, capture_stack(capture, wait->stack), SIDE_WAITERS);
     }
     for (guint i = 0; i < capture->watches->len; i++) {
         const WatchedLock *watched = capture->watches->pdata[i];
         for (guint j = 0; j < watched->hits->len; j++)
-            add_use(stacks, g_array_index(watched->hits, Watched, j).stack,
-                    &(Use){.lock = resource_futex(watched->pid, watched->word)});
+            add_use(stacks, g_array_index(watched->hits, Watched, j).stack, &(Use){0});
     }
     return stacks;
 }
@@ -84,8 +81,6 @@ static void use_functions(GHashTable *functions, const Stack *stack, Use use, Ru
         return;
     const LockRule *rule = rules_match(rules, stack, index);
     use.plain = rule && (rule->kind == KIND_MUTEX || rule->kind == KIND_RWLOCK);
-    /* One call of malloc() waits for many arenas. */
-    use.several_locks &= use.plain;
     while (index >= 0 && stack->frames[index].shape) {
         const Frame *frame = &stack->frames[index];
         index = callsite_next_index(stack, index + 1);
@@ -97,11 +92,9 @@ static void use_functions(GHashTable *functions, const Stack *stack, Use use, Ru
 
 static gboolean is_wrapper(const Use *use)
 {
-    gboolean shared = use->several_callers || (use->plain && use->several_locks);
-    /* One call of a lock's function cannot be a whole critical section. */
-    if (use->shape == SHAPE_THIN)
-        return use->caller && (shared || use->plain);
-    return shared && !(use->sides[SIDE_WAITERS] && use->sides[SIDE_HOLDERS]);
+    /* One call of a lock's function, or one side of a lock, is not a whole critical section. */
+    return use->caller && (use->several_callers || use->plain) &&
+           (use->shape == SHAPE_THIN || !(use->sides[SIDE_WAITERS] && use->sides[SIDE_HOLDERS]));
 }
 
 static gboolean is_same_call(const Frame *a, const Frame *b)

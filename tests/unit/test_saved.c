@@ -88,7 +88,10 @@ static Lock *any_lock(GRand *random)
     lock->pid = pick(random, 3);
     lock->kind = pick(random, KIND_COUNT);
     lock->finding = (Finding){.cause = pick(random, CAUSE_GATE + 1), .chain = {"other"}};
-    lock->gain = pick(random, 2) ? (Gain){1.25, 2.5, pick(random, 2), 0.25} : (Gain){0};
+    lock->gain =
+        pick(random, 2)
+            ? (Gain){.low = 1.25, .high = 2.5, .cpu_limited = pick(random, 2), .serial = 0.25}
+            : (Gain){0};
     lock->name_guessed = pick(random, 2);
     lock->wait_ns = any_sum(random) + 1;
     for (int i = pick(random, 4); i > 0; i--)
