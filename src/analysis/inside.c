@@ -45,17 +45,21 @@ static gboolean doing_of(Analysis *state, const Part *part, const Activity *acti
     return !word || !relay_is_same_lock(state, part->row, word);
 }
 
-/* What to multiply the weights of running stacks by, so that they replace the stackless running
- * time; 0 if either is missing. */
-static double running_scale(const GArray *activities)
+/* What to multiply an activity's weight by, so that the stacks of a state and syscall share out its
+ * stackless time. CPU samples divide the running time; other stacks are a part of theirs. */
+static double scale_of(const GArray *activities, const Activity *own)
 {
-    double measured_ns = 0, sampled_ns = 0;
-    for (guint i = 0; activities && i < activities->len; i++) {
-        const Activity *activity = &g_array_index(activities, Activity, i);
-        if (activity->state == HOLDER_RUNNING)
-            *(activity->stack == STACK_NONE ? &measured_ns : &sampled_ns) += activity->weight_ns;
+    double stackless_ns = 0, sampled_ns = 0;
+    for (guint i = 0; i < activities->len; i++) {
+        const Activity *other = &g_array_index(activities, Activity, i);
+        if (other->state == own->state && other->syscall == own->syscall &&
+            resource_equal(&other->futex, &own->futex))
+            *(other->stack == STACK_NONE ? &stackless_ns : &sampled_ns) += other->weight_ns;
     }
-    return sampled_ns > 0 ? measured_ns / sampled_ns : 0;
+    if (stackless_ns <= 0 || sampled_ns <= 0)
+        return 1;
+    return own->stack == STACK_NONE ? 0
+                                    : stackless_ns / sampled_ns + (own->state != HOLDER_RUNNING);
 }
 
 static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gint64 *samples)
@@ -67,18 +71,15 @@ static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gi
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = &g_array_index(row->parts, Part, i);
         const GArray *activities = rows_activities(part);
-        double scale = running_scale(activities);
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             Doing doing;
             if (activity->weight_ns <= 0 || !doing_of(state, part, activity, &doing))
                 continue;
             *samples += activity->samples;
-            if (activity->state == HOLDER_RUNNING && scale > 0) {
-                if (activity->stack == STACK_NONE)
-                    continue;
-                doing.share *= scale;
-            }
+            doing.share *= scale_of(activities, activity);
+            if (doing.share <= 0)
+                continue;
             doing.stack = by_stack ? state_call_site(state, activity->stack)->stack : NULL;
             guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, &doing));
             if (place) {

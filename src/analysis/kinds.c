@@ -107,7 +107,7 @@ gboolean kinds_is_heap_arena(const Word *word)
 /* The calls that only a lock makes: no condition variable of glibc's waits in these ways. */
 static gboolean is_lock_call(const Word *word)
 {
-    if (is_call(word, FUTEX_LOCK_PI) || is_call(word, FUTEX_LOCK_PI2))
+    if (is_call(word, FUTEX_LOCK_PI) || is_call(word, FUTEX_LOCK_PI2) || word->call.requeued)
         return TRUE;
     guint32 owner = word->call.value & FUTEX_TID_MASK;
     gboolean robust =
@@ -127,6 +127,10 @@ static gboolean behaves_like_lock(const Analysis *state, const Word *word)
     const Counts *counts = &word->tally->counts;
     if (mostly_times_out(counts))
         return FALSE;
+    /* A lone waiter's release wakes nobody, which may go unseen. A counter would have moved on. */
+    if (state->capture->sleeps_only && word->call.value == CONTENDED &&
+        counts->wakes > CONTENDED * 2)
+        return TRUE;
     if (state->capture->has_wakes)
         return counts->wakes_after_wait > 0 && counts->wakes_after_wait >= counts->wakes / 4;
     /* Without wakes: a lock is free at 0, so none waits for that value; and a word that nobody
@@ -152,7 +156,7 @@ static Identity identify_by_glibc_call(const Word *word)
     if ((!call->known || is_lock_call(word)) && kinds_is_heap_arena(word))
         return identity_of(KIND_MALLOC, address, "glibc");
     if (is_call(word, FUTEX_WAIT_REQUEUE_PI))
-        return identity_of(KIND_CONDVAR, address, NULL);
+        return identity_of(call->requeued ? KIND_MUTEX : KIND_CONDVAR, address, NULL);
     if (is_call(word, FUTEX_LOCK_PI) || is_call(word, FUTEX_LOCK_PI2))
         return identity_of(KIND_MUTEX, address, NULL);
     if (!call->known || !waits_in_libc(word))
@@ -178,7 +182,7 @@ static Identity identify_musl(const Word *word, Identity named)
 {
     guint64 address = word->key.id;
     guint32 value = word->call.value;
-    gboolean mutex_call = word->call.known && value == MUSL_MUTEX_BUSY;
+    gboolean mutex_call = word->call.known && (value == MUSL_MUTEX_BUSY || word->call.requeued);
     if (named.kind == KIND_MUTEX || mutex_call ||
         (named.kind == KIND_CONDVAR && value & FUTEX_WAITERS))
         return identity_of(KIND_MUTEX, address - MUSL_MUTEX_WORD_AT, "musl");

@@ -64,7 +64,7 @@ const char *view_activity(const Report *report, const HolderTime *time)
 const char *view_call(const char *label)
 {
     gboolean named = !strstr(label, "+0x") && !g_str_has_prefix(label, "0x") &&
-                     !g_str_has_prefix(label, "??") && !g_str_has_suffix(label, "()");
+                     !g_str_has_prefix(label, "??") && !g_str_has_suffix(label, ")");
     return named ? intern_printf("%s()", label) : label;
 }
 

@@ -7,6 +7,7 @@ import os
 import pathlib
 import pwd
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -110,6 +111,32 @@ def launched(seconds, *args, **options):
                      env={**os.environ, "TRUTH_SECONDS": str(seconds)}, **options)
     lines = [line for line in result.stderr.splitlines() if line.startswith("{")]
     return json.loads(result.stdout), json.loads(lines[-1])
+
+
+@contextlib.contextmanager
+def tracing(pid, tracer, *args):
+    """A whylock whose trace has begun. It shows that by its progress line."""
+    reader, terminal = os.openpty()
+    command = [WHYLOCK, "--tracer", tracer, *map(str, args), "--format", "json", "-d", "600",
+               "-p", str(pid)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal,
+                          env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(terminal)
+        try:
+            shown = b""
+            while shown.count(b"tracing pid") < 3:
+                shown += os.read(reader, 4096)
+            yield process
+        finally:
+            process.kill()
+            os.close(reader)
+
+
+def interrupted(process):
+    process.send_signal(signal.SIGINT)
+    output = process.communicate(timeout=PATIENCE_S)[0]
+    assert process.returncode == 0
+    return json.loads(output)
 
 
 def functions(entry):

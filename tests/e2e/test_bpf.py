@@ -1,20 +1,21 @@
-"""The BPF tracer, against targets that know their own waits."""
-import contextlib
-import json
+"""The two tracers on BPF, against targets that know their own waits."""
 import os
 import pathlib
 import signal
-import subprocess
 
 import pytest
 
-from harness import (PATIENCE_S, WHYLOCK, build, functions, launched, needs_root, report, running,
+from harness import (build, functions, interrupted, launched, needs_root, report, running, tracing,
                      wait_for)
 
 pytestmark = needs_root
 
-BPF = ("--tracer", "bpf", "--watch", "none")
+BOTH = pytest.mark.parametrize("tracer", ["sched", "bpf"])
 SYS_FUTEX, SYS_RESTART = "202", "219"
+
+
+def options(tracer):
+    return "--tracer", tracer, "--watch", "none"
 
 
 def assert_sound(result):
@@ -32,35 +33,12 @@ def states(pid):
             for task in pathlib.Path(f"/proc/{pid}/task").iterdir()}
 
 
-@contextlib.contextmanager
-def tracing(pid):
-    """A whylock whose trace has begun. It shows that by its progress line."""
-    reader, terminal = os.openpty()
-    with subprocess.Popen([WHYLOCK, *BPF, "--format", "json", "-d", "600", "-p", str(pid)],
-                          stdout=subprocess.PIPE, stderr=terminal,
-                          env={**os.environ, "TERM": "xterm"}) as process:
-        os.close(terminal)
-        try:
-            shown = b""
-            while shown.count(b"tracing pid") < 3:
-                shown += os.read(reader, 4096)
-            yield process
-        finally:
-            process.kill()
-            os.close(reader)
-
-
-def interrupted(process):
-    process.send_signal(signal.SIGINT)
-    output = process.communicate(timeout=PATIENCE_S)[0]
-    assert process.returncode == 0
-    return json.loads(output)
-
-
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_total_is_within_five_percent_and_the_site_is_named(compiler, level):
-    result, truth = launched(1.5, *BPF, "--", build("shop.c", level, compiler=compiler))
+@pytest.mark.parametrize("tracer, compiler, level", [
+    ("sched", "gcc", "-O2"), ("sched", "clang", "-O0"), ("bpf", "gcc", "-O0"),
+    ("bpf", "clang", "-O2")])
+def test_total_is_within_five_percent_and_the_site_is_named(tracer, compiler, level):
+    program = build("shop.c", level, compiler=compiler)
+    result, truth = launched(1.5, *options(tracer), "--", program)
     lock = result["locks"][0]
     assert (lock["address"], lock["kind"]) == (truth["address"], "mutex")
     assert lock["name"] == "cache.shards[3].mu"
@@ -72,8 +50,9 @@ def test_total_is_within_five_percent_and_the_site_is_named(compiler, level):
     assert_sound(result)
 
 
-def test_every_form_of_wait_counts_and_eagain_is_apart():
-    result, truth = launched(0, *BPF, "--", build("futexes.c"))
+@BOTH
+def test_every_form_of_wait_counts_and_eagain_is_apart(tracer):
+    result, truth = launched(0, *options(tracer), "--", build("futexes.c"))
     rows = [row for row in result["locks"] + result["idle"] if row["address"]]
     assert truth["eagain"]["retries"] == truth["waitv"]["waits"] == 20
     for form, expected in truth.items():
@@ -81,13 +60,14 @@ def test_every_form_of_wait_counts_and_eagain_is_apart():
             continue  # this kernel lacks the call
         row = next(row for row in rows if expected["address"] in (row["address"], row["word"]))
         assert row["waits"] == row["timeouts"] == expected["waits"], form
-        assert row["retries"] == expected["retries"], form
+        assert row["retries"] == (expected["retries"] if tracer == "bpf" else None), form
         assert row["waits"] * 2_000_000 < row["wait_ns"] <= expected["wait_ns"], form
     assert_sound(result)
 
 
+@BOTH
 @pytest.mark.parametrize("restarted", [False, True])
-def test_waits_that_span_the_trace_count_for_the_part_inside(restarted):
+def test_waits_that_span_the_trace_count_for_the_part_inside(tracer, restarted):
     with running(build("longhold.c")) as target:
         wait_for(lambda: syscalls(target.pid).count(SYS_FUTEX) == 2)
         if restarted:
@@ -95,7 +75,7 @@ def test_waits_that_span_the_trace_count_for_the_part_inside(restarted):
             wait_for(lambda: states(target.pid) == {"T"})
             target.send_signal(signal.SIGCONT)
             wait_for(lambda: states(target.pid) == {"S"} and SYS_RESTART in syscalls(target.pid))
-        result = report(*BPF, "-p", target.pid, "-d", 0.5)
+        result = report(*options(tracer), "-p", target.pid, "-d", 0.5)
     lock = result["locks"][0]
     assert (lock["name"], lock["waits"]) == ("gate", 2)
     assert lock["wait_ns"] == pytest.approx(2 * result["duration_ns"], rel=0.01)
@@ -103,10 +83,11 @@ def test_waits_that_span_the_trace_count_for_the_part_inside(restarted):
     assert_sound(result)
 
 
-def test_a_hold_that_began_before_the_trace_is_blamed():
+@BOTH
+def test_a_hold_that_began_before_the_trace_is_blamed(tracer):
     with running(build("longhold.c")) as target:
         wait_for(lambda: syscalls(target.pid).count(SYS_FUTEX) == 2)
-        with tracing(target.pid) as process:
+        with tracing(target.pid, tracer, "--watch", "none") as process:
             target.send_signal(signal.SIGUSR1)
             wait_for(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 1)
             result = interrupted(process)
@@ -118,34 +99,39 @@ def test_a_hold_that_began_before_the_trace_is_blamed():
 
 
 def test_two_whylocks_on_one_target():
-    with running(build("shop.c")) as target, tracing(target.pid) as first:
+    with running(build("shop.c")) as target, tracing(target.pid, "sched") as first:
         results = [report("--tracer", "bpf", "-p", target.pid, "-d", 0.5), interrupted(first)]
     for result in results:
         assert result["locks"][0]["name"] == "cache.shards[3].mu"
         assert_sound(result)
 
 
-def test_a_tiny_buffer_loses_stacks_but_no_waits():
-    result, truth = launched(1, *BPF, "--buffer", 4, "--", build("shop.c"))
+@BOTH
+def test_a_tiny_buffer_loses_stacks_but_no_waits(tracer):
+    result, truth = launched(1, *options(tracer), "--buffer", 4, "--", build("shop.c"))
     assert result["quality"]["lost_stacks"] > 0
     lock = next(row for row in result["locks"] if row["address"] == truth["address"])
     assert lock["wait_ns"] == pytest.approx(truth["wait_ns"], rel=0.05)
 
 
-def test_past_the_limit_totals_hold_and_a_late_lock_ranks():
-    result, truth = launched(0, *BPF, "--", build("many.c"), 50, 200_000)
+@pytest.mark.parametrize("tracer, futexes", [("sched", 50_000), ("bpf", 200_000)])
+def test_past_the_limit_totals_hold_and_a_late_lock_ranks(tracer, futexes):
+    result, truth = launched(0, *options(tracer), "-d", 600, "--", build("many.c"), 50, futexes)
     assert result["locks"][0]["address"] == truth["late"]
     assert len(result["locks"]) == 1000
     waits = result["other"]["waits"] + sum(
         row["waits"] for row in result["locks"][1:] + result["idle"])
-    assert truth["waits"] <= waits <= truth["waits"] + 500  # libc's own locks add a few
+    if tracer == "bpf":
+        assert truth["waits"] <= waits <= truth["waits"] + 500  # libc's own locks add a few
+    else:  # a short timer may end before its thread has slept
+        assert waits == pytest.approx(truth["sleeps"], rel=0.01)
     assert_sound(result)
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_an_annotated_spinlock_ranks_first_by_name_with_its_holder(compiler):
+@pytest.mark.parametrize("tracer, compiler", [("sched", "gcc"), ("bpf", "clang")])
+def test_an_annotated_spinlock_ranks_first_by_name_with_its_holder(tracer, compiler):
     with running(build("spinlock.c", compiler=compiler)) as target:
-        result = report(*BPF, "-p", target.pid, "-d", 1)
+        result = report(*options(tracer), "-p", target.pid, "-d", 1)
     lock = result["locks"][0]
     assert (lock["name"], lock["kind"]) == ("session table", "annotated")
     assert "find_session" in functions(lock["waiters"][0])
@@ -154,7 +140,8 @@ def test_an_annotated_spinlock_ranks_first_by_name_with_its_holder(compiler):
     assert_sound(result)
 
 
-def test_annotations_are_found_in_a_launched_command():
-    result, truth = launched(2, *BPF, "--", build("spinlock.c"))
+@BOTH
+def test_annotations_are_found_in_a_launched_command(tracer):
+    result, truth = launched(2, *options(tracer), "--", build("spinlock.c"))
     assert result["locks"][0]["address"] == truth["address"]
     assert result["locks"][0]["wait_ns"] == pytest.approx(truth["wait_ns"], rel=0.1)

@@ -23,7 +23,7 @@ setpriv --reuid=nobody --regid=nogroup --clear-groups sh -c 'echo $$; exec "$0"'
 @needs_root
 @pytest.mark.parametrize("added, tracer, watcher", [
     ("sys_ptrace", "proc", "gdb"),
-    ("sys_ptrace bpf perfmon", "bpf", "perf"),
+    ("sys_ptrace bpf perfmon", "sched", "perf"),
 ])
 def test_capabilities_suffice(added, tracer, watcher):
     capabilities = ",+".join(["-all", *DOCKER_DEFAULT, *added.split()])

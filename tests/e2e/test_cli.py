@@ -21,7 +21,7 @@ from harness import ROOT, WHYLOCK, build, needs_root, report, running, whylock
     (["-m", "0", "--", "true"], "-m takes a whole number"),
     (["-s", "9999999999", "--", "true"], "-s takes a whole number"),
     (["--max-pause", "soon", "--", "true"], "milliseconds"),
-    (["--tracer", "dtrace", "--", "true"], "auto, bpf, perf, stap, proc"),
+    (["--tracer", "dtrace", "--", "true"], "auto, sched, bpf, perf, stap, proc"),
     (["--format", "xml", "--", "true"], "json"),
     (["cpu", "-o", "cpu.pb.gz", "--", "true"], "asks for pprof"),
     (["sched", "-o", "sched.folded", "--", "true"], "writes one of text, json"),

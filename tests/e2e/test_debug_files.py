@@ -204,7 +204,7 @@ def visited(result):
                   if any("visitor" in functions(site) for site in row["waiters"]))
 
 
-TRACERS = [pytest.param("bpf", marks=needs_root), "proc"]
+TRACERS = [pytest.param("sched", marks=needs_root), "proc"]
 
 
 @pytest.mark.parametrize("tracer", TRACERS)

@@ -8,12 +8,12 @@ from harness import build, functions, launched, needs_root, report, running, tru
 
 pytestmark = needs_root
 
-TRACERS = pytest.mark.parametrize("tracer", ["bpf", "perf", "proc"])
+TRACERS = pytest.mark.parametrize("tracer", ["sched", "perf", "proc"])
 HUGE = pytest.mark.parametrize("depth, frame_bytes", [(10_000, 16), (20, 65_536)])
 
 
 @HUGE
-@pytest.mark.parametrize("tracer, watcher", [("bpf", "gdb"), ("perf", "perf"), ("proc", "gdb")])
+@pytest.mark.parametrize("tracer, watcher", [("sched", "gdb"), ("perf", "perf"), ("proc", "gdb")])
 def test_a_huge_stack_keeps_its_top_and_is_marked_as_cut(tracer, watcher, depth, frame_bytes):
     with running(build("extremes.c"), depth, frame_bytes) as target:
         lock = report("-p", target.pid, "-d", 1, "-s", 200, "--tracer", tracer,
@@ -27,7 +27,7 @@ def test_a_huge_stack_keeps_its_top_and_is_marked_as_cut(tracer, watcher, depth,
 
 def test_frames_of_64_kib_are_walked_as_far_as_they_fit():
     with running(build("extremes.c"), 3, 65_536) as target:
-        lock = report("-p", target.pid, "-d", 1, "--tracer", "bpf", "--watch", "none")["locks"][0]
+        lock = report("-p", target.pid, "-d", 1, "--watch", "none")["locks"][0]
     assert functions(lock["waiters"][0]).count("descend") == 3
     assert not lock["waiters"][0]["cut"]
 

@@ -2,7 +2,7 @@
 import pytest
 from harness import build, functions, needs_root, report, running, truth, whylock
 
-TRACERS = [pytest.param("bpf", marks=needs_root), "proc"]
+TRACERS = [pytest.param("sched", marks=needs_root), "proc"]
 
 
 def investigate(tracer, *mode, flags=()):

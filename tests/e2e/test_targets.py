@@ -12,7 +12,7 @@ import pytest
 from harness import (PATIENCE_S, WHYLOCK, build, functions, needs_root, report, running, truth,
                      unprivileged, wait_for, whylock)
 
-TRACERS = [pytest.param("bpf", marks=needs_root), "proc"]
+TRACERS = [pytest.param("sched", marks=needs_root), "proc"]
 QUICK = ("--tracer", "proc", "--watch", "none")
 
 
@@ -208,7 +208,7 @@ def test_deadlock_in_a_container_shows_the_hosts_thread_ids(tracer, tmp_path):
 
 
 @needs_root
-@pytest.mark.parametrize("namespaces, tracer", [(["--pid", "--mount"], "bpf"),
+@pytest.mark.parametrize("namespaces, tracer", [(["--pid", "--mount"], "sched"),
                                                 (["--pid", "--mount", "--user"], "proc")])
 def test_inside_a_container(namespaces, tracer, tmp_path):
     with running(*contained(tmp_path, build("shop.c"))) as outer:

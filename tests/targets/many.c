@@ -5,9 +5,10 @@
 
 #include <linux/futex.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
-static long thread_count, word_count, next_word;
+static long thread_count, word_count, next_word, sleeps;
 static struct {
     uint32_t word;
     char apart[60];
@@ -25,6 +26,9 @@ static void *visit(void *unused)
         words[i].word = 0;
         syscall(SYS_futex, &words[i].word, FUTEX_WAKE_PRIVATE, 1);
     }
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    __atomic_fetch_add(&sleeps, usage.ru_nvcsw, __ATOMIC_RELAXED);
     return unused;
 }
 
@@ -84,6 +88,7 @@ int main(int argc, char **argv)
     }
     run_threads(thread_count, visit);
     run_threads(8, contend);
-    printf("{\"late\": \"%p\", \"waits\": %ld}\n", (void *)&late, word_count);
+    printf("{\"late\": \"%p\", \"waits\": %ld, \"sleeps\": %ld}\n", (void *)&late, word_count,
+           sleeps);
     return 0;
 }

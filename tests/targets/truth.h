@@ -6,6 +6,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -40,6 +41,17 @@ static inline void truth_spin_us(long us)
 {
     for (long long end_ns = truth_now_ns() + us * 1000; truth_now_ns() < end_ns;)
         continue;
+}
+
+/* Whether that thread is off the CPUs and their queues, in a syscall. */
+static inline int truth_is_asleep(int pid, int tid)
+{
+    char path[64], first = 'r';
+    snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, tid);
+    int fd = open(path, O_RDONLY);
+    int asleep = read(fd, &first, 1) == 1 && first >= '0' && first <= '9';
+    close(fd);
+    return asleep;
 }
 
 static inline pthread_t truth_thread(const char *name, void *(*run)(void *), void *argument)

@@ -123,15 +123,21 @@ int futex_seed(struct bpf_iter__task *context)
     struct thread_state *state = task && scope_has(task) ? state_of(task->pid) : NULL;
     if (!state || state->origin != THREAD_UNSEEN)
         return 0;
-    state->origin = THREAD_SEEDED;
-    state->mark = state_read_mark(task, globals.start_ns);
-    if (!(task_state(task) & TASK_INTERRUPTIBLE))
-        return 0;
-    state->mark.sleeps--; /* the sleep that it is in */
     struct call call;
     scope_read_call(&call, task->stack);
+    bool asleep = task_state(task) & TASK_INTERRUPTIBLE;
     struct futex_meaning futex = tally_futex_call(task, &call);
-    if (futex.role == FUTEX_ROLE_WAIT && !futex.listed) {
+    bool waits = asleep && futex.role == FUTEX_ROLE_WAIT;
+    if (waits && futex.listed) {
+        struct futex_entry *entry = state_peek(context, task, futex.address, sizeof *entry, false);
+        if (!entry)
+            return 0;
+        futex_decode_entry(&futex, entry);
+    }
+    state->origin = THREAD_SEEDED;
+    state->mark = state_read_mark(task, globals.start_ns);
+    state->mark.sleeps -= asleep; /* the sleep that it is in */
+    if (waits) {
         tally_aim(state, task, &futex);
         tally_join(state, task, globals.start_ns);
     }
@@ -144,17 +150,9 @@ int futex_open(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct thread_state *state = task && scope_has(task) ? state_find(task->pid) : NULL;
-    if (!state)
+    if (!state || !state->waiting || !state->name.pid)
         return 0;
-    struct call call;
-    scope_read_call(&call, task->stack);
-    if (state->origin == THREAD_SEEDED && !state->waiting && call.number == FUTEX_NR_WAITV)
-        listed = (struct record_open){
-            {call.args[0], scope_pid(task)}, globals.start_ns, FUTEX_COMMAND_WAITV, .listed = true};
-    else if (state->waiting && state->name.pid)
-        listed = (struct record_open){state->name, state->wait_start_ns, state->op, state->value};
-    else
-        return 0;
+    listed = (struct record_open){state->name, state->wait_start_ns, state->op, state->value};
     sample_thread(&listed.thread, task);
     bpf_seq_write(context->meta->seq, &listed, sizeof listed);
     return 0;

@@ -172,6 +172,9 @@ struct task_struct {
     struct mm_struct *mm;
     struct fs_struct *fs;
     struct files_struct *files;
+    struct task_io_accounting {
+        __u64 syscr, syscw;
+    } ioac;
     struct sched_entity se;
     struct sched_info sched_info;
     struct restart_block restart_block;

@@ -6,7 +6,8 @@
 
 typedef struct {
     guint threads, tallies; /* entries, besides the quick slots */
+    gsize bytes;            /* of the kernel's memory for all maps, but for the buffer */
 } MapSizes;
 
-/* For a target that has so many threads now. */
-MapSizes map_sizes_for(guint threads);
+/* For a target that has so many threads now, on a host that can have so many CPUs. */
+MapSizes map_sizes_for(guint threads, guint cpus);

@@ -15,7 +15,8 @@
 #include <poll.h>
 
 #define MIN_LOOK_PERIOD_NS (40 * NS_PER_MS)
-#define LOOK_REST_FACTOR 300 /* a look visits every task of the host */
+#define NOTABLE_OWN_SHARE 0.05 /* of one thread's time */
+#define LOOK_REST_FACTOR 100   /* a look may visit every task of the host */
 
 struct Reader {
     TraceSetup setup;
@@ -32,9 +33,10 @@ struct Reader {
 static void size_maps(const Reader *reader)
 {
     g_autoptr(GArray) threads = target_threads(reader->setup.target);
-    MapSizes sizes = map_sizes_for(threads->len);
+    MapSizes sizes = map_sizes_for(threads->len, MAX(libbpf_num_possible_cpus(), 1));
     const ReaderParts *parts = &reader->parts;
     bpf_map__set_max_entries(parts->threads, sizes.threads);
+    bpf_map__set_max_entries(parts->peeks, threads->len + 1);
     bpf_map__set_max_entries(parts->tallies, sizes.tallies);
     /* libbpf rounds it up to a power of two. */
     bpf_map__set_max_entries(parts->records, reader->setup.buffer_bytes ?: TRACER_RING_BYTES);
@@ -98,6 +100,37 @@ static int take_record(void *context, void *data, G_GNUC_UNUSED size_t bytes)
     return 0;
 }
 
+static gboolean seed(Reader *reader, GError **error)
+{
+    g_autoptr(GBytes) asked = skeleton_iterate(*reader->parts.seed, error);
+    gsize size = 0;
+    const struct record_peek *peeks = asked ? g_bytes_get_data(asked, &size) : NULL;
+    for (gsize i = 0; i < size / sizeof *peeks; i++) {
+        guint8 bytes[TRACER_PEEK_BYTES] = {0};
+        guint64 address = peeks[i].address;
+        if (peeks[i].indirect)
+            target_read(reader->setup.target, peeks[i].pid, address, &address, sizeof address);
+        target_read(reader->setup.target, peeks[i].pid, address, bytes,
+                    MIN(peeks[i].bytes, sizeof bytes));
+        bpf_map_update_elem(bpf_map__fd(reader->parts.peeks), &peeks[i].key, bytes, BPF_ANY);
+    }
+    g_autoptr(GBytes) rest = size ? skeleton_iterate(*reader->parts.seed, error) : NULL;
+    return size ? rest != NULL : asked != NULL;
+}
+
+/* From Linux 6.1 an iterator can visit one process. Before, it ignores this and visits all. */
+static void narrow_lister(const Reader *reader)
+{
+    __u32 tid_and_pid[] = {0, target_pid(reader->setup.target)};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = (void *)tid_and_pid,
+                .link_info_len = sizeof tid_and_pid);
+    struct bpf_link *link = bpf_program__attach_iter(reader->parts.lister, &options);
+    if (!link)
+        return;
+    bpf_link__destroy(*reader->parts.open);
+    *reader->parts.open = link;
+}
+
 gboolean reader_begin(Reader *reader, const guint32 quotas[BUDGET_KINDS], GError **error)
 {
     reader->ring = ring_buffer__new(bpf_map__fd(reader->parts.records), take_record, reader, NULL);
@@ -111,11 +144,12 @@ gboolean reader_begin(Reader *reader, const guint32 quotas[BUDGET_KINDS], GError
         for (guint i = 0; i < pids->len; i++)
             look_at_code(reader, g_array_index(pids, int, i));
     }
+    if (!target_follows_children(reader->setup.target))
+        narrow_lister(reader);
     globals->salt = (guint64)g_random_int() << 32 | g_random_int();
     globals->start_ns = clock_now_ns();
     __atomic_store_n(&globals->recording, TRUE, __ATOMIC_RELEASE);
-    g_autoptr(GBytes) nothing = skeleton_iterate(*reader->parts.seed, error);
-    if (!nothing)
+    if (!seed(reader, error))
         return FALSE;
     reader->setup.capture->start_ns = globals->start_ns;
     reader->setup.capture->has_wakes = TRUE;
@@ -173,6 +207,7 @@ static void read_mishaps(Reader *reader)
         sum.lost_stacks += each[cpu].lost_stacks;
         sum.state_bugs += each[cpu].state_bugs;
         sum.unordered_timestamps += each[cpu].unordered_timestamps;
+        sum.own_wait_ns += each[cpu].own_wait_ns;
         sum.untallied_waits += each[cpu].untallied_waits;
         sum.untallied_wait_ns += each[cpu].untallied_wait_ns;
     }
@@ -185,17 +220,10 @@ static void read_mishaps(Reader *reader)
     capture->quality.unordered_timestamps += GAINED(unordered_timestamps);
     capture->other.waits += GAINED(untallied_waits);
     capture->other.wait_ns += GAINED(untallied_wait_ns);
+    if (GAINED(own_wait_ns) > (capture->end_ns - capture->start_ns) * NOTABLE_OWN_SHARE)
+        capture_note(capture, "Threads also waited for their address space while whylock read it. "
+                              "That is not counted.");
     reader->reported = sum;
-}
-
-/* A thread that was in futex_waitv before the trace goes by the first of its futexes. */
-static Resource key_of_open_wait(Target *target, const struct record_open *record)
-{
-    if (!record->listed)
-        return bpftallies_key(record->name);
-    struct futex_entry first = {0};
-    target_read(target, record->thread.pid, record->name.id, &first, sizeof first);
-    return target_futex_key(target, record->thread.pid, first.address);
 }
 
 /* The first pass gives the sleepers their stacks. The second drops any thread that had moved on by
@@ -220,7 +248,7 @@ static gboolean read_open_waits(Reader *reader, gboolean first, GError **error)
             samples_add_open_sleep(reader->samples, record, stack);
             continue;
         }
-        OpenWait wait = {.key = key_of_open_wait(reader->setup.target, record),
+        OpenWait wait = {.key = bpftallies_key(record->name),
                          .call = bpftallies_call(record->op, record->value),
                          .tid = record->thread.tid,
                          .stack = stack,

@@ -9,9 +9,10 @@
 /* What every skeleton that includes tally.bpf.h has. */
 typedef struct {
     struct bpf_object *object;
-    struct bpf_map *threads, *tallies, *quick_tallies, *cpus, *records;
+    struct bpf_map *threads, *tallies, *quick_tallies, *cpus, *records, *peeks;
     struct tracer_globals *globals;
     struct bpf_link **seed, **open; /* iterators */
+    struct bpf_program *lister;     /* of `open` */
     struct bpf_program *counted[2]; /* a run of these that the kernel skips is a lost event */
 } ReaderParts;
 
@@ -19,9 +20,9 @@ typedef struct {
     (ReaderParts)                                                                                  \
     {                                                                                              \
         (skel)->obj, (skel)->maps.threads, (skel)->maps.tallies, (skel)->maps.quick_tallies,       \
-            (skel)->maps.cpus, (skel)->maps.records, &(skel)->bss->globals,                        \
+            (skel)->maps.cpus, (skel)->maps.records, (skel)->maps.peeks, &(skel)->bss->globals,    \
             &(skel)->links.prefix##_seed, &(skel)->links.prefix##_open,                            \
-            {(skel)->progs.first, (skel)->progs.second},                                           \
+            (skel)->progs.prefix##_open, {(skel)->progs.first, (skel)->progs.second},              \
     }
 
 typedef struct Reader Reader;

@@ -4,13 +4,13 @@
 
 #include "collect/bpf/state.bpf.h"
 
+#define MAX_INTERPRETERS 4096
 #define THREADS_AT_A_TIME 32
 
 /* By whylock's pids. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, SCOPE_MAX_PROCESSES);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_INTERPRETERS);
     __type(key, __u32);
     __type(value, struct chain_recipe);
 } recipes SEC(".maps");

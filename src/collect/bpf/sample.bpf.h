@@ -116,8 +116,9 @@ static __always_inline bool sample_offer(const struct thread_state *state, struc
     sample->start_ns = start_ns;
     sample->end_ns = end_ns;
     sample->weight_ns = weight_ns;
-    bpf_probe_read_kernel(sample->stretches, sizeof sample->stretches,
-                          state ? state->stretches : blank.state.stretches);
+    sample->followed = state != NULL;
+    if (state)
+        bpf_probe_read_kernel(sample->stretches, sizeof sample->stretches, state->stretches);
     bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
     return true;
 }

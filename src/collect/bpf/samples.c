@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define GENERATION_STACKS 32768
+#define KEPT_COPIES 256
+#define KEPT_STACK_BYTES 2048
 
 /* Where a thread was at some moment. */
 typedef struct {
@@ -17,11 +19,21 @@ typedef struct {
     gint64 read_ns; /* of a live stack: it is right only if the thread still slept then */
 } Moment;
 
+/* The top of a recent stack, in case its sleep turns out to be a spinning thread's. */
+typedef struct {
+    guint64 at_ns;
+    int tid;
+    Snapshot snapshot;
+    guint8 stack[KEPT_STACK_BYTES];
+} Copy;
+
 struct Samples {
     const TraceSetup *setup;
     Runtimes *runtimes;
     GHashTable *recent, *older; /* sets of Moment */
     gint64 cut_ns;
+    Copy copies[KEPT_COPIES];
+    guint next_copy;
 };
 
 static guint hash_moment(gconstpointer data)
@@ -43,9 +55,11 @@ static GHashTable *new_moments(void)
 
 Samples *samples_new(const TraceSetup *setup, Runtimes *runtimes)
 {
-    Samples *samples = g_new(Samples, 1);
-    *samples = (Samples){
-        .setup = setup, .runtimes = runtimes, .recent = new_moments(), .older = new_moments()};
+    Samples *samples = g_new0(Samples, 1);
+    samples->setup = setup;
+    samples->recent = new_moments();
+    samples->older = new_moments();
+    samples->runtimes = runtimes;
     return samples;
 }
 
@@ -88,6 +102,17 @@ static const char *name_thread(Samples *samples, const struct record_thread *thr
     return intern_text(name);
 }
 
+static void keep_copy(Samples *samples, const struct record_stack *record, const Snapshot *snapshot)
+{
+    Copy *copy = &samples->copies[samples->next_copy++ % KEPT_COPIES];
+    copy->at_ns = record->at_ns;
+    copy->tid = record->thread.tid;
+    copy->snapshot = *snapshot;
+    copy->snapshot.chain = NULL;
+    copy->snapshot.stack_bytes = MIN(snapshot->stack_bytes, sizeof copy->stack);
+    copy->snapshot.stack = memcpy(copy->stack, snapshot->stack, copy->snapshot.stack_bytes);
+}
+
 static StackId unwind_thread(Samples *samples, const struct record_thread *thread,
                              const struct record_stack *copy)
 {
@@ -102,6 +127,7 @@ static StackId unwind_thread(Samples *samples, const struct record_thread *threa
         gsize below_bytes = snapshot.registers[SNAPSHOT_SP] % TRACER_PAGE_BYTES;
         snapshot.stack = (const guint8 *)(copy + 1) + below_bytes;
         snapshot.stack_bytes = copy->pages * TRACER_PAGE_BYTES - below_bytes;
+        keep_copy(samples, copy, &snapshot);
     }
     return symbols_unwind(samples->setup->symbols, &snapshot);
 }
@@ -146,7 +172,7 @@ void samples_add(Samples *samples, const struct record_sample *record)
     if (sample.span.stack == STACK_NONE)
         return;
     Tally *tally = tracer_add_sample(samples->setup, bpftallies_key(record->name), &sample);
-    if (sample.side != SIDE_HOLDERS)
+    if (sample.side != SIDE_HOLDERS || !record->followed)
         return;
     StackId stacks[TRACER_STRETCHES];
     for (guint i = 0; i < TRACER_STRETCHES; i++)
@@ -183,6 +209,21 @@ static void add_wait(Samples *samples, const struct record_pause *record, Span s
     capture_end_wait(tally, &span, &release);
 }
 
+static void look_for_spin(Samples *samples, const struct pause *pause, Span span, double odds)
+{
+    for (guint i = 0; i < KEPT_COPIES; i++) {
+        const Copy *copy = &samples->copies[i];
+        if (copy->at_ns == pause->start_ns && copy->tid == span.tid)
+            spinning_add(
+                samples->setup->spinning,
+                &(Glimpse){.snapshot = &copy->snapshot,
+                           .span = span,
+                           .weight_ns = (gint64)((span.end_ns - span.start_ns) * odds),
+                           .state = pause->kind == PAUSE_QUEUED ? HOLDER_RUNNABLE : HOLDER_ASLEEP,
+                           .syscall = pause->syscall});
+    }
+}
+
 void samples_add_pause(Samples *samples, const struct record_pause *record)
 {
     const struct pause *pause = &record->pause;
@@ -193,6 +234,8 @@ void samples_add_pause(Samples *samples, const struct record_pause *record)
         add_wait(samples, record, span, odds);
         return;
     }
+    if (tracer_is_timer(pause->syscall) || pause->syscall == __NR_sched_yield)
+        look_for_spin(samples, pause, span, odds);
     Stretch stretch = {
         .tid = span.tid, .state = STRETCH_QUEUED, .syscall = pause->syscall, .stack = span.stack};
     gint64 woken_ns = pause->woken_ns;

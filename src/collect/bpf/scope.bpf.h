@@ -76,6 +76,7 @@ int scope_find(struct bpf_iter__task *context)
         return 0;
     struct pid *own = CURRENT(thread_pid);
     scope.level = BPF_CORE_READ(own, level);
+    scope.own_tgid = CURRENT(tgid);
     scope_find_registers();
     __u32 pid = scope_pid(task), tgid = task->tgid;
     __u8 yes = 1;

@@ -10,6 +10,7 @@
 struct scope {
     __u32 pid;          /* the target's, in whylock's PID namespace */
     __u32 tgid;         /* the same in the kernel's own numbering; SCOPE_NOBODY until it is found */
+    __s32 own_tgid;     /* whylock's */
     __u32 level;        /* how deeply whylock's PID namespace is nested */
     __u32 children;     /* scope_members counts too */
     __u32 registers_at; /* where in a kernel stack the user registers are */

@@ -51,6 +51,12 @@ struct {
 } cpus SEC(".maps");
 
 struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, __u32);
+    __uint(value_size, TRACER_PEEK_BYTES);
+} peeks SEC(".maps");
+
+struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } records SEC(".maps");
 
@@ -108,6 +114,17 @@ static __always_inline void state_forget(__u32 tid)
 static __always_inline struct thread_state *state_of_current(void)
 {
     return scope_has_tgid(CURRENT(tgid)) && globals.recording ? state_of(CURRENT(pid)) : NULL;
+}
+
+/* For an iterator: memory of another task. NULL the first time, when whylock is asked for it. */
+static __always_inline void *state_peek(struct bpf_iter__task *context, struct task_struct *task,
+                                        __u64 address, __u32 bytes, bool indirect)
+{
+    struct record_peek peek = {task->pid, scope_pid(task), address, bytes, indirect};
+    void *answer = bpf_map_lookup_elem(&peeks, &peek.key);
+    if (!answer)
+        bpf_seq_write(context->meta->seq, &peek, sizeof peek);
+    return answer;
 }
 
 /* An annotated lock may sleep inside its own wait, which must not count twice. */

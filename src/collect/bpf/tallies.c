@@ -193,7 +193,6 @@ static void remove_if_small(BpfTallies *tallies, struct lock_id id, const struct
     g_hash_table_remove(tallies->reported, &id);
     Resource key = bpftallies_key(last.name);
     g_hash_table_remove(tallies->labels, &key);
-    capture_fold(tallies->capture, key);
     tallies->removed++;
 }
 

@@ -13,7 +13,7 @@ void bpftallies_free(BpfTallies *tallies);
 /* Adds what is new in the map, or in the quick slots. After a `last` read, none may follow. */
 gboolean bpftallies_read(BpfTallies *tallies, int map_fd, gboolean last, GError **error);
 
-/* Moves the smaller half into Capture.other, so that a lock that starts late finds room. Returns
+/* Moves the smaller half into the capture, so that a lock that starts late finds room. Returns
  * how many it removed. */
 guint bpftallies_sweep(BpfTallies *tallies, int map_fd);
 

@@ -13,6 +13,7 @@
 #define TRACER_STRETCHES 8
 #define TRACER_PAGE_BYTES 4096
 #define TRACER_MAX_STACK_PAGES 64
+#define TRACER_PEEK_BYTES 32
 #define TRACER_PATH_BYTES 512
 #define TRACER_NAME_BYTES 256
 
@@ -83,14 +84,20 @@ enum pause_kind {
 /* A thread's time off the CPU, as the sched tracer follows it. */
 struct pause {
     __u64 start_ns, woken_ns;
-    __u64 sp, scratch; /* its stack pointer and spare registers, which tell one call from another */
+    __u64 sp, scratch;  /* these tell one call from another: spare registers and I/O counts */
     __u32 luck, chance; /* it has a stack once the chance exceeds its luck */
     __s32 syscall;
     __u32 releaser; /* whose stack was copied at woken_ns, or 0 */
     __u8 kind, budget;
     __u8 released; /* a thread woke it by letting go of the lock */
-    __u8 timed_out;
+    __u8 timed_out, looked_at;
+    __u8 disowned; /* whylock itself held the lock */
 };
+
+static inline int tracer_is_timer(int syscall)
+{
+    return syscall == __NR_nanosleep || syscall == __NR_clock_nanosleep || syscall == __NR_pselect6;
+}
 
 /* What the sched tracer remembers of a thread's earlier pauses. */
 struct history {
@@ -185,7 +192,8 @@ struct record_sample {
     __u32 kind, tid;
     struct lock_name name;
     __u64 start_ns, end_ns, weight_ns;
-    struct stretch stretches[TRACER_STRETCHES]; /* for a hold */
+    __u32 followed; /* it is the target's thread, and so has stretches */
+    struct stretch stretches[TRACER_STRETCHES];
 };
 
 struct record_thread {
@@ -214,10 +222,17 @@ struct record_open {
     struct lock_name name;
     __u64 start_ns;
     __u32 op, value;
-    __u32 listed; /* name.id is the address of a futex_waitv's list */
     __s32 syscall;
     __u32 pause_kind;
     struct record_thread thread;
+};
+
+/* What the seeding iterator asks for: memory that a sleeping call points to, which only whylock can
+ * read. The answer goes into a map, under `key`. */
+struct record_peek {
+    __u32 key, pid;
+    __u64 address;
+    __u32 bytes, indirect; /* the address is that of a pointer to them */
 };
 
 /* Waits that look like a lock's have budgets of their own, or idle pools would take every sample.
@@ -230,7 +245,9 @@ enum budget_kind {
     BUDGET_SLEEPS,
     BUDGET_HOLDER_SLEEPS,
     BUDGET_QUEUED,
-    BUDGET_FIRSTS, /* one sample per lock and side, however small, to tell what it is */
+    BUDGET_BACKOFFS, /* yields and short timers, which may be turns of a loop that wants a lock */
+    BUDGET_STALLS,   /* sleepers, while a lock is stuck: one of them may hold it */
+    BUDGET_FIRSTS,   /* one sample per lock and side, however small, to tell what it is */
     BUDGET_KINDS,
 };
 
@@ -239,6 +256,8 @@ struct tracer_globals {
     __u32 recording;
     __u64 wait_event_at; /* WaitEvents.pointer_at, if the target is PostgreSQL */
     __u64 salt;          /* keeps the kernel's addresses out of captures */
+    __u64 stalled_ns;    /* when a long wait for a lock was last seen */
+    __s64 stall_ns;      /* and how long it was */
     __u32 choosing;      /* the list of open waits is to hold only those that now win a stack */
     __u32 marks; /* threads' stretches come from the scheduler's counters, not from its events */
     struct budget budgets[BUDGET_KINDS] __attribute__((aligned(64)));
@@ -247,5 +266,6 @@ struct tracer_globals {
 
 struct tracer_cpu {
     __s64 lost_events, lost_stacks, state_bugs, unordered_timestamps;
+    __s64 own_wait_ns;                        /* behind whylock */
     __s64 untallied_waits, untallied_wait_ns; /* for want of room in the map */
 };

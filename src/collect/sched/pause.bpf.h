@@ -5,6 +5,7 @@
 
 #define FIRST_GUESS_NS 200000
 #define LEAST_GUESS_NS 1024
+#define MAX_BACKOFF_NS 5000000
 #define MAX_RETRY_NS 50000 /* on a CPU, from a wake to the sleep that follows a lost race */
 #define RETRY_FACTOR 10    /* and that many times less than the sleep before it */
 
@@ -61,6 +62,20 @@ static __always_inline void pause_open(struct thread_state *state, enum pause_ki
                                   .budget = BUDGET_QUEUED};
 }
 
+static __always_inline void pause_begin_queued(struct thread_state *state, struct task_struct *task,
+                                               bool yields, __u64 now_ns)
+{
+    pause_open(state, PAUSE_QUEUED, now_ns);
+    state->pause.woken_ns = now_ns;
+    if (yields) {
+        state->pause.syscall = __NR_sched_yield;
+        state->pause.budget = BUDGET_BACKOFFS;
+    }
+    __u64 guess_ns = state->past.queued_ns ? state->past.queued_ns : FIRST_GUESS_NS;
+    if (!state->waiting && task->mm && pause_wins(&state->pause, guess_ns + LEAST_GUESS_NS))
+        pause_copy_stack(&state->pause, task);
+}
+
 /* Returns the tally of the lock that it waits for, if any. */
 static __always_inline struct lock_tally *
 pause_begin_sleep(struct thread_state *state, struct task_struct *task, __u32 task_state,
@@ -70,7 +85,12 @@ pause_begin_sleep(struct thread_state *state, struct task_struct *task, __u32 ta
     pause->syscall = call->number < 0 ? -1 : call->number;
     pause->sp = call->sp;
     pause->scratch = call->args[4] * GOLDEN_RATIO + call->args[5];
-    pause->budget = call->sp == state->past.holding_sp ? BUDGET_HOLDER_SLEEPS : BUDGET_SLEEPS;
+    if (bpf_core_field_exists(task->ioac.syscr))
+        pause->scratch += task->ioac.syscr + task->ioac.syscw;
+    bool backs_off = tracer_is_timer(pause->syscall) && state->past.slept_ns < MAX_BACKOFF_NS;
+    pause->budget = call->sp == state->past.holding_sp ? BUDGET_HOLDER_SLEEPS
+                    : backs_off                        ? BUDGET_BACKOFFS
+                                                       : BUDGET_SLEEPS;
     struct lock_id last = state->id;
     struct owner owner = {PLACE_UNKNOWN};
     if (state_is_annotated(state) || !resource_aim(state, task, task_state, call, argument, &owner))
@@ -97,15 +117,15 @@ static __always_inline void pause_offer_early(struct thread_state *state, struct
     struct pause *pause = &state->pause;
     if (tally && sample_is_first(tally, RECORD_WAIT)) {
         pause->chance = BUDGET_CERTAIN;
-        pause->budget = BUDGET_FIRSTS;
-    } else {
-        bool woken_by_peer =
-            tally && (state->op & (FUTEX_PRIVATE_FLAG | FUTEX_OP_TIMED)) == FUTEX_PRIVATE_FLAG;
-        __u64 guess_ns = tally ? state->past.unreadable_ns[1] : state->past.unreadable_ns[0];
-        if (woken_by_peer || !pause_wins(pause, guess_ns ? guess_ns : FIRST_GUESS_NS))
-            return;
+        budget_spend(&globals.budgets[BUDGET_FIRSTS],
+                     sample_stack(address_of(task), pause->start_ns));
+        return;
     }
-    pause_copy_stack(pause, task);
+    bool woken_by_peer =
+        tally && (state->op & (FUTEX_PRIVATE_FLAG | FUTEX_OP_TIMED)) == FUTEX_PRIVATE_FLAG;
+    __u64 guess_ns = tally ? state->past.unreadable_ns[1] : state->past.unreadable_ns[0];
+    if (!woken_by_peer && pause_wins(pause, guess_ns ? guess_ns : FIRST_GUESS_NS))
+        pause_copy_stack(pause, task);
 }
 
 /* The same as it is woken, when the length is known. */
@@ -158,6 +178,11 @@ static __always_inline void end_wait(struct thread_state *state, struct task_str
     struct history *past = &state->past;
     struct lock_tally *tally = tally_leave(state, now_ns, pause->released);
     __s64 slept_ns = now_ns - state->wait_start_ns, call_ns = pause_call_ns(state, now_ns);
+    if (tally && pause->disowned) {
+        blame_take_back(&tally->blame, slept_ns, now_ns);
+        MISHAP(own_wait_ns, slept_ns);
+        return;
+    }
     if (tally && past->counted_ns) {
         ADD(tally->wait_ns, call_ns - past->counted_ns);
         ADD(tally->blame.handoff_ns, call_ns - past->counted_ns - slept_ns);

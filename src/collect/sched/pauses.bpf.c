@@ -3,6 +3,7 @@
 
 #define CODE_SLOTS 256
 #define CODE_PERIOD_NS 10000000
+#define LONGEST_STALL_NS 200000000
 #define MIN_LONG_SLEEP_NS 10000000
 
 /* The flags of lock:contention_begin. */
@@ -61,16 +62,13 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted,
     }
     state->past.ran_ns += now_ns - state->past.running_since_ns;
     look_for_code(task, now_ns);
+    struct call call = {-1};
+    if (!preempted)
+        scope_read_call(&call, task->stack);
     if (preempted || !how || how == TASK_WAKING) {
-        pause_open(state, PAUSE_QUEUED, now_ns);
-        state->pause.woken_ns = now_ns;
-        if (!state->waiting && task->mm &&
-            pause_wins(&state->pause, state->past.queued_ns + LEAST_GUESS_NS))
-            pause_copy_stack(&state->pause, task);
+        pause_begin_queued(state, task, call.number == __NR_sched_yield, now_ns);
         return;
     }
-    struct call call;
-    scope_read_call(&call, task->stack);
     union argument argument = {0};
     __u32 bytes;
     __u64 argument_at = resource_argument_at(&call, &bytes);
@@ -121,8 +119,11 @@ int BPF_PROG(pauses_waking, struct task_struct *task)
     if (state_is_annotated(state))
         return 0;
     pause_offer_late(state, task, now_ns);
+    struct thread_state *waker = state_of_current();
+    if (waker)
+        waker->past.may_retry = false;
     if (state->waiting)
-        wake_waiter(ctx, state, task, now_ns);
+        wake_waiter(ctx, state, task, waker, now_ns);
     return 0;
 }
 
@@ -169,12 +170,44 @@ int pauses_seed(struct bpf_iter__task *context)
     struct call call;
     scope_read_call(&call, task->stack);
     union argument argument = {0};
-    if (resource_argument_at(&call, &bytes))
-        return 0;
+    __u64 argument_at = resource_argument_at(&call, &bytes);
+    if (argument_at) {
+        const union argument *answer =
+            state_peek(context, task, argument_at, bytes, has_wait_event(&call));
+        if (!answer)
+            return 0;
+        argument = *answer;
+    }
     state->origin = THREAD_SEEDED;
     pause_open(state, kind_of_sleep(task, how), globals.start_ns);
     pause_begin_sleep(state, task, how, &call, &argument);
     return 0;
+}
+
+/* While a lock is stuck, any thread that sleeps about as long may turn out to hold it. That sleep
+ * is not likely to come again, so it is looked at whatever its luck. */
+static __always_inline bool wants_stack(struct thread_state *state)
+{
+    struct pause *pause = &state->pause;
+    __u64 now_ns = bpf_ktime_get_ns();
+    __s64 age_ns = now_ns - pause->start_ns;
+    if (age_ns < MIN_LONG_SLEEP_NS)
+        return false;
+    bool stalled = now_ns - globals.stalled_ns < 2 * BUDGET_PERIOD_NS;
+    if (pause->budget == BUDGET_LOCK_WAITS && (!stalled || 2 * age_ns > globals.stall_ns)) {
+        globals.stalled_ns = now_ns;
+        globals.stall_ns = age_ns < LONGEST_STALL_NS ? age_ns : LONGEST_STALL_NS;
+    }
+    if (pause_wins(pause, age_ns)) {
+        pause_spend(pause, 1);
+        return true;
+    }
+    struct budget *budget = &globals.budgets[BUDGET_STALLS];
+    if (state->waiting || pause->looked_at || pause->luck < pause->chance || !stalled ||
+        2 * age_ns < globals.stall_ns || budget->taken >= budget->quota)
+        return false;
+    budget->taken++;
+    return pause->looked_at = true;
 }
 
 /* Lists the sleeps and waits that are going on. */
@@ -187,13 +220,8 @@ int pauses_open(struct bpf_iter__task *context)
         return 0;
     struct pause *pause = &state->pause;
     bool asleep = pause->kind >= PAUSE_SLEEP && !pause->woken_ns;
-    if (globals.choosing) {
-        __s64 asleep_ns = bpf_ktime_get_ns() - pause->start_ns;
-        if (!asleep || state_is_annotated(state) || asleep_ns < MIN_LONG_SLEEP_NS ||
-            !pause_wins(pause, asleep_ns))
-            return 0;
-        pause_spend(pause, 1);
-    }
+    if (globals.choosing && (!asleep || state_is_annotated(state) || !wants_stack(state)))
+        return 0;
     if (state->waiting ? !state->name.pid : !asleep)
         return 0;
     if (state->waiting)

@@ -7,7 +7,7 @@
  * arguments are on the stack that runs. */
 static __always_inline bool is_own_doing(const void *context, const struct call *call)
 {
-    return (call->number >= 0 || CURRENT(flags) & PF_EXITING) && CURRENT(mm) &&
+    return ((call->number >= 0 && CURRENT(mm)) || CURRENT(flags) & PF_EXITING) &&
            address_of(context) - address_of(CURRENT(stack)) < scope.registers_at;
 }
 
@@ -105,7 +105,6 @@ static __always_inline void release(struct thread_state *state, struct thread_st
         ADD(tally->wakes[0], 1);
     struct blame_hold hold = blame_release(&tally->blame, 1, now_ns);
     if (waker) {
-        waker->past.may_retry = false;
         if (waker->past.signalled_ns > tally->signalled_ns)
             tally->signalled_ns = waker->past.signalled_ns;
         if (waker->past.woke_ns > hold.start_ns && looks_like_lock(tally))
@@ -123,11 +122,11 @@ static __always_inline void release(struct thread_state *state, struct thread_st
 
 /* The running thread, or an interrupt, wakes a thread that waits for a lock. */
 static __always_inline void wake_waiter(const void *context, struct thread_state *state,
-                                        struct task_struct *task, __u64 now_ns)
+                                        struct task_struct *task, struct thread_state *waker,
+                                        __u64 now_ns)
 {
     struct call call;
     scope_read_call(&call, CURRENT(stack));
-    struct thread_state *waker = state_of_current();
     bool releases;
     if (state->name.type == LOCK_FUTEX)
         releases = wakes_futex(context, state, task, waker, &call, now_ns);
@@ -136,10 +135,11 @@ static __always_inline void wake_waiter(const void *context, struct thread_state
     else if (state->name.type == LOCK_OBJECT) /* a latch is set with a signal */
         releases = is_own_doing(context, &call);
     else
-        releases =
-            (is_own_doing(context, &call) || CURRENT(flags) & PF_EXITING) && !sends_signal(&call);
-    if (releases)
+        releases = is_own_doing(context, &call) && !sends_signal(&call);
+    if (releases && state->name.type == LOCK_KERNEL && CURRENT(tgid) == scope.own_tgid)
+        state->pause.disowned = true;
+    else if (releases)
         release(state, waker, now_ns);
     else if (state->op & FUTEX_OP_TIMED || state->pause.syscall == __NR_semtimedop)
-        state->pause.timed_out = !is_own_doing(context, &call) && !(CURRENT(flags) & PF_EXITING);
+        state->pause.timed_out = !is_own_doing(context, &call);
 }
