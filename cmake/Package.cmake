@@ -1,4 +1,4 @@
-# `cmake --install`, and a .deb from `cpack`. The binary holds all that it needs; the scripts are
+# `cmake --install`, and a .deb from `cpack`, or an .rpm with -G RPM. The binary holds all that it needs; the scripts are
 # installed for use by hand.
 include(GNUInstallDirs)
 
@@ -19,7 +19,8 @@ install(FILES packaging/whylock.bash RENAME whylock
 # Under /usr, Debian's zsh looks in vendor-completions only. The prefix is known only when installing.
 install(CODE "
   set(functions site-functions)
-  if(CMAKE_INSTALL_PREFIX MATCHES \"/usr$\" AND EXISTS /etc/debian_version)
+  if(CMAKE_INSTALL_PREFIX MATCHES \"/usr$\" AND NOT CMAKE_INSTALL_PREFIX MATCHES \"/RPM/\"
+     AND EXISTS /etc/debian_version)
     set(functions vendor-completions)
   endif()
   file(INSTALL \"${PROJECT_SOURCE_DIR}/packaging/whylock.zsh\" RENAME _whylock
@@ -37,4 +38,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gdb, gdbserver")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdebuginfod1, systemtap, systemtap-sdt-dev")
+set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
+set(CPACK_RPM_PACKAGE_SUGGESTS gdb)
+set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/share/man /usr/share/man/man1)
 include(CPack)

@@ -1,5 +1,7 @@
 #include "arch/watchpoint.h"
 
+#include "arch/register_filter.h"
+
 #include <asm/perf_regs.h>
 #include <elf.h>
 #include <errno.h>
@@ -70,4 +72,9 @@ Access watchpoint_access(const guint8 *code, G_GNUC_UNUSED const guint64 *regist
         return bit15 ? ACCESS_RELEASE : ACCESS_OTHER;
     gboolean extends_sign = (word & 0x3c000000) == 0x38000000 && bit23;
     return bit22 || extends_sign ? ACCESS_READ : ACCESS_RELEASE;
+}
+
+gboolean register_filter_raise(G_GNUC_UNUSED GError **error)
+{
+    return TRUE;
 }

@@ -17,7 +17,7 @@ static const char *const sides[] = {
 
 static const char summary[] =
     "Finds the locks that a running process waits for, who holds them, and why.\n"
-    "TARGET is -p PID, --match TEXT, or -- COMMAND [ARG...].\n"
+    "TARGET is -p PID, --match TEXT, --container NAME, or -- COMMAND [ARG...].\n"
     "\n"
     "Subcommands, each with its own --help:\n"
     "  report    Render a saved report          top       Watch the hottest locks live\n"

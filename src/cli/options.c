@@ -18,6 +18,7 @@ void options_clear_target(TargetOptions *options)
 {
     g_free(options->pid);
     g_free(options->match);
+    g_free(options->container);
     g_free(options->user);
     g_strfreev(options->command);
     options_clear_symbols(&options->symbols);
@@ -42,6 +43,8 @@ static void add_target_entries(GOptionContext *context, const Usage *usage)
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME, &target->pid, "The process to look at", "PID"},
         {"match", 0, 0, G_OPTION_ARG_FILENAME, &target->match,
          "The process whose command line holds TEXT", "TEXT"},
+        {"container", 0, 0, G_OPTION_ARG_FILENAME, &target->container,
+         "The process with most threads in a container", "NAME"},
         {"children", 0, 0, G_OPTION_ARG_NONE, &target->children,
          "Include the target's child processes", NULL},
         G_OPTION_ENTRY_NULL,
@@ -73,8 +76,9 @@ static gboolean check_target(const TargetOptions *target, GError **error)
 {
     if (target->command && !target->command[0])
         return error_set(error, ERROR_USAGE, "no command follows '--'");
-    if (!!target->pid + !!target->match + !!target->command > 1)
-        return error_set(error, ERROR_USAGE, "give only one of -p, --match and -- COMMAND");
+    if (!!target->pid + !!target->match + !!target->container + !!target->command > 1)
+        return error_set(error, ERROR_USAGE,
+                         "give only one of -p, --match, --container and -- COMMAND");
     if (target->user && !target->command)
         return error_set(error, ERROR_USAGE, "--user goes with -- COMMAND");
     return TRUE;
@@ -165,7 +169,7 @@ gboolean options_choice(const char *flag, const char *text, const char *const *c
 
 gboolean options_name_target(const TargetOptions *options)
 {
-    return options->pid || options->match || options->command;
+    return options->pid || options->match || options->container || options->command;
 }
 
 /* With fewer, reads of /proc and of libraries could fail in ways that look like a quiet target. */
@@ -189,8 +193,11 @@ Target *options_open_target(const TargetOptions *options, gboolean report_to_std
         target = target_launch(options->command, options->user, report_to_stdout, error);
     else if (options->match)
         target = target_match(options->match, error);
+    else if (options->container)
+        target = target_in_container(options->container, options->children, error);
     else if (!options->pid)
-        error_set(error, ERROR_USAGE, "no target: give -p PID, --match TEXT or -- COMMAND");
+        error_set(error, ERROR_USAGE,
+                  "no target: give -p PID, --match TEXT, --container NAME or -- COMMAND");
     else if (options_number("-p", options->pid, 1, G_MAXINT, &pid, error))
         target = target_open(pid, error);
     if (target && options->children)

@@ -6,7 +6,7 @@
 
 /* TARGET, and how to find its symbols. Start from {0}. */
 typedef struct {
-    char *pid, *match, *user;
+    char *pid, *match, *container, *user;
     char **command; /* what follows "--" */
     gboolean children;
     SymbolsOptions symbols;

@@ -198,7 +198,7 @@ static Report *investigate_file(const Plan *plan, GError **error)
     /* With nothing to watch, -p only picks among the file's processes. */
     int pid = 0;
     g_autoptr(Target) target = NULL;
-    if (plan->target->match || (plan->target->pid && plan->watcher)) {
+    if (plan->target->match || plan->target->container || (plan->target->pid && plan->watcher)) {
         if (!(target = options_open_target(plan->target, FALSE, error)))
             return NULL;
         pid = target_pid(target);

@@ -69,8 +69,9 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
     if (!live && (flags->reading.seconds || flags->rate || flags->no_stop))
         return error_set(error, ERROR_USAGE, "-d, --rate and --no-stop go with a live target");
     if (!live && !flags->files[0] && isatty(STDIN_FILENO))
-        return error_set(error, ERROR_USAGE,
-                         "no target: give -p PID, --match TEXT, -- COMMAND or a saved dump");
+        return error_set(
+            error, ERROR_USAGE,
+            "no target: give -p PID, --match TEXT, --container NAME, -- COMMAND or a saved dump");
     return live || overwrite_check(flags->reading.path,
                                    flags->files[0] ? flags->files : (char *[]){"-", NULL}, error);
 }

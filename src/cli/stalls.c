@@ -71,7 +71,8 @@ static gboolean parse(int argc, char **argv, Arguments *arguments, Series *serie
     if (!options_parse(&usage, argc, argv, error))
         return FALSE;
     if (!!arguments->cpu + !!arguments->command + options_name_target(&arguments->target) > 1)
-        return error_set(error, ERROR_USAGE, "give only one of -C, -c, -p, --match and -- COMMAND");
+        return error_set(error, ERROR_USAGE,
+                         "give only one of -C, -c, -p, --match, --container and -- COMMAND");
     if (arguments->command &&
         !(arguments->target.command = split_command(arguments->command, error)))
         return FALSE;

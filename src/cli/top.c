@@ -73,7 +73,7 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
     Usage usage = {.arguments = "TARGET",
                    .summary =
                        "Shows the hottest locks live, with a trend for each. ? lists the keys.\n"
-                       "TARGET is -p PID, --match TEXT, or -- COMMAND [ARG...].",
+                       "TARGET is -p PID, --match TEXT, --container NAME, or -- COMMAND [ARG...].",
                    .examples = "  sudo whylock top -p 4121\n"
                                "  sudo whylock top --match mariadbd --interval 5 -o night.html",
                    .entries = entries,

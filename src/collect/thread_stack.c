@@ -5,6 +5,7 @@
 #include "target/pause.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define STACK_BYTES (512 * 1024)
 #define MAX_PLACES 65536
@@ -186,8 +187,9 @@ gboolean thread_stack_check(Target *target, GError **error)
     if (!tid || target_exited(target))
         return error_set(error, ERROR_GONE, "pid %d has exited", pid);
     if (code == ERROR_DENIED)
-        return error_set(error, code,
-                         "cannot read the threads of pid %d: not permitted; run with sudo", pid);
+        return error_set(error, code, "cannot read the threads of pid %d: not permitted; %s", pid,
+                         geteuid() ? "run with sudo"
+                                   : "in a container, add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
     return error_set(error, code, "cannot read /proc/%d/task/%d/syscall: %s", pid, tid,
                      g_strerror(errno));
 }

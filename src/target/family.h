@@ -1,4 +1,4 @@
-/* The descendants of a process, and the memory that they share. Only target.c uses it. */
+/* The descendants of a process, and the memory that they share. Only this folder uses it. */
 #pragma once
 
 #include "model/futex.h"

@@ -14,6 +14,9 @@ Target *target_open(int pid, GError **error);
 /* The one process whose command line holds the text, leaving out whylock and its ancestors. */
 Target *target_match(const char *text, GError **error);
 
+/* The process with the most threads in a container or, if all are wanted, its first one. */
+Target *target_in_container(const char *name, gboolean whole, GError **error);
+
 /* Forks a child that waits before exec, so that a tracer can be ready for its first instruction.
  * `user` may be NULL. */
 Target *target_launch(char **argv, const char *user, gboolean stdout_to_stderr, GError **error);

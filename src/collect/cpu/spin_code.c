@@ -1,5 +1,7 @@
 #include "collect/cpu/spin_code.h"
 
+#include "arch/syscalls_abi.h"
+
 #include <sys/syscall.h>
 
 /* Budgets, in instructions over all paths. */
@@ -86,7 +88,7 @@ static gboolean relaxes(const Path *path, const Effect *effect)
     return number.certainty &&
            (number.number == SYS_sched_yield || number.number == SYS_nanosleep ||
             number.number == SYS_clock_nanosleep || number.number == SYS_pselect6 ||
-            number.number == SYS_select);
+            number.number == __NR_select);
 }
 
 /* Whether a loop that only waits could have this instruction. It may count its rounds in memory. */

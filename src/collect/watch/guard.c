@@ -1,11 +1,10 @@
 #include "collect/watch/guard.h"
 
-#include "arch/machine.h"
+#include "arch/register_filter.h"
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "collect/watch/debugregs.h"
 #include "collect/watch/gdbserver.h"
-#include "collect/watch/register_filter.h"
 #include "collect/watch/threads.h"
 #include "os/task.h"
 
@@ -103,7 +102,7 @@ static void reserve(Guard *guard)
         error_set(&failure, ERROR_UNSUPPORTED,
                   "a watchpoint would undo how pid %d handles SIGTRAP; use --watch perf",
                   board->pid);
-    else if ((!MACHINE_IS_X86_64 || register_filter_raise(&failure)) &&
+    else if (register_filter_raise(&failure) &&
              debugregs_reserve(board->pid, &board->places, &board->longest_pause_ns, &failure) &&
              board->places == 0)
         error_set(&failure, ERROR_UNSUPPORTED,

@@ -1,4 +1,4 @@
-#include "collect/watch/register_filter.h"
+#include "arch/register_filter.h"
 
 #include "base/error.h"
 

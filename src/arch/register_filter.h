@@ -2,7 +2,7 @@
  *
  * gdbserver writes all of a thread's registers back after every stop, changed or not. Version 13
  * assumes Intel's XSAVE layout, and so garbles AVX-512 registers on AMD's processors, where
- * libc's memcpy keeps data in them. */
+ * libc's memcpy keeps data in them. On arm64 there is nothing to prevent. */
 #pragma once
 
 #include <glib.h>
