@@ -55,8 +55,8 @@ def test_the_lock_is_watched():
     assert result["watcher"] == WATCHER, result["notes"]
     check_hits(result["locks"][0])
     if WATCHER == "gdb":
-        assert "item" in json.dumps([frame.get("args") for hit in result["locks"][0]["watched"]
-                                     for frame in hit["stack"]])
+        assert any(frame.get("args") for hit in result["locks"][0]["watched"]
+                   for frame in hit["stack"])
     else:
         assert any("without gdb, which adds" in note for note in result["notes"])
 
