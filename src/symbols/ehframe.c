@@ -1,5 +1,6 @@
 #include "symbols/ehframe.h"
 
+#include "arch/machine.h"
 #include "symbols/unwind_rule.h"
 
 #include <dwarf.h>
@@ -299,6 +300,9 @@ Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackRe
                  registers_has(registers, number)) /* the epilogue has popped it already */
             registers_set(&caller, number, registers->values[number]);
     }
+    /* glibc 2.17's locks call through stubs whose tables count from the stub's own pc. */
+    if (MACHINE_IS_X86_64 && caller.values[SNAPSHOT_PC] >= FILE_BASE)
+        caller.values[SNAPSHOT_PC] += registers->values[SNAPSHOT_PC] - (FILE_BASE + address);
     *registers = caller;
     return STEP_DONE;
 }

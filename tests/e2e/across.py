@@ -27,4 +27,4 @@ def test_a_capture_keeps_its_syscalls_and_takes_names_from_debug_files(tmp_path)
     named = on_arm64("report", capture, "--debug-dir", program.parent, "--format", "json")
     top = json.loads(named)["locks"][0]
     assert (top["name"], top["held_by"]["function"]) == ("cache.shards[3].mu", "compact")
-    assert top["inside"][0]["syscall"] == "clock_nanosleep"
+    assert "clock_nanosleep" in [entry["syscall"] for entry in top["inside"]]

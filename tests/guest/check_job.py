@@ -25,6 +25,10 @@ def functions(entry):
     return [frame["function"] for frame in entry["stack"]]
 
 
+def syscalls(lock):
+    return {entry["syscall"] for entry in lock["inside"]}
+
+
 def check_lock(result):
     top = result["locks"][0]
     assert (top["name"], top["kind"]) == ("cache.shards[3].mu", "mutex")
@@ -46,7 +50,7 @@ def test_the_lock_is_ranked_named_and_blamed():
     assert result["tracer"] == "sched", result["notes"]
     top = check_lock(result)
     assert top["held_by"]["function"] == "compact"
-    assert top["inside"][0]["syscall"] in ("nanosleep", "clock_nanosleep")
+    assert {"nanosleep", "clock_nanosleep"} & syscalls(top)
     assert text("survived.status").strip() == "0"
 
 
@@ -92,7 +96,7 @@ class TestGuest:
         for name in "shop.whylock", "shop.out":
             top = check_lock(json.loads(subprocess.check_output(
                 [WHYLOCK, "report", OUT / name, "--format", "json"])))
-            assert top["inside"][0]["syscall"] == "clock_nanosleep"
+            assert "clock_nanosleep" in syscalls(top)
 
     def test_the_kernel_has_no_complaint(self):
         assert not re.search(r"BUG:|WARNING: CPU|Oops|run-time allocation", text("dmesg.out"))

@@ -1,14 +1,15 @@
 #include "runtimes/layouts/descriptor.h"
 
+#include "arch/machine.h"
 #include "runtimes/layouts/layout.h"
 
-/* x86-64: glibc's nptl/descr.h and <bits/types/struct_FILE.h>; musl's pthread_impl.h. In both, a
- * descriptor begins with its own address. */
+/* glibc's nptl/descr.h and <bits/types/struct_FILE.h>; musl's pthread_impl.h. */
 enum {
     GLIBC_SELF_AT = 16,
-    GLIBC_TID_AT = 720,
-    MUSL_TID_AT = 48,
-    MUSL_DETACH_STATE_AT = 56,
+    GLIBC_TID_AT = MACHINE_GLIBC_TID_AT,
+    GLIBC_LIST_AT = GLIBC_TID_AT - 16,
+    MUSL_TID_AT = MACHINE_MUSL_TID_AT,
+    MUSL_DETACH_STATE_AT = MUSL_TID_AT + 8,
     STREAM_MAGIC = 0xfbad,
     STREAM_FD_AT = 112,
     STREAM_LOCK_AT = 136,
@@ -22,13 +23,24 @@ static gboolean points_to(Target *target, int pid, guint64 address, guint64 expe
     return target_read(target, pid, address, &found, sizeof found) && found == expected;
 }
 
+/* A descriptor begins with its own address, but for glibc's on arm64: that is known by its list. */
+static gboolean is_glibc(Target *target, int pid, guint64 descriptor)
+{
+    guint64 list = descriptor + GLIBC_LIST_AT, next;
+    if (!MACHINE_IS_X86_64)
+        return target_read(target, pid, list, &next, sizeof next) &&
+               points_to(target, pid, next + 8, list);
+    /* A lone musl thread's `prev` is itself too, but so is its `next`. */
+    return points_to(target, pid, descriptor, descriptor) &&
+           points_to(target, pid, descriptor + GLIBC_SELF_AT, descriptor) &&
+           !points_to(target, pid, descriptor + GLIBC_SELF_AT + 8, descriptor);
+}
+
 int descriptor_tid(Target *target, int pid, guint64 descriptor)
 {
-    if (!points_to(target, pid, descriptor, descriptor))
+    gboolean glibc = is_glibc(target, pid, descriptor);
+    if (!glibc && !points_to(target, pid, descriptor, descriptor))
         return -1;
-    /* A lone musl thread's `prev` is itself too, but so is its `next`. */
-    gboolean glibc = points_to(target, pid, descriptor + GLIBC_SELF_AT, descriptor) &&
-                     !points_to(target, pid, descriptor + GLIBC_SELF_AT + 8, descriptor);
     int tid;
     if (!target_read(target, pid, descriptor + (glibc ? GLIBC_TID_AT : MUSL_TID_AT), &tid,
                      sizeof tid) ||
