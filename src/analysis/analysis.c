@@ -1,9 +1,11 @@
 #include "analysis/analysis.h"
 
+#include "analysis/bound.h"
 #include "analysis/figures.h"
 #include "analysis/hangs.h"
 #include "analysis/kinds.h"
 #include "analysis/names.h"
+#include "analysis/purpose.h"
 #include "analysis/rows.h"
 #include "analysis/spins.h"
 #include "analysis/verdict.h"
@@ -116,8 +118,9 @@ static gint64 count_idle_threads(const Report *report)
     g_autoptr(GHashTable) idle_ns = g_hash_table_new(NULL, NULL);
     gint64 unlisted_ns = 0;
     for (guint i = 0; i < report->idle->len; i++) {
-        const GPtrArray *sites = ((const Lock *)report->idle->pdata[i])->waiters;
-        for (guint j = 0; j < sites->len; j++) {
+        const Lock *lock = report->idle->pdata[i];
+        const GPtrArray *sites = lock->waiters;
+        for (guint j = 0; lock->finding.cause != CAUSE_FULL_QUEUE && j < sites->len; j++) {
             const GArray *threads = ((const Site *)sites->pdata[j])->threads;
             for (guint k = 0; k < threads->len; k++) {
                 const ThreadShare *share = &g_array_index(threads, ThreadShare, k);
@@ -151,6 +154,7 @@ Report *analysis_run(const Capture *capture)
     kinds_identify(state);
     spins_identify(state);
     rows_build(state);
+    purpose_decide(state);
     g_autoptr(GPtrArray) ranked = rows_ranked(state, FALSE);
     g_autoptr(GPtrArray) idle = rows_ranked(state, TRUE);
     rows_borrow(ranked);
@@ -166,11 +170,12 @@ Report *analysis_run(const Capture *capture)
     names_tell_apart(report->groups);
     sum_others(state, ranked, report);
     figures_add_threads(state, ranked, report->thread_waits);
-    report->idle_threads = count_idle_threads(report);
     verdict_give(state, report, ranked);
     verdict_give(state, report, groups);
     verdict_point_at_idle(report);
     hangs_find(capture, report);
+    bound_give(state, report);
+    report->idle_threads = count_idle_threads(report);
     add_caveats(state, report);
     return report;
 }

@@ -22,7 +22,10 @@ static void free_row(gpointer data)
 static Row *new_row(const Row *model)
 {
     Row *row = g_new0(Row, 1);
-    *row = (Row){.pid = model->pid, .identity = model->identity, .place = model->place};
+    *row = (Row){.pid = model->pid,
+                 .identity = model->identity,
+                 .key = model->identity,
+                 .place = model->place};
     row->parts = g_array_sized_new(FALSE, FALSE, sizeof(Part), 1);
     return row;
 }
@@ -30,14 +33,14 @@ static Row *new_row(const Row *model)
 static guint hash_row(gconstpointer data)
 {
     const Row *row = data;
-    Resource key = resource_futex(row->pid, row->identity.start);
+    Resource key = resource_futex(row->pid, row->key.start);
     return resource_hash(&key) ^ g_direct_hash(row->place);
 }
 
 static gboolean rows_equal(gconstpointer left, gconstpointer right)
 {
     const Row *a = left, *b = right;
-    const Identity *x = &a->identity, *y = &b->identity;
+    const Identity *x = &a->key, *y = &b->key;
     return a->pid == b->pid && a->place == b->place && x->start == y->start && x->idle == y->idle &&
            x->scope == y->scope && x->type == y->type &&
            (x->scope == SCOPE_WORD || (x->kind == y->kind && x->name == y->name));
@@ -64,10 +67,16 @@ static Row key_for(const Word *word, const CallSite *caller)
     return key;
 }
 
+static Row *find_row(const Analysis *state, Row *model)
+{
+    model->key = model->identity;
+    return g_hash_table_lookup(state->rows, model);
+}
+
 static Row *row_for(Analysis *state, const Word *word, const CallSite *caller)
 {
     Row key = key_for(word, caller);
-    Row *row = g_hash_table_lookup(state->rows, &key);
+    Row *row = find_row(state, &key);
     if (!row) {
         row = new_row(&key);
         row->members = 1;
@@ -198,7 +207,7 @@ Row *rows_of_wait(Analysis *state, const Word *word, StackId stack)
     if (word->identity.scope != SCOPE_THREAD)
         return word->row;
     Row key = key_for(word, stack == STACK_NONE ? word->caller : state_call_site(state, stack));
-    return g_hash_table_lookup(state->rows, &key);
+    return find_row(state, &key);
 }
 
 gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack)
@@ -242,6 +251,35 @@ double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)
         mine_ns += row == part->row ? share->weight_ns : 0;
     }
     return all_ns > 0 ? mine_ns / all_ns : 0;
+}
+
+GArray *rows_shares(Analysis *state, const Row *row, Side side)
+{
+    GArray *all = g_array_new(FALSE, FALSE, sizeof(Share));
+    for (guint i = 0; i < row->parts->len; i++) {
+        const Part *part = &g_array_index(row->parts, Part, i);
+        const GPtrArray *open = side == SIDE_WAITERS ? part->word->open : NULL;
+        for (guint j = 0; open && j < open->len; j++) {
+            const OpenWait *wait = open->pdata[j];
+            Share share = {wait->tid, wait->stack, state_open_ns(state, wait), 1};
+            if (rows_has_waiter(state, part, wait->stack))
+                g_array_append_val(all, share);
+        }
+        if (!part->word->tally->shares[side])
+            continue;
+        GHashTableIter shares;
+        const Share *sampled;
+        g_hash_table_iter_init(&shares, part->word->tally->shares[side]);
+        while (g_hash_table_iter_next(&shares, (gpointer *)&sampled, NULL)) {
+            Share share = *sampled;
+            double part_of = side == SIDE_WAITERS ? rows_has_waiter(state, part, share.stack)
+                                                  : rows_share_of_waker(state, part, share.stack);
+            share.weight_ns = llround((double)share.weight_ns * part_of);
+            if (share.weight_ns > 0)
+                g_array_append_val(all, share);
+        }
+    }
+    return all;
 }
 
 static int compare_by_address(gconstpointer left, gconstpointer right)

@@ -26,3 +26,6 @@ void rows_borrow(GPtrArray *ranked);
 
 /* A new row for each call site at which several locks are taken, heaviest first. */
 GPtrArray *rows_group(const GPtrArray *ranked);
+
+/* The samples (Share) of one side of a row, its open waits among them. The caller frees it. */
+GArray *rows_shares(Analysis *state, const Row *row, Side side);

@@ -9,6 +9,8 @@ static gboolean identify(const Analysis *state, Word *word)
     gboolean in_loop = !(word->key.id & RESOURCE_SPIN_ATOMIC);
     Resource futex = resource_futex(word->key.pid, address);
     const Word *slept_on = address ? g_hash_table_lookup(state->words, &futex) : NULL;
+    if (slept_on && slept_on->tally->annotated) /* its probes have timed all of the wait */
+        return FALSE;
     if (slept_on && slept_on->identity.scope != SCOPE_THREAD) {
         word->identity = slept_on->identity;
         return !word->identity.idle;

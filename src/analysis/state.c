@@ -134,6 +134,28 @@ static gboolean is_musl_frame(const Frame *frame)
     return frame->function && g_strv_contains(names, frame->function);
 }
 
+static void read_call_site(Analysis *state, CallSite *caller)
+{
+    int callsite = callsite_index(caller->stack);
+    caller->rule = rules_match(state->runtimes, caller->stack, callsite);
+    if (callsite >= 0) {
+        caller->frame = &caller->stack->frames[callsite];
+        caller->place =
+            intern_printf("%s:%d", stack_frame_label(caller->frame), caller->frame->line);
+    }
+}
+
+void state_mark_wrappers(Analysis *state, StackId id, guint frames)
+{
+    CallSite *caller = (CallSite *)state_call_site(state, id);
+    g_autoptr(Stack) unmarked = caller->stack;
+    caller->stack = stack_slice(unmarked, 0, unmarked->depth_frames);
+    caller->stack->lock = unmarked->lock;
+    for (guint i = MAX(callsite_index(unmarked), 0); i < frames; i++)
+        caller->stack->frames[i].wrapper = TRUE;
+    read_call_site(state, caller);
+}
+
 const CallSite *state_call_site(Analysis *state, StackId id)
 {
     CallSite *caller = g_hash_table_lookup(state->call_sites, GUINT_TO_POINTER(id));
@@ -142,13 +164,7 @@ const CallSite *state_call_site(Analysis *state, StackId id)
     caller = g_new0(CallSite, 1);
     g_hash_table_insert(state->call_sites, GUINT_TO_POINTER(id), caller);
     caller->stack = wrappers_stack(state->wrappers, id);
-    int callsite = callsite_index(caller->stack);
-    caller->rule = rules_match(state->runtimes, caller->stack, callsite);
-    if (callsite >= 0) {
-        caller->frame = &caller->stack->frames[callsite];
-        caller->place =
-            intern_printf("%s:%d", stack_frame_label(caller->frame), caller->frame->line);
-    }
+    read_call_site(state, caller);
     if (caller->rule)
         g_hash_table_add(state->hosts, (gpointer)caller->rule->runtime);
     if (caller->stack->depth_frames && is_musl_frame(&caller->stack->frames[0]))

@@ -50,6 +50,7 @@ typedef struct {
 typedef struct Row {
     int pid;
     Identity identity;
+    Identity key;      /* the identity that it is found by, which later evidence does not change */
     const char *place; /* for SCOPE_THREAD */
     GArray *parts;     /* Part */
     gint64 wait_ns;
@@ -81,6 +82,9 @@ void state_free(Analysis *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Analysis, state_free)
 
 const CallSite *state_call_site(Analysis *state, StackId id);
+/* Moves a call site outwards, past so many frames. Its old stack is no longer valid. */
+void state_mark_wrappers(Analysis *state, StackId id, guint frames);
+
 gboolean state_has_host(const Analysis *state, const char *runtime);
 gint64 state_open_ns(const Analysis *state, const OpenWait *wait);
 

@@ -176,8 +176,6 @@ void verdict_give(Analysis *state, const Report *report, const GPtrArray *rows)
             lock->finding.cause = CAUSE_GIL;
         else
             judge(state, row, samples >= MIN_ACTIVITY_SAMPLES ? doings : NULL);
-        if (!lock->finding.cause && i == 0 && report->bound_by == BOUND_LOCK)
-            lock->finding.cause = CAUSE_SHARED;
     }
 }
 

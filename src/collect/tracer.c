@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/interrupt.h"
 #include "collect/owners.h"
+#include "collect/proc/other_sleeps.h"
 #include "collect/timesplit.h"
 #include "os/task.h"
 
@@ -19,6 +20,7 @@ struct Tracer {
     gpointer state;
     TraceSetup setup;
     Owners *owners;
+    OtherSleeps *sleeps;
     gint64 polled_ns; /* when the runtimes last were */
     gboolean polling; /* one of them wants to be */
     TimeSplit *split;
@@ -77,6 +79,8 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
     setup->capture->tracer = intern_text(tracer->backend->name);
     if (!tracer->backend->watches_holders)
         tracer->owners = owners_new(setup->target, setup->capture);
+    if (!setup->capture->sleeps_only && !setup->no_cpu_samples)
+        tracer->sleeps = other_sleeps_new(&tracer->setup);
     if (!setup->no_cpu_samples)
         cpu_history_start(tracer->setup.running);
     tracer->split = timesplit_begin(setup->target);
@@ -91,6 +95,7 @@ void tracer_free(Tracer *tracer)
     for (guint i = 0; i < pids->len; i++)
         symbols_rest_runtimes(tracer->setup.symbols, g_array_index(pids, int, i));
     g_clear_pointer(&tracer->owners, owners_free);
+    g_clear_pointer(&tracer->sleeps, other_sleeps_free);
     g_clear_pointer(&tracer->split, timesplit_free);
     if (tracer->state)
         tracer->backend->free(tracer->state);
@@ -125,6 +130,8 @@ gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error)
         cpu_history_poll(tracer->setup.running);
         if (tracer->owners)
             owners_sample(tracer->owners);
+        if (tracer->sleeps)
+            other_sleeps_poll(tracer->sleeps);
         poll_runtimes(tracer);
     }
 }
@@ -145,6 +152,8 @@ gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
     timesplit_read(tracer->split, capture);
     if (!tracer->backend->sync(tracer->state, last, error))
         return FALSE;
+    if (tracer->sleeps)
+        other_sleeps_sync(tracer->sleeps);
     cpu_history_sync(tracer->setup.running, last);
     capture->command = target_command(tracer->setup.target);
     for (guint i = 0; i < capture->open_waits->len; i++)

@@ -17,8 +17,9 @@ typedef enum {
     CAUSE_ALLOCATOR,
     CAUSE_GIL,
     CAUSE_DEADLOCK,
-    CAUSE_SHARED, /* its kind says what to do, whatever its holders did */
-    CAUSE_GATE,   /* an idle wait that busy threads use as they would a lock */
+    CAUSE_SHARED,     /* its kind says what to do, whatever its holders did */
+    CAUSE_GATE,       /* an idle wait that busy threads use as they would a lock */
+    CAUSE_FULL_QUEUE, /* of an idle wait: its waiters are producers, and its wakers consumers */
 } Cause;
 
 /* A function that holds a lock, and what it sleeps on meanwhile. */

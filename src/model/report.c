@@ -8,6 +8,11 @@ static void clear_hang_thread(gpointer thread)
     stack_unref(((HangThread *)thread)->taken);
 }
 
+static void clear_top_stack(gpointer top)
+{
+    stack_unref(((TopStack *)top)->stack);
+}
+
 static void free_hang(gpointer hang)
 {
     g_array_unref(((Hang *)hang)->threads);
@@ -21,6 +26,11 @@ Report *report_new(void)
     report->started_unix_ns = report->duration_ns = report->slot_ns = UNKNOWN;
     report->idle_threads = UNKNOWN;
     report->time.running_ns = report->time.runnable_ns = report->time.asleep_ns = UNKNOWN;
+    report->time.spinning_ns = report->time.locks_ns = UNKNOWN;
+    report->time.io_ns = report->time.idle_ns = UNKNOWN;
+    report->top_stacks = g_array_new(FALSE, TRUE, sizeof(TopStack));
+    g_array_set_clear_func(report->top_stacks, clear_top_stack);
+    report->unseen = g_ptr_array_new();
     report->locks = g_ptr_array_new_with_free_func((GDestroyNotify)lock_free);
     report->groups = g_ptr_array_new_with_free_func((GDestroyNotify)lock_free);
     report->idle = g_ptr_array_new_with_free_func((GDestroyNotify)lock_free);
@@ -49,6 +59,8 @@ void report_free(Report *report)
     g_ptr_array_unref(report->finding);
     g_ptr_array_unref(report->hints);
     g_ptr_array_unref(report->notes);
+    g_array_unref(report->top_stacks);
+    g_ptr_array_unref(report->unseen);
     g_array_unref(report->binaries);
     g_free(report);
 }

@@ -47,6 +47,13 @@ typedef struct {
     GArray *threads;     /* HangThread; a cycle's are in order */
 } Hang;
 
+/* Where most of the time went that Report.bound_by names. */
+typedef struct {
+    double share;        /* of that time, in the application's innermost function of this stack */
+    const char *syscall; /* or NULL */
+    Stack *stack;
+} TopStack;
+
 typedef struct {
     int pid;
     const char *command;
@@ -74,6 +81,8 @@ typedef struct {
     /* All threads' time, summed. Each is UNKNOWN where it was not measured. */
     struct {
         gint64 running_ns, runnable_ns, asleep_ns; /* asleep includes waiting for locks */
+        gint64 spinning_ns;                        /* the part of running that locks wasted */
+        gint64 locks_ns, io_ns, idle_ns;           /* the parts of asleep */
     } time;
 
     GArray *binaries;     /* Binary */
@@ -81,6 +90,8 @@ typedef struct {
     GArray *thread_waits; /* ThreadShare: all of each thread's waiting for locks; unordered */
 
     Bound bound_by;
+    GArray *top_stacks; /* TopStack: at most one, where no lock is at fault */
+    GPtrArray *unseen;  /* interned names of the kinds of lock that could not be seen */
     gboolean with_children, children_left_out;
     gboolean saved;             /* it was read from a report, and has that one's sentences: */
     GPtrArray *finding, *hints; /* interned; render/wording.h gives those of any report */

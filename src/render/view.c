@@ -5,6 +5,7 @@
 #include "render/units.h"
 #include "runtimes/callsite.h"
 
+#define NOTABLE_IO_THREADS 0.1
 #define QUIET_THREADS 0.001 /* waiting at a time, on average */
 #define GROUP_MIN_SHARE 0.05
 #define GROUP_MIN_GAIN 1.5 /* over its largest member */
@@ -204,15 +205,32 @@ const char *view_heading(const Report *report)
     return intern_text(text->str);
 }
 
+/* A further sentence, or nothing. */
+static const char *word_unseen(const Report *report)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < report->unseen->len; i++)
+        g_string_append_printf(text, "%s%s",
+                               !i                            ? ""
+                               : i + 1 < report->unseen->len ? ", "
+                                                             : " and ",
+                               (const char *)report->unseen->pdata[i]);
+    return text->len ? intern_printf(" Waits of the kind%s %s could not be seen.",
+                                     units_plural(report->unseen->len), text->str)
+                     : "";
+}
+
 const char *view_total(const Report *report)
 {
     gint64 wait_ns = report_wait_ns(report);
+    gboolean clear = view_is_quiet(report) && !report->unseen->len;
+    const char *unseen = report->bound_by == BOUND_LOCK ? "" : word_unseen(report);
     if (!wait_ns && !report->locks->len)
-        return intern_printf("%s: no thread was seen to sleep on a lock.",
-                             view_is_quiet(report) ? "No lock contention" : "Nothing to rank");
+        return intern_printf("%s: no thread was seen to wait for a lock.%s",
+                             clear ? "No lock contention" : "Nothing to rank", unseen);
 
     g_autoptr(GString) text =
-        g_string_new(view_is_quiet(report) ? "No lock contention to speak of: threads" : "Threads");
+        g_string_new(clear ? "No lock contention to speak of: threads" : "Threads");
     g_string_append_printf(text, " waited %s%s for locks", report->totals_estimated ? "about " : "",
                            units_time(wait_ns).text);
     if (!view_is_quiet(report) && report->duration_ns > 0) {
@@ -224,5 +242,7 @@ const char *view_total(const Report *report)
         g_string_append_printf(text, ", ran for %s and queued %s for a CPU",
                                units_time(report->time.running_ns).text,
                                units_time(report->time.runnable_ns).text);
-    return intern_printf("%s.", text->str);
+    if (report->time.io_ns > NOTABLE_IO_THREADS * report->duration_ns)
+        g_string_append_printf(text, "; I/O took about %s", units_time(report->time.io_ns).text);
+    return intern_printf("%s.%s", text->str, unseen);
 }

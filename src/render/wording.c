@@ -13,6 +13,8 @@
 #define MATTERING_LOCKS 3
 #define MATTERING_SHARE 0.1
 #define MAX_STRIPPED 2
+#define TOP_FRAMES 3
+#define BUSY_THREADS 0.5
 
 static double threads_of(const Report *report, gint64 time_ns)
 {
@@ -50,6 +52,72 @@ static const char *bound_elsewhere(const Report *report)
         running, queued);
 }
 
+/* "checksum shop.c:12 < compact shop.c:44" */
+static const char *word_stack(const Stack *stack)
+{
+    g_autoptr(Stack) outline = view_outline(stack);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < MIN(outline->depth_frames, TOP_FRAMES); i++)
+        g_string_append_printf(text, "%s%s", i ? " < " : "", view_frame(&outline->frames[i]));
+    return intern_text(text->str);
+}
+
+static const char *word_top_stack(const Report *report, const char *of_what)
+{
+    const TopStack *top = (const TopStack *)report->top_stacks->data;
+    if (!report->top_stacks->len || !top->stack->depth_frames)
+        return NULL;
+    return intern_printf("About %s of %s is in %s: %s%s%s.", units_share(top->share, 1).text,
+                         of_what, view_call(stack_frame_label(view_own_frame(top->stack))),
+                         top->syscall ? top->syscall : "", top->syscall ? " < " : "",
+                         word_stack(top->stack));
+}
+
+/* The most telling idle wait: a full queue, or else the largest that some thread keeps ending. */
+static const Lock *woken_wait(const Report *report)
+{
+    const Lock *found = NULL;
+    for (guint i = 0; i < report->idle->len; i++) {
+        const Lock *lock = report->idle->pdata[i];
+        if (!view_site(lock, SIDE_WAITERS) || !view_site(lock, SIDE_HOLDERS))
+            continue;
+        if (lock->finding.cause == CAUSE_FULL_QUEUE)
+            return lock;
+        if (!found && lock->kind != KIND_MUTEX && lock->unattributed_ns < lock->wait_ns / 2 &&
+            threads_of(report, lock->wait_ns) >= BUSY_THREADS)
+            found = lock;
+    }
+    return found;
+}
+
+static const char *word_side(const Lock *lock, Side side)
+{
+    return word_stack(((const Site *)view_sites(lock, side)->pdata[0])->stack);
+}
+
+static void explain_elsewhere(const Report *report, GPtrArray *sentences)
+{
+    const Lock *wait = woken_wait(report);
+    if (wait && wait->finding.cause == CAUSE_FULL_QUEUE) {
+        report_say(sentences, "Bound by the consumer of a full queue, not by locks: %s.",
+                   word_side(wait, SIDE_HOLDERS));
+        report_say(sentences, "%.1f threads at a time wait for it to make room, in %s.",
+                   threads_of(report, wait->wait_ns), word_side(wait, SIDE_WAITERS));
+        add(sentences,
+            word_top_stack(report, report->bound_by == BOUND_CPU ? "the consumer's CPU time"
+                                                                 : "the consumer's sleep"));
+        return;
+    }
+    add(sentences, bound_elsewhere(report));
+    add(sentences, word_top_stack(report, report->bound_by == BOUND_CPU  ? "the CPU time"
+                                          : report->bound_by == BOUND_IO ? "that waiting"
+                                                                         : "the idle time"));
+    if (wait && view_is_quiet(report))
+        report_say(sentences, "%.1f threads at a time wait in %s for %s.",
+                   threads_of(report, wait->wait_ns), view_frame(view_site(wait, SIDE_WAITERS)),
+                   word_side(wait, SIDE_HOLDERS));
+}
+
 GPtrArray *wording_finding(const Report *report)
 {
     GPtrArray *sentences = g_ptr_array_copy(report->finding, NULL, NULL);
@@ -65,7 +133,7 @@ GPtrArray *wording_finding(const Report *report)
         add(sentences, wording_gain(first));
         add(sentences, wording_verdict(first));
     } else if (report->bound_by != BOUND_UNKNOWN && report->bound_by != BOUND_LOCK) {
-        add(sentences, bound_elsewhere(report));
+        explain_elsewhere(report, sentences);
         if (first && wording_gain(first)) {
             report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
             add(sentences, wording_gain(first));
@@ -101,7 +169,7 @@ static const char *command_for(const Report *report, const char *subcommand)
 static void hint_at_subcommand(const Report *report, GPtrArray *hints)
 {
     if (report->time.running_ns < 0 || report->duration_ns <= 0 || report->hangs->len ||
-        report->bound_by == BOUND_LOCK)
+        report->bound_by == BOUND_LOCK || report->top_stacks->len)
         return;
     double locked = threads_of(report, report_wait_ns(report));
     double running = threads_of(report, report->time.running_ns);

@@ -24,6 +24,7 @@ static const LockRule libc_rules[] = {
     LOCKS("pthread_barrier_*", "glibc", KIND_BARRIER),
     LOCKS("gomp_*barrier_wait*", "openmp", KIND_BARRIER),
     LOCKS("pthread_once*|cxa_guard_*", "glibc", KIND_LIBC, .name = "one-time initialisation"),
+    LOCKS("std::counting_semaphore*|std::__atomic_semaphore*", "c++", KIND_SEMAPHORE),
     LOCKS("std::__atomic_futex_unsigned*|std::__atomic_wait*|std::__detail::__platform_wait*",
           "c++", KIND_UNKNOWN, .idle = TRUE),
     LOCKS("g_mutex_*", "glib", KIND_MUTEX),

@@ -20,6 +20,7 @@ static const char *const causes[] = {
     [CAUSE_DEADLOCK] = "deadlock",
     [CAUSE_SHARED] = "shared",
     [CAUSE_GATE] = "gate",
+    [CAUSE_FULL_QUEUE] = "full_queue",
     NULL,
 };
 
@@ -75,9 +76,18 @@ const Field jsonfields_target[] = {
     {0},
 };
 
+static const Field top_stack[] = {
+    {"share", AT(TopStack, share, SHARE)},
+    {"syscall", AT(TopStack, syscall, TEXT)},
+    {"stack", AT(TopStack, stack, STACK), .cut_key = "cut"},
+    {0},
+};
+
 const Field jsonfields_report[] = {
     {"target", .type = FIELD_RECORD, .fields = jsonfields_target},
     {"bound_by", AT(Report, bound_by, NAMED), .names = bounds},
+    {"top_stacks", AT(Report, top_stacks, RECORDS), OF(TopStack, top_stack)},
+    {"unseen", AT(Report, unseen, TEXTS)},
     {"tracer", AT(Report, tracer, TEXT)},
     {"started_unix_ns", AT(Report, started_unix_ns, MOMENT)},
     {"duration_ns", AT(Report, duration_ns, FIGURE)},
@@ -110,6 +120,10 @@ const Field jsonfields_time[] = {
     {"running_ns", AT(Report, time.running_ns, FIGURE)},
     {"runnable_ns", AT(Report, time.runnable_ns, FIGURE)},
     {"asleep_ns", AT(Report, time.asleep_ns, FIGURE)},
+    {"spinning_ns", AT(Report, time.spinning_ns, FIGURE)},
+    {"locks_ns", AT(Report, time.locks_ns, FIGURE)},
+    {"io_ns", AT(Report, time.io_ns, FIGURE)},
+    {"idle_ns", AT(Report, time.idle_ns, FIGURE)},
     {0},
 };
 

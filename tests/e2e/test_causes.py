@@ -108,10 +108,10 @@ def test_many_small_locks_are_one_group():
     assert group["wait_ns"] > 0.9 * sum(lock["wait_ns"] for lock in report["locks"])
 
 
-def test_a_lock_built_from_a_condvar_is_pointed_at():
+def test_a_lock_built_from_a_condvar_ranks_as_a_pool():
     report = scene("gate", waits=0)
-    assert [hint for hint in report["hints"] if "condition variable in pass_gate" in hint]
-    gate = next(row for row in report["idle"] if row["name"] == "gate_free")
+    gate = report["locks"][0]
+    assert (gate["name"], gate["kind"]) == ("gate_free", "pool")
     assert answers.blame(gate, "pass_gate") > 0.9
 
 

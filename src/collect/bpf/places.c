@@ -25,6 +25,11 @@ static char *path_of(const struct record_place *place)
 const char *places_name(const struct record_place *place)
 {
     g_autofree char *path = path_of(place);
+    return places_name_at(place, path);
+}
+
+const char *places_name_at(const struct record_place *place, const char *path)
+{
     switch (place->place) {
     case PLACE_RANGE:
         if (place->last >= 0)
@@ -45,4 +50,9 @@ const char *places_name(const struct record_place *place)
         return intern_printf("kernel lock in %s",
                              place->syscall < 0 ? "a page fault" : syscall_name_of(place->syscall));
     }
+}
+
+const char *places_semaphore(guint64 id)
+{
+    return intern_printf("semaphore %u[%u]", (guint)(id >> 16), (guint16)id);
 }

@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "collect/bpf/hold_time.h"
 #include "collect/bpf/tallies.h"
+#include "collect/sleep_kind.h"
 
 #include <string.h>
 
@@ -17,6 +18,7 @@ typedef struct {
     int tid;
     StackId stack;
     gint64 read_ns; /* of a live stack: it is right only if the thread still slept then */
+    Sleep sleep;
 } Moment;
 
 /* The top of a recent stack, in case its sleep turns out to be a spinning thread's. */
@@ -31,6 +33,7 @@ struct Samples {
     const TraceSetup *setup;
     Runtimes *runtimes;
     GHashTable *recent, *older; /* sets of Moment */
+    SleepKinds *kinds;
     gint64 cut_ns;
     Copy copies[KEPT_COPIES];
     guint next_copy;
@@ -60,6 +63,7 @@ Samples *samples_new(const TraceSetup *setup, Runtimes *runtimes)
     samples->recent = new_moments();
     samples->older = new_moments();
     samples->runtimes = runtimes;
+    samples->kinds = sleep_kinds_new(setup->target);
     return samples;
 }
 
@@ -67,6 +71,7 @@ void samples_free(Samples *samples)
 {
     g_hash_table_unref(samples->recent);
     g_hash_table_unref(samples->older);
+    sleep_kinds_free(samples->kinds);
     g_free(samples);
 }
 
@@ -144,10 +149,18 @@ static StackId stack_of_outsider(Samples *samples, const struct record_thread *t
     return symbols_intern_named(samples->setup->symbols, stack);
 }
 
+static Sleep sleep_of(const struct record_thread *thread)
+{
+    return (Sleep){.pid = thread->pid,
+                   .args = {thread->registers[SNAPSHOT_FIRST_ARGUMENT],
+                            thread->registers[SNAPSHOT_SECOND_ARGUMENT]}};
+}
+
 void samples_add_stack(Samples *samples, const struct record_stack *copy)
 {
     remember(samples, (Moment){.at_ns = copy->at_ns,
                                .tid = copy->thread.tid,
+                               .sleep = sleep_of(&copy->thread),
                                .stack = copy->pages ? unwind_thread(samples, &copy->thread, copy)
                                                     : stack_of_outsider(samples, &copy->thread)});
 }
@@ -158,7 +171,8 @@ StackId samples_stack_of_sleeper(Samples *samples, const struct record_open *rec
     StackId stack = recall(samples, record->thread.tid, record->start_ns, G_MAXINT64);
     if (stack == STACK_NONE && unwind) {
         stack = unwind_thread(samples, &record->thread, NULL);
-        remember(samples, (Moment){record->start_ns, record->thread.tid, stack, clock_now_ns()});
+        remember(samples, (Moment){record->start_ns, record->thread.tid, stack, clock_now_ns(),
+                                   sleep_of(&record->thread)});
     }
     return stack;
 }
@@ -181,10 +195,17 @@ void samples_add(Samples *samples, const struct record_sample *record)
     holdtime_explain(tally, &sample, record->stretches, stacks);
 }
 
-static StretchState state_of_sleep(enum pause_kind kind, int syscall)
+static StretchState state_of_sleep(Samples *samples, const Stretch *stretch, guint64 start_ns,
+                                   enum pause_kind kind, gboolean open)
 {
-    (void)syscall;
-    return kind == PAUSE_DISK ? STRETCH_IO : STRETCH_IDLE;
+    const Moment *moment =
+        g_hash_table_lookup(samples->recent, &(Moment){.at_ns = start_ns, .tid = stretch->tid});
+    Sleep sleep = moment ? moment->sleep : (Sleep){0};
+    sleep.syscall = stretch->syscall;
+    sleep.stack = stretch->stack;
+    sleep.on_disk = kind == PAUSE_DISK;
+    sleep.endless = open && (gint64)start_ns <= samples->setup->capture->start_ns;
+    return sleep_kinds_tell(samples->kinds, &sleep);
 }
 
 static void add_stretch(Samples *samples, Stretch stretch, double weight_ns)
@@ -240,17 +261,15 @@ void samples_add_pause(Samples *samples, const struct record_pause *record)
         .tid = span.tid, .state = STRETCH_QUEUED, .syscall = pause->syscall, .stack = span.stack};
     gint64 woken_ns = pause->woken_ns;
     add_stretch(samples, stretch, (span.end_ns - woken_ns) * odds);
-    stretch.state = state_of_sleep(pause->kind, pause->syscall);
+    stretch.state = state_of_sleep(samples, &stretch, pause->start_ns, pause->kind, FALSE);
     add_stretch(samples, stretch, (woken_ns - MAX(span.start_ns, samples->cut_ns)) * odds);
 }
 
 void samples_add_open_sleep(Samples *samples, const struct record_open *record, StackId stack)
 {
-    add_stretch(samples,
-                (Stretch){.tid = record->thread.tid,
-                          .state = state_of_sleep(record->pause_kind, record->syscall),
-                          .syscall = record->syscall,
-                          .stack = stack},
+    Stretch stretch = {.tid = record->thread.tid, .syscall = record->syscall, .stack = stack};
+    stretch.state = state_of_sleep(samples, &stretch, record->start_ns, record->pause_kind, TRUE);
+    add_stretch(samples, stretch,
                 samples->setup->capture->end_ns - MAX((gint64)record->start_ns, samples->cut_ns));
 }
 

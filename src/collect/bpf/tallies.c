@@ -1,7 +1,8 @@
 #include "collect/bpf/tallies.h"
 
+#include "collect/bpf/places.h"
+
 #include "base/error.h"
-#include "base/intern.h"
 #include "runtimes/postgresql.h"
 
 #include <bpf/bpf.h>
@@ -85,7 +86,7 @@ Tally *bpftallies_tally(BpfTallies *tallies, struct lock_name lock)
     if (lock.type == LOCK_OBJECT && tallies->events)
         postgresql_describe(tallies->events, tally);
     if (lock.type == LOCK_SYSV && !tally->name)
-        tally->name = intern_printf("semaphore %u[%u]", (guint)(lock.id >> 16), (guint16)lock.id);
+        tally->name = places_semaphore(lock.id);
     return tally;
 }
 

@@ -1,0 +1,64 @@
+#include "analysis/stack_pair.h"
+
+#include "runtimes/callsite.h"
+
+#define FUNCTION_BYTES 8192 /* the most that one without a symbol is taken to have */
+
+static gboolean in_one_function(Call a, Call b)
+{
+    const Frame *x = stack_pair_frame(a), *y = stack_pair_frame(b);
+    if (x->function || y->function || x->module != y->module)
+        return x->function == y->function && x->module == y->module;
+    /* Without a symbol, it is known by the call that led to it. */
+    return a.index + 1 < (int)a.stack->depth_frames && b.index + 1 < (int)b.stack->depth_frames &&
+           x[1].offset == y[1].offset &&
+           MAX(x->offset, y->offset) - MIN(x->offset, y->offset) < FUNCTION_BYTES;
+}
+
+Call stack_pair_find(const Stack *stack, Call beside)
+{
+    for (Call call = {stack, 0}; call.index < (int)stack->depth_frames; call.index++)
+        if (in_one_function(call, beside))
+            return call;
+    return (Call){stack, -1};
+}
+
+static const char *callee_of(Call call)
+{
+    return call.index > 0 ? stack_pair_frame(call)[-1].function : NULL;
+}
+
+/* One call through a pointer, to different functions. */
+static gboolean are_alternatives(Call a, Call b)
+{
+    return stack_pair_frame(a)->offset == stack_pair_frame(b)->offset &&
+           callee_of(a) != callee_of(b);
+}
+
+gboolean stack_pair_part(const Stack *a, const Stack *b, Call *in_a, Call *in_b)
+{
+    gboolean found = FALSE;
+    int entry = callsite_entry_index(a), last = entry < 0 ? (int)a->depth_frames - 1 : entry;
+    for (Call call = {a, MAX(callsite_index(a), 0)}; call.index <= last; call.index++) {
+        Call other = stack_pair_find(b, call);
+        if (other.index >= 0 && !are_alternatives(call, other) &&
+            (!found || !stack_pair_same(call, other))) {
+            *in_a = call;
+            *in_b = other;
+            found = TRUE;
+        }
+    }
+    return found;
+}
+
+gboolean stack_pair_same(Call a, Call b)
+{
+    const Frame *x = stack_pair_frame(a), *y = stack_pair_frame(b);
+    return (x->line ? x->line == y->line : x->offset == y->offset) && callee_of(a) == callee_of(b);
+}
+
+gboolean stack_pair_after(Call a, Call b)
+{
+    const Frame *x = stack_pair_frame(a), *y = stack_pair_frame(b);
+    return x->line && y->line ? x->line > y->line : x->offset > y->offset;
+}

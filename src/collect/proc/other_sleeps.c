@@ -1,0 +1,236 @@
+#include "collect/proc/other_sleeps.h"
+
+#include "base/clock.h"
+#include "collect/bpf/places.h"
+#include "collect/sleep_kind.h"
+#include "collect/thread_stack.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/sem.h>
+#include <sys/syscall.h>
+
+#define ROUND_GAP_NS (10 * NS_PER_MS)
+#define COST_DIVISOR 100 /* rounds take this part of one CPU at most */
+#define BATCH_THREADS 64
+
+struct OtherSleeps {
+    const TraceSetup *setup;
+    StackTaker *taker;
+    SleepKinds *kinds;
+    GArray *unvisited;      /* ThreadId, in this round */
+    GHashTable *timeslices; /* tid -> how often it had run when it was first seen asleep */
+    gint64 round_ns, weight_ns, due_ns, cost_ns, last_cost_ns;
+};
+
+OtherSleeps *other_sleeps_new(const TraceSetup *setup)
+{
+    g_autoptr(GError) error = NULL;
+    if (!thread_stack_check(setup->target, &error)) {
+        capture_note(setup->capture, "File and kernel locks could not be seen: %s.",
+                     error->message);
+        return NULL;
+    }
+    OtherSleeps *sleeps = g_new(OtherSleeps, 1);
+    *sleeps = (OtherSleeps){.setup = setup,
+                            .taker = thread_stack_new_taker(setup->symbols),
+                            .kinds = sleep_kinds_new(setup->target),
+                            .unvisited = g_array_new(FALSE, FALSE, sizeof(ThreadId)),
+                            .timeslices = g_hash_table_new(NULL, NULL),
+                            .round_ns = clock_now_ns()};
+    setup->capture->seen_classes |=
+        1u << RESOURCE_FILE | 1u << RESOURCE_KERNEL | 1u << RESOURCE_SYSV;
+    return sleeps;
+}
+
+void other_sleeps_free(OtherSleeps *sleeps)
+{
+    thread_stack_free_taker(sleeps->taker);
+    sleep_kinds_free(sleeps->kinds);
+    g_array_unref(sleeps->unvisited);
+    g_hash_table_unref(sleeps->timeslices);
+    g_free(sleeps);
+}
+
+/* /proc leaves out the functions of the lock itself, so it is known by the one that takes it. */
+static gboolean find_kernel_lock(ThreadId thread, struct record_place *place)
+{
+    static const struct {
+        const char *taker;
+        enum place place;
+    } locks[] = {
+        {"vm_mmap_pgoff", PLACE_ADDRESS_SPACE},
+        {"*vm_munmap", PLACE_ADDRESS_SPACE},
+        {"do_mprotect_pkey", PLACE_ADDRESS_SPACE},
+        {"do_madvise*", PLACE_ADDRESS_SPACE},
+        {"madvise_lock", PLACE_ADDRESS_SPACE},
+        {"*sys_brk", PLACE_ADDRESS_SPACE},
+        {"lock_mm_and_find_vma", PLACE_ADDRESS_SPACE},
+        {"do_user_addr_fault", PLACE_ADDRESS_SPACE},
+        {"__mm_populate", PLACE_ADDRESS_SPACE},
+        {"*fdget_pos", PLACE_POSITION},
+        {"*_write_iter", PLACE_INODE},
+        {"xfs_ilock*", PLACE_INODE},
+        {"*rwsem_down_*", PLACE_UNKNOWN},
+        {"*mutex_lock*", PLACE_UNKNOWN},
+        {"open_last_lookups", PLACE_UNKNOWN},
+        {"filename_create", PLACE_UNKNOWN},
+        {"do_unlinkat", PLACE_UNKNOWN},
+    };
+    g_autofree char *taker = task_read_file(thread.pid, thread.tid, "wchan");
+    for (guint i = 0; taker && i < G_N_ELEMENTS(locks); i++)
+        if (fnmatch(locks[i].taker, taker, 0) == 0) {
+            place->place = locks[i].place;
+            return TRUE;
+        }
+    return FALSE;
+}
+
+static gboolean find_file_lock(Target *target, int pid, const TaskSyscall *call,
+                               struct record_place *place)
+{
+    struct flock range;
+    place->place = call->number == SYS_flock ? PLACE_FLOCK : PLACE_RANGE;
+    if (call->number != SYS_fcntl ||
+        ((int)call->args[1] != F_SETLKW && (int)call->args[1] != F_OFD_SETLKW) ||
+        !target_read(target, pid, call->args[2], &range, sizeof range))
+        return call->number == SYS_flock;
+    place->last = -1;
+    if (range.l_whence == SEEK_SET && range.l_len >= 0) {
+        place->first = range.l_start;
+        place->last = range.l_len ? range.l_start + range.l_len - 1 : -1;
+    }
+    return TRUE;
+}
+
+/* Locks go by their names, which is all that is known of them. */
+static gboolean find_lock(Target *target, ThreadId thread, const TaskSyscall *call,
+                          gboolean on_disk, Resource *key, const char **name)
+{
+    struct sembuf operation;
+    if ((call->number == SYS_semop || call->number == SYS_semtimedop) &&
+        target_read(target, thread.pid, call->args[1], &operation, sizeof operation)) {
+        *key = (Resource){RESOURCE_SYSV, target_pid(target),
+                          (guint64)(guint32)call->args[0] << 16 | operation.sem_num};
+        *name = places_semaphore(key->id);
+        return TRUE;
+    }
+    struct record_place place = {.syscall = (int)call->number};
+    if (on_disk ? !find_kernel_lock(thread, &place)
+                : !find_file_lock(target, thread.pid, call, &place))
+        return FALSE;
+    g_autofree char *link =
+        g_strdup_printf("/proc/%d/task/%d/fd/%d", thread.pid, thread.tid, (int)call->args[0]);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    *name = places_name_at(&place, path ? path : "a file");
+    *key = (Resource){on_disk ? RESOURCE_KERNEL : RESOURCE_FILE,
+                      place.place == PLACE_ADDRESS_SPACE ? thread.pid : target_pid(target),
+                      g_str_hash(*name)};
+    return TRUE;
+}
+
+static void count_wait(OtherSleeps *sleeps, Resource key, const char *name, Span span)
+{
+    /* A poll does not tell when a wait began. */
+    span.start_ns = span.end_ns;
+    Tally *tally =
+        tracer_add_sample(sleeps->setup, key, &(Sample){SIDE_WAITERS, span, sleeps->weight_ns});
+    tally->estimated = TRUE;
+    tally->name = name;
+    tally->counts.wait_ns += sleeps->weight_ns;
+    capture_note(sleeps->setup->capture,
+                 "Waits for file, kernel and System V locks are estimated from polls, which do not "
+                 "show their holders. --tracer sched does.");
+}
+
+static void visit(OtherSleeps *sleeps, ThreadId thread)
+{
+    const TraceSetup *setup = sleeps->setup;
+    TaskSyscall call;
+    FutexCall futex;
+    guint64 word;
+    TaskStat stat;
+    ThreadStack taken;
+    if (!task_read_syscall(thread.pid, thread.tid, &call) || call.running ||
+        task_futex_wait(thread.pid, thread.tid, &call, &word, &futex))
+        return;
+    Resource key;
+    const char *name;
+    if (!task_read_stat(thread.pid, thread.tid, &stat) || stat.state == 'Z' || stat.state == 't')
+        return;
+    gboolean locked = find_lock(setup->target, thread, &call, stat.state == 'D', &key, &name);
+    gint64 now_ns = clock_now_ns();
+    Span span = {thread.tid, STACK_NONE, now_ns - sleeps->weight_ns, now_ns};
+    if (thread_stack_take(sleeps->taker, thread, STOP_NEVER, NULL, &taken) &&
+        taken.call.sp == call.sp && taken.call.pc == call.pc)
+        span.stack = taken.stack;
+    capture_name_thread(setup->capture, thread.tid, stat.name);
+    if (locked) {
+        count_wait(sleeps, key, name, span);
+        return;
+    }
+    TaskSchedstat sums;
+    Sleep sleep = {thread.pid, (int)call.number,  {call.args[0], call.args[1]},
+                   span.stack, stat.state == 'D', TRUE};
+    if (task_read_schedstat(thread.pid, thread.tid, &sums)) {
+        gpointer tid = GINT_TO_POINTER(thread.tid),
+                 before = g_hash_table_lookup(sleeps->timeslices, tid);
+        if (!before)
+            g_hash_table_insert(sleeps->timeslices, tid, GSIZE_TO_POINTER(sums.timeslices));
+        sleep.endless = !before || before == GSIZE_TO_POINTER(sums.timeslices);
+    }
+    stretches_add(setup->capture->stretches,
+                  &(Stretch){thread.tid, sleep_kinds_tell(sleeps->kinds, &sleep), sleep.syscall,
+                             span.stack, sleeps->weight_ns, 1});
+    Snapshot snapshot = {.pid = thread.pid, .known = 1u << SNAPSHOT_SP | 1u << SNAPSHOT_PC};
+    snapshot.registers[SNAPSHOT_SP] = call.sp;
+    snapshot.registers[SNAPSHOT_PC] = call.pc;
+    spinning_add(setup->spinning, &(Glimpse){.snapshot = &snapshot,
+                                             .span = span,
+                                             .weight_ns = sleeps->weight_ns,
+                                             .state = HOLDER_ASLEEP,
+                                             .syscall = sleep.syscall});
+}
+
+static void begin_round(OtherSleeps *sleeps)
+{
+    gint64 now_ns = clock_now_ns();
+    g_array_unref(sleeps->unvisited);
+    sleeps->unvisited = target_threads(sleeps->setup->target);
+    sleeps->weight_ns = now_ns - sleeps->round_ns;
+    sleeps->round_ns = now_ns;
+    sleeps->last_cost_ns = sleeps->cost_ns;
+    sleeps->cost_ns = 0;
+    if (g_hash_table_size(sleeps->timeslices) > 2 * sleeps->unvisited->len + BATCH_THREADS)
+        g_hash_table_remove_all(sleeps->timeslices);
+}
+
+static void visit_some(OtherSleeps *sleeps, guint count)
+{
+    for (GArray *left = sleeps->unvisited; count > 0 && left->len > 0; count--) {
+        visit(sleeps, g_array_index(left, ThreadId, left->len - 1));
+        g_array_set_size(left, left->len - 1);
+    }
+}
+
+void other_sleeps_poll(OtherSleeps *sleeps)
+{
+    if (!sleeps->unvisited->len && clock_now_ns() < sleeps->due_ns)
+        return;
+    gint64 before_ns = clock_own_cpu_ns();
+    if (!sleeps->unvisited->len)
+        begin_round(sleeps);
+    visit_some(sleeps, BATCH_THREADS);
+    sleeps->cost_ns += clock_own_cpu_ns() - before_ns;
+    /* One costly round, such as the first to meet a library, is no reason to slow down. An uneven
+     * gap cannot fall into step with a periodic target. */
+    gint64 gap_ns = MAX(ROUND_GAP_NS, MIN(sleeps->cost_ns, sleeps->last_cost_ns) * COST_DIVISOR);
+    sleeps->due_ns = sleeps->round_ns + (gint64)((double)gap_ns * g_random_double_range(0.5, 1.5));
+}
+
+void other_sleeps_sync(OtherSleeps *sleeps)
+{
+    visit_some(sleeps, G_MAXUINT);
+    begin_round(sleeps);
+    visit_some(sleeps, G_MAXUINT);
+}
