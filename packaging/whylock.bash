@@ -21,7 +21,7 @@ _whylock() {
     # shellcheck disable=SC2034 # bash-completion's functions read them
     local cur prev words cword split
     _init_completion -s || return
-    local subcommands='report diff stacks top sched syscalls cpu stalls system doctor' subcommand='' i
+    local subcommands='record report diff stacks top sched syscalls cpu stalls system doctor' subcommand='' i
     [[ $cword -gt 1 && " $subcommands " == *" ${words[1]} "* ]] && subcommand=${words[1]}
     for ((i = 1; i < COMP_CWORD; i++)); do
         if [[ ${COMP_WORDS[i]} == -- ]]; then

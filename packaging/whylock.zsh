@@ -2,7 +2,8 @@
 # zsh completion for whylock. The options and their descriptions come from its --help.
 
 local -a subcommands=(
-    'report:render a saved report'
+    'record:save a capture for later'
+    'report:render a capture or a report'
     'diff:compare two saved reports'
     'stacks:count what all threads are in'
     'top:watch the hottest locks live'

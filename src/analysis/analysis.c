@@ -8,6 +8,7 @@
 #include "analysis/purpose.h"
 #include "analysis/rows.h"
 #include "analysis/spins.h"
+#include "analysis/stall.h"
 #include "analysis/verdict.h"
 
 #include <string.h>
@@ -176,6 +177,7 @@ Report *analysis_run(const Capture *capture)
     hangs_find(capture, report);
     bound_give(state, report);
     report->idle_threads = count_idle_threads(report);
+    stall_find(state, ranked, report);
     add_caveats(state, report);
     return report;
 }

@@ -311,7 +311,7 @@ static void add_long_wait(Analysis *state, const Candidate *candidate, Lock *loc
     g_array_append_val(lock->longest, wait);
 }
 
-static void add_longest(Analysis *state, const Row *row, guint count, Lock *lock)
+void figures_add_longest(Analysis *state, const Row *row, guint count, Lock *lock)
 {
     if (state->duration_ns == UNKNOWN)
         return;
@@ -360,7 +360,7 @@ Lock *figures_of(Analysis *state, const Row *row, guint rank)
     if (detail->timeline)
         add_timeline(state, row, lock);
     if (detail->longest)
-        add_longest(state, row, detail->longest, lock);
+        figures_add_longest(state, row, detail->longest, lock);
     return lock;
 }
 

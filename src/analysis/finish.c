@@ -250,6 +250,8 @@ void analysis_finish(Report *report, guint depth_frames)
     g_ptr_array_foreach(report->idle, finish_lock, &cutter);
     for (guint i = 0; i < report->top_stacks->len; i++)
         finish_stack(&cutter, &g_array_index(report->top_stacks, TopStack, i).stack);
+    if (report->stall)
+        finish_lock(report->stall, &cutter);
     for (guint i = 0; i < report->hangs->len; i++) {
         const Hang *hang = report->hangs->pdata[i];
         for (guint j = 0; j < hang->threads->len; j++) {

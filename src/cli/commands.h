@@ -12,6 +12,7 @@ enum {
 };
 
 int command_investigate(int argc, char **argv, GError **error);
+int command_record(int argc, char **argv, GError **error);
 int command_report(int argc, char **argv, GError **error);
 int command_diff(int argc, char **argv, GError **error);
 int command_stacks(int argc, char **argv, GError **error);

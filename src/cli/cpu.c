@@ -1,6 +1,9 @@
 /* whylock cpu: the hottest functions, spinning, and how each thread spends its time. */
+#include "analysis/analysis.h"
+#include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/pipeline.h"
 #include "cli/reading.h"
 #include "render/soundness.h"
 #include "store/json_value.h"
@@ -8,6 +11,7 @@
 
 #define DEFAULT_ROWS 15
 #define MAX_RATE_HZ 10000
+#define POLL_NS (10 * NS_PER_MS)
 
 /* Folded stacks have no place for these. */
 static void warn_of_gaps(const Window *window, const CpuProfile *profile)
@@ -22,12 +26,46 @@ static void warn_of_gaps(const Window *window, const CpuProfile *profile)
         output_warn("no samples: the target hardly ran");
 }
 
+/* Never the perf tracer, whose cost for each futex call would fill the profile. */
+static void try_tracer(Pipeline *pipeline, Window *window)
+{
+    g_autoptr(GError) error = NULL;
+    pipeline->setup.no_cpu_samples = TRUE;
+    if (!pipeline_start(pipeline, "sched", NULL) && !pipeline_start(pipeline, "proc", &error))
+        report_say(window->notes, "Time on locks is counted as asleep: %s.", error->message);
+}
+
+static gboolean measure(Pipeline *pipeline, Window *window, CpuProfile *profile, GError **error)
+{
+    gboolean traced = pipeline->tracer != NULL;
+    if (!cpuprofile_start(profile, window, error))
+        return FALSE;
+    while (window_wait(window, traced ? 0 : POLL_NS)) {
+        if (traced && !pipeline_trace(pipeline, clock_now_ns() + POLL_NS, error))
+            return FALSE;
+        cpuprofile_poll(profile);
+    }
+    cpuprofile_stop(profile, window);
+    if (traced && !pipeline_cut(pipeline, TRUE, error))
+        return FALSE;
+    progress_say(window->progress, "naming stacks");
+    pipeline_name(pipeline);
+    g_autoptr(Report) locks = traced ? analysis_run(pipeline->setup.capture) : NULL;
+    cpuprofile_finish(profile, window, locks);
+    return TRUE;
+}
+
 static int run(Reading *reading, int rate_hz, const CpuView *view, GError **error)
 {
-    const CpuProfileOptions options = {&reading->options.symbols, rate_hz,
-                                       reading->format == READING_FOLDED};
-    g_autoptr(CpuProfile) profile = cpuprofile_measure(reading->window, &options, error);
+    gboolean stacks_only = reading->format == READING_FOLDED;
+    g_autoptr(Pipeline) pipeline = pipeline_new(reading->target, &reading->options.symbols);
+    g_autoptr(CpuProfile) profile =
+        cpuprofile_new(reading->window, pipeline->setup.symbols, rate_hz, stacks_only, error);
     if (!profile)
+        return STATUS_FAILED;
+    if (!stacks_only)
+        try_tracer(pipeline, reading->window);
+    if (!measure(pipeline, reading->window, profile, error))
         return STATUS_FAILED;
     reading_finish(reading);
     g_autoptr(GString) out = g_string_new(NULL);

@@ -1,10 +1,10 @@
-/* `whylock` with no subcommand. */
+/* The options of `whylock` with no subcommand, and of `whylock record`. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/main_job.h"
 #include "cli/output.h"
 #include "cli/overwrite.h"
-#include "cli/pipeline.h"
 
 #define MAX_FRAMES 1000
 #define MAX_HITS 10000
@@ -20,7 +20,8 @@ static const char summary[] =
     "TARGET is -p PID, --match TEXT, --container NAME, or -- COMMAND [ARG...].\n"
     "\n"
     "Subcommands, each with its own --help:\n"
-    "  report    Render a saved report          top       Watch the hottest locks live\n"
+    "  record    Save a capture for later       report    Render a capture or a report\n"
+    "  top       Watch the hottest locks live\n"
     "  diff      Compare two saved reports      stacks    Count what all threads are in\n"
     "  sched     Switches and scheduling delay  syscalls  Time in each syscall\n"
     "  cpu       Hottest functions              stalls    CPU pipeline stalls\n"
@@ -29,39 +30,45 @@ static const char summary[] =
 static const char examples[] = "  sudo whylock -p 4121\n"
                                "  sudo whylock --match mariadbd -d 30 -o before.json\n"
                                "  whylock -d 5 -- ./server --threads 8\n"
+                               "  sudo whylock -p 4121 --trigger 200 -o stalls/\n"
                                "  sudo whylock -f futexes.out -m 10 -s 20";
+
+static const char record_summary[] =
+    "Traces and watches as the main command does, and saves the "
+    "capture. 'whylock report' analyses\n"
+    "it later, on any machine, and can add debug files.\n"
+    "TARGET is -p PID, --match TEXT, --container NAME, or -- COMMAND [ARG...].";
+
+static const char record_examples[] = "  sudo whylock record -p 4121 -o shop.whylock\n"
+                                      "  whylock report shop.whylock --debug-dir build/";
 
 typedef struct {
     TargetOptions target;
     char *duration, *locks, *frames, *file, *tracer, *watcher, *format, *side, *output;
-    char *max_pause, *hits, *buffer;
+    char *max_pause, *hits, *buffer, *trigger;
     gboolean idle, verbose, args, rwatch;
 } Flags;
 
 static void clear_flags(Flags *flags)
 {
     options_clear_target(&flags->target);
-    char *texts[] = {flags->duration, flags->locks,     flags->frames, flags->file,
-                     flags->tracer,   flags->watcher,   flags->format, flags->side,
-                     flags->output,   flags->max_pause, flags->hits,   flags->buffer};
+    char *texts[] = {flags->duration, flags->locks,  flags->frames, flags->file,   flags->tracer,
+                     flags->watcher,  flags->format, flags->side,   flags->output, flags->max_pause,
+                     flags->hits,     flags->buffer, flags->trigger};
     for (guint i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flags, clear_flags)
 
-static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
+static gboolean parse_flags(Flags *flags, gboolean records, int argc, char **argv, GError **error)
 {
     const GOptionArg text = G_OPTION_ARG_FILENAME, none = G_OPTION_ARG_NONE;
     const GOptionEntry entries[] = {
         {"duration", 'd', 0, text, &flags->duration,
          "Trace for this long (10; a command: until it exits)", "SECONDS"},
         {"locks", 'm', 0, text, &flags->locks, "Watch and print this many locks (10)", "LOCKS"},
-        {"frames", 's', 0, text, &flags->frames, "Keep this many frames of each stack (20)",
-         "FRAMES"},
-        {"file", 'f', 0, text, &flags->file, "Read another tool's ranking or trace; - is stdin",
-         "FILE"},
-        {"idle", 0, 0, none, &flags->idle, "List the waits of idle threads too", NULL},
-        {"verbose", 0, 0, none, &flags->verbose, "Print the detail of small locks too", NULL},
+        {"trigger", 0, 0, text, &flags->trigger,
+         "Trace until a lock wait lasts this long; with -o DIR/, keep going", "MS"},
         {"tracer", 0, 0, text, &flags->tracer, "auto, sched, bpf, perf, stap or proc", "NAME"},
         {"buffer", 0, 0, text, &flags->buffer, "Size of the tracer's kernel buffer", "KIB"},
         {"watch", 0, 0, text, &flags->watcher, "gdb, perf, gdbserver (pauses threads) or none",
@@ -72,100 +79,131 @@ static gboolean parse_flags(Flags *flags, int argc, char **argv, GError **error)
         {"hits", 0, 0, text, &flags->hits, "Backtraces to take per watched lock", "COUNT"},
         {"max-pause", 0, 0, text, &flags->max_pause,
          "End --watch gdbserver after a longer pause than this", "MS"},
+        {"output", 'o', 0, text, &flags->output,
+         records ? "Save the capture here" : "Write here; the extension picks the format", "FILE"},
+        G_OPTION_ENTRY_NULL,
+    };
+    const GOptionEntry of_reports[] = {
+        {"frames", 's', 0, text, &flags->frames, "Keep this many frames of each stack (20)",
+         "FRAMES"},
+        {"file", 'f', 0, text, &flags->file, "Read another tool's ranking or trace; - is stdin",
+         "FILE"},
+        {"idle", 0, 0, none, &flags->idle, "List the waits of idle threads too", NULL},
+        {"verbose", 0, 0, none, &flags->verbose, "Print the detail of small locks too", NULL},
         {"format", 0, 0, text, &flags->format, "text, json, html, pprof, folded or perfetto",
          "NAME"},
         {"side", 0, 0, text, &flags->side, "waiters, holders or inside, for pprof and folded",
          "SIDE"},
-        {"output", 'o', 0, text, &flags->output, "Write here; the extension picks the format",
-         "FILE"},
         G_OPTION_ENTRY_NULL,
     };
-    Usage usage = {.arguments = "TARGET",
-                   .summary = summary,
-                   .examples = examples,
+    Usage usage = {.arguments = records ? "TARGET -o FILE.whylock" : "TARGET",
+                   .summary = records ? record_summary : summary,
+                   .examples = records ? record_examples : examples,
                    .entries = entries,
+                   .more_entries = records ? NULL : of_reports,
                    .target = &flags->target};
     return options_parse(&usage, argc, argv, error);
 }
 
 static gboolean check_combination(const Flags *flags, const char *watcher, GError **error)
 {
-    if (flags->file && (flags->target.command || flags->tracer || flags->duration || flags->buffer))
+    if (flags->file && (flags->target.command || flags->tracer || flags->duration ||
+                        flags->buffer || flags->trigger))
         return error_set(error, ERROR_USAGE,
                          "-f takes the place of tracing: it does not go with -d, --tracer, "
-                         "--buffer or a command");
+                         "--buffer, --trigger or a command");
     if ((flags->rwatch || flags->args) && !g_str_has_prefix(watcher, "gdb"))
         return error_set(error, ERROR_USAGE, "--rwatch and --args need --watch gdb");
     return TRUE;
 }
 
-static gboolean parse_pause(const char *text, gint64 *pause_ns, GError **error)
+static gboolean parse_ms(const char *flag, const char *text, gint64 *value_ns, GError **error)
 {
-    if (!options_seconds("--max-pause", text, pause_ns, NULL))
-        return error_set(error, ERROR_USAGE, "--max-pause takes milliseconds, such as 20, not '%s'",
+    if (!options_seconds(flag, text, value_ns, NULL))
+        return error_set(error, ERROR_USAGE, "%s takes milliseconds, such as 20, not '%s'", flag,
                          text);
-    *pause_ns /= 1000;
+    *value_ns /= 1000;
     return TRUE;
 }
 
-static gboolean make_plan(const Flags *flags, Plan *plan, RenderOptions *render, GError **error)
+static gboolean make_job(const Flags *flags, MainJob *job, GError **error)
 {
     int locks = 10, frames = 20, hits = 0, buffer_kib = 0, tracer = 0, watcher = 0, side = 0;
-    gint64 duration_ns = flags->target.command ? UNKNOWN : 10 * NS_PER_S, max_pause_ns = 0;
+    gint64 duration_ns = flags->target.command || flags->trigger ? UNKNOWN : 10 * NS_PER_S;
+    gint64 max_pause_ns = 0, trigger_ns = 0;
     if (!options_seconds("-d", flags->duration, &duration_ns, error) ||
         !options_number("-m", flags->locks, 1, REPORT_MAX_LOCKS, &locks, error) ||
         !options_number("-s", flags->frames, 1, MAX_FRAMES, &frames, error) ||
         !options_number("--hits", flags->hits, 1, MAX_HITS, &hits, error) ||
         !options_number("--buffer", flags->buffer, 4, MAX_BUFFER_KIB, &buffer_kib, error) ||
-        !parse_pause(flags->max_pause, &max_pause_ns, error) ||
+        !parse_ms("--max-pause", flags->max_pause, &max_pause_ns, error) ||
+        !parse_ms("--trigger", flags->trigger, &trigger_ns, error) ||
         !options_choice("--tracer", flags->tracer, tracers, &tracer, error) ||
         !options_choice("--watch", flags->watcher, watchers, &watcher, error) ||
         !options_choice("--side", flags->side, sides, &side, error) ||
         !check_combination(flags, watchers[watcher], error))
         return FALSE;
-    *plan = (Plan){
+    *job = (MainJob){
         .target = &flags->target,
-        .report_to_stdout = output_is_stdout(flags->output),
         .file = flags->file,
         .tracer = tracers[tracer],
         .duration_ns = duration_ns,
+        .trigger_ns = trigger_ns,
         .buffer_bytes = (gsize)buffer_kib * 1024,
-        .watcher = watcher_named(watchers[watcher]),
-        .locks = locks,
-        .watch = {.hits_per_lock = hits,
-                  .reads_only = flags->rwatch,
-                  .args = flags->args,
-                  .max_pause_ns = max_pause_ns},
-        .depth_frames = frames,
+        .watch = {watcher_named(watchers[watcher]),
+                  locks,
+                  {.hits_per_lock = hits,
+                   .reads_only = flags->rwatch,
+                   .args = flags->args,
+                   .max_pause_ns = max_pause_ns}},
+        .output = flags->output,
+        .each_incident = trigger_ns && output_is_directory(flags->output),
+        .render = {.locks = locks,
+                   .depth_frames = frames,
+                   .idle = flags->idle,
+                   .side = MIN(side, SIDE_HOLDERS),
+                   .inside = side == SIDE_COUNT,
+                   .verbose = flags->verbose},
     };
-    *render = (RenderOptions){.locks = locks,
-                              .depth_frames = frames,
-                              .idle = flags->idle,
-                              .side = MIN(side, SIDE_HOLDERS),
-                              .inside = side == SIDE_COUNT,
-                              .verbose = flags->verbose};
-    output_fit(flags->output, render);
+    output_fit(flags->output, &job->render);
     return TRUE;
+}
+
+static gboolean check_output(const Flags *flags, gboolean records, MainJob *job, GError **error)
+{
+    const char *format = flags->format || !job->each_incident ? flags->format : "json";
+    if (records && !flags->output)
+        return error_set(error, ERROR_USAGE, "give -o FILE.whylock, where the capture is to go");
+    if (!records && !(job->format = format_choose(format, flags->output, error)))
+        return FALSE;
+    if (job->each_incident)
+        return output_make_directory(flags->output, error);
+    return overwrite_check(flags->output, (char *[]){flags->file, NULL}, error) &&
+           output_check(flags->output, error) &&
+           output_check_format(flags->output,
+                               records ? &(Format){"a capture", .binary = TRUE} : job->format,
+                               error);
+}
+
+static int run(gboolean records, int argc, char **argv, GError **error)
+{
+    g_auto(Flags) flags = {0};
+    MainJob job;
+    if (!parse_flags(&flags, records, argc, argv, error) || !make_job(&flags, &job, error) ||
+        !check_output(&flags, records, &job, error))
+        return STATUS_FAILED;
+    const char *warning = job.each_incident ? NULL : watcher_warning(job.watch.watcher);
+    if (warning)
+        output_warn("%s", warning);
+    return main_job_run(&job, error) ? STATUS_DONE : STATUS_FAILED;
 }
 
 int command_investigate(int argc, char **argv, GError **error)
 {
-    g_auto(Flags) flags = {0};
-    Plan plan;
-    RenderOptions render;
-    if (!parse_flags(&flags, argc, argv, error) || !make_plan(&flags, &plan, &render, error))
-        return STATUS_USAGE;
-    const Format *format = format_choose(flags.format, flags.output, error);
-    if (!format || !overwrite_check(flags.output, (char *[]){flags.file, NULL}, error) ||
-        !output_check(flags.output, error) || !output_check_format(flags.output, format, error))
-        return STATUS_FAILED;
-    const char *warning = watcher_warning(plan.watcher);
-    if (warning)
-        output_warn("%s", warning);
-    g_autoptr(Report) report = pipeline_run(&plan, error);
-    if (!report)
-        return STATUS_FAILED;
-    g_autoptr(GString) out = g_string_new(NULL);
-    format->render(report, &render, out);
-    return output_write(flags.output, out, error) ? STATUS_DONE : STATUS_FAILED;
+    return run(FALSE, argc, argv, error);
+}
+
+int command_record(int argc, char **argv, GError **error)
+{
+    return run(TRUE, argc, argv, error);
 }

@@ -11,10 +11,10 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv, GError **error);
 } commands[] = {
-    {"report", command_report}, {"diff", command_diff},     {"stacks", command_stacks},
-    {"top", command_top},       {"sched", command_sched},   {"syscalls", command_syscalls},
-    {"cpu", command_cpu},       {"stalls", command_stalls}, {"system", command_system},
-    {"doctor", command_doctor}, {"__guard", command_guard},
+    {"record", command_record},     {"report", command_report}, {"diff", command_diff},
+    {"stacks", command_stacks},     {"top", command_top},       {"sched", command_sched},
+    {"syscalls", command_syscalls}, {"cpu", command_cpu},       {"stalls", command_stalls},
+    {"system", command_system},     {"doctor", command_doctor}, {"__guard", command_guard},
 };
 
 static int dispatch(int argc, char **argv, GError **error)

@@ -105,6 +105,8 @@ gboolean options_parse(const Usage *usage, int argc, char **argv, GError **error
         add_symbols_entries(context, symbols);
     if (usage->entries)
         g_option_context_add_main_entries(context, usage->entries, NULL);
+    if (usage->more_entries)
+        g_option_context_add_main_entries(context, usage->more_entries, NULL);
     g_auto(GStrv) operands = NULL;
     const GOptionEntry rest[] = {
         {G_OPTION_REMAINING, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME_ARRAY, &operands, NULL,

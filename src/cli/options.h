@@ -23,10 +23,11 @@ typedef struct {
     const char *summary;
     const char *examples;        /* lines, each indented by two spaces */
     const GOptionEntry *entries; /* take text as G_OPTION_ARG_FILENAME, which converts nothing */
-    TargetOptions *target;       /* NULL for a subcommand that takes none */
-    SymbolsOptions *symbols;     /* for one that takes no target, but debug files */
-    gboolean attaches_only;      /* its target cannot be a COMMAND */
-    char ***operands;            /* where the other arguments go; NULL if there may be none */
+    const GOptionEntry *more_entries; /* or NULL */
+    TargetOptions *target;            /* NULL for a subcommand that takes none */
+    SymbolsOptions *symbols;          /* for one that takes no target, but debug files */
+    gboolean attaches_only;           /* its target cannot be a COMMAND */
+    char ***operands;                 /* where the other arguments go; NULL if there may be none */
 } Usage;
 
 /* --help prints and exits here. Every failure is a usage error. */

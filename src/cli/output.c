@@ -104,6 +104,23 @@ static guint32 sudo_id(const char *variable)
     return id;
 }
 
+gboolean output_is_directory(const char *path)
+{
+    return path && (g_str_has_suffix(path, "/") || g_file_test(path, G_FILE_TEST_IS_DIR));
+}
+
+gboolean output_make_directory(const char *path, GError **error)
+{
+    /* Without its last slash, which would make lchown follow a link put in its place. */
+    g_autofree char *directory = g_canonicalize_filename(path, NULL);
+    if (mkdir(directory, 0777) == 0
+            ? lchown(directory, sudo_id("SUDO_UID"), sudo_id("SUDO_GID")) != 0
+            : errno != EEXIST)
+        return cannot_write(path, errno, error);
+    g_autofree char *inside = g_build_filename(path, "whylock", NULL);
+    return output_check(inside, error);
+}
+
 /* Where anyone may create files, as in /tmp, a stranger's may have been put there to be filled. */
 static gboolean is_planted(const char *path, const struct stat *file)
 {

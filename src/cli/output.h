@@ -9,6 +9,10 @@ gboolean output_is_stdout(const char *path);
 /* Finds an unwritable path before the work is done. */
 gboolean output_check(const char *path, GError **error);
 
+/* Whether it is one, or ends in a slash. The second makes it if need be, and checks it. */
+gboolean output_is_directory(const char *path);
+gboolean output_make_directory(const char *path, GError **error);
+
 /* Refuses to send a binary format to a terminal. */
 gboolean output_check_format(const char *path, const Format *format, GError **error);
 

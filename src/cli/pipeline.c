@@ -3,20 +3,151 @@
 #include "analysis/analysis.h"
 #include "analysis/hangs.h"
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/interrupt.h"
 #include "cli/output.h"
-#include "collect/blocked/blocked.h"
-#include "collect/import/saved_trace.h"
 #include "collect/naming.h"
-#include "collect/tracer.h"
-#include "os/task.h"
-
-#include <errno.h>
-#include <string.h>
 
 #define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
-#define THREAD_NAME_CHARS 15 /* the kernel keeps no more */
+#define MAX_EXITED_THREADS 10000
+
+Pipeline *pipeline_new(Target *target, const SymbolsOptions *symbols)
+{
+    Pipeline *pipeline = g_new0(Pipeline, 1);
+    pipeline->setup = (TraceSetup){.target = target,
+                                   .symbols = symbols_new(target, target ? symbols : NULL),
+                                   .capture = capture_new(),
+                                   .progress = output_progress()};
+    pipeline->symbols_options = symbols;
+    pipeline->exited_tids = g_hash_table_new(NULL, NULL);
+    return pipeline;
+}
+
+void pipeline_free(Pipeline *pipeline)
+{
+    g_clear_pointer(&pipeline->tracer, tracer_free);
+    g_clear_pointer(&pipeline->blocked, blocked_free);
+    g_hash_table_unref(pipeline->exited_tids);
+    capture_free(pipeline->setup.capture);
+    symbols_free(pipeline->setup.symbols);
+    g_free(pipeline);
+}
+
+void pipeline_aim(Pipeline *pipeline, Target *target)
+{
+    pipeline->setup.target = target;
+    symbols_aim(pipeline->setup.symbols, target, pipeline->symbols_options);
+    capture_move_to(pipeline->setup.capture, target_pid(target));
+}
+
+gboolean pipeline_start(Pipeline *pipeline, const char *tracer, GError **error)
+{
+    const TraceSetup *setup = &pipeline->setup;
+    if (!(pipeline->tracer = tracer_start(tracer, setup, error)))
+        return FALSE;
+    setup->capture->started_unix_ns = g_get_real_time() * NS_PER_US;
+    pipeline->blocked = blocked_new(setup->target, setup->symbols, setup->capture);
+    return TRUE;
+}
+
+gboolean pipeline_goes_on(const Pipeline *pipeline, gint64 end_ns)
+{
+    return clock_now_ns() < end_ns && !interrupt_pending() &&
+           !target_exited(pipeline->setup.target);
+}
+
+gboolean pipeline_trace(Pipeline *pipeline, gint64 until_ns, GError **error)
+{
+    return tracer_run(pipeline->tracer, until_ns, error);
+}
+
+/* A command ends with its trace. Without -d it may go on for as long as any of its threads can. */
+static gboolean has_hung(Pipeline *pipeline, gboolean until_exit)
+{
+    const TraceSetup *setup = &pipeline->setup;
+    guint stuck = blocked_glance(pipeline->blocked) ? hangs_count_stuck(setup->capture) : 0;
+    if (!stuck)
+        return FALSE;
+    g_autoptr(GArray) threads = target_threads(setup->target);
+    if (until_exit && stuck < threads->len)
+        return FALSE;
+    capture_note(setup->capture, "The trace was ended early: there is a deadlock, and the rest of "
+                                 "the process does next to nothing.");
+    return TRUE;
+}
+
+gboolean pipeline_trace_whole(Pipeline *pipeline, gint64 duration_ns, GError **error)
+{
+    const TraceSetup *setup = &pipeline->setup;
+    const Capture *capture = setup->capture;
+    gint64 end_ns = duration_ns == UNKNOWN ? G_MAXINT64 : capture->start_ns + duration_ns;
+    /* A launched command shares the terminal, and a passing line would garble its output. */
+    ProgressFunc progress = target_launched(setup->target) ? NULL : setup->progress;
+    while (pipeline_goes_on(pipeline, end_ns) && !has_hung(pipeline, duration_ns == UNKNOWN)) {
+        gint64 now_ns = clock_now_ns();
+        progress_say(progress, "tracing pid %d with %s: %.0f s left (Ctrl-C ends this step)",
+                     capture->pid, capture->tracer, (double)(end_ns - now_ns) / NS_PER_S);
+        target_children_hint(setup->target);
+        if (!pipeline_trace(pipeline, MIN(end_ns, now_ns + PROGRESS_PERIOD_NS), error))
+            return FALSE;
+    }
+    progress_say(progress, "reading symbols");
+    return TRUE;
+}
+
+/* A server may start a thread for each request. Those that were gone at the last clearing out are
+ * summed under thread 0, so that the latest keep their names. */
+static void forget_exited_threads(Pipeline *pipeline, const GArray *threads)
+{
+    Capture *capture = pipeline->setup.capture;
+    GHashTable *exited = pipeline->exited_tids;
+    if (g_hash_table_size(capture->threads) <
+        threads->len + g_hash_table_size(exited) + MAX_EXITED_THREADS)
+        return;
+    g_autoptr(GHashTable) live = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < threads->len; i++)
+        g_hash_table_add(live, GINT_TO_POINTER(g_array_index(threads, ThreadId, i).tid));
+    GHashTableIter names;
+    gpointer tid;
+    g_hash_table_iter_init(&names, capture->threads);
+    while (g_hash_table_iter_next(&names, &tid, NULL)) {
+        gboolean was_gone = g_hash_table_remove(exited, tid);
+        if (!g_hash_table_contains(live, tid) && was_gone)
+            g_hash_table_iter_remove(&names);
+        else if (!g_hash_table_contains(live, tid))
+            g_hash_table_add(exited, tid);
+    }
+    capture_merge_unnamed_threads(capture, capture->threads);
+}
+
+gboolean pipeline_cut(Pipeline *pipeline, gboolean last, GError **error)
+{
+    Target *target = pipeline->setup.target;
+    Capture *capture = pipeline->setup.capture;
+    if (!tracer_sync(pipeline->tracer, last, error))
+        return FALSE;
+    capture->exited = target_exited(target);
+    capture->with_children = target_follows_children(target);
+    capture->children_left_out = target_children_hint(target) != NULL;
+    g_autoptr(GArray) threads = target_threads(target);
+    capture->thread_count = capture->exited ? UNKNOWN : (gint64)threads->len;
+    blocked_forget(pipeline->blocked);
+    if (last)
+        g_clear_pointer(&pipeline->tracer, tracer_free);
+    else
+        forget_exited_threads(pipeline, threads);
+    return TRUE;
+}
+
+void pipeline_look(Pipeline *pipeline)
+{
+    blocked_look(pipeline->blocked);
+    pipeline_name(pipeline);
+}
+
+void pipeline_name(Pipeline *pipeline)
+{
+    naming_fill(pipeline->setup.capture, pipeline->setup.symbols);
+}
 
 static gboolean is_deadlocked(const Report *ranking, const Lock *lock)
 {
@@ -29,10 +160,10 @@ static gboolean is_deadlocked(const Report *ranking, const Lock *lock)
     return FALSE;
 }
 
-static void choose_watches(const Plan *plan, Capture *capture)
+static void choose_watches(Capture *capture, guint locks)
 {
     g_autoptr(Report) ranking = analysis_run(capture);
-    for (guint i = 0; i < MIN(plan->locks, ranking->locks->len); i++) {
+    for (guint i = 0; i < MIN(locks, ranking->locks->len); i++) {
         const Lock *lock = ranking->locks->pdata[i];
         WatchedLock *watched = watch_new(lock->pid ? lock->pid : capture->pid, lock->word);
         watched->wants_name =
@@ -47,186 +178,31 @@ static void choose_watches(const Plan *plan, Capture *capture)
     }
 }
 
-static void watch(const Plan *plan, Target *target, Symbols *symbols, Capture *capture)
+void pipeline_watch(Pipeline *pipeline, const WatchPlan *plan)
 {
+    Capture *capture = pipeline->setup.capture;
+    WatchSetup setup = plan->setup;
+    setup.target = pipeline->setup.target;
+    setup.symbols = pipeline->setup.symbols;
+    setup.symbols_options = pipeline->symbols_options;
+    setup.progress = pipeline->setup.progress;
     interrupt_clear();
-    if (!plan->watcher || target_exited(target))
+    if (!plan->watcher || !setup.target || target_exited(setup.target))
         return;
-    choose_watches(plan, capture);
+    choose_watches(capture, plan->locks);
     if (capture->watches->len == 0)
         return;
     if (interrupt_pending()) {
         capture_note(capture, "Nothing was watched: whylock was told to stop.");
         return;
     }
-    WatchSetup setup = plan->watch;
-    setup.target = target;
-    setup.symbols = symbols;
-    setup.symbols_options = &plan->target->symbols;
-    setup.progress = output_progress();
     g_autoptr(GError) error = NULL;
     if (!watcher_run(plan->watcher, &setup, capture, &error))
         capture_note(capture, "The watch with %s failed: %s.", plan->watcher->name, error->message);
-    naming_fill(capture, symbols);
+    pipeline_name(pipeline);
 }
 
-/* A command ends with its trace. Without -d it may go on for as long as any of its threads can. */
-static gboolean has_hung(const Plan *plan, const TraceSetup *setup, BlockedScene *scene)
+void pipeline_finish(Pipeline *pipeline)
 {
-    guint stuck = blocked_glance(scene) ? hangs_count_stuck(setup->capture) : 0;
-    if (!stuck)
-        return FALSE;
-    g_autoptr(GArray) threads = target_threads(setup->target);
-    if (plan->duration_ns == UNKNOWN && target_launched(setup->target) && stuck < threads->len)
-        return FALSE;
-    capture_note(setup->capture, "The trace was ended early: there is a deadlock, and the rest of "
-                                 "the process does next to nothing.");
-    return TRUE;
-}
-
-static gboolean record(const Plan *plan, const TraceSetup *setup, Tracer *tracer,
-                       BlockedScene *scene, GError **error)
-{
-    const Capture *capture = setup->capture;
-    gint64 end_ns =
-        plan->duration_ns == UNKNOWN ? G_MAXINT64 : capture->start_ns + plan->duration_ns;
-    /* A launched command shares the terminal, and a passing line would garble its output. */
-    ProgressFunc progress = target_launched(setup->target) ? NULL : setup->progress;
-    for (gint64 now_ns = clock_now_ns();
-         now_ns < end_ns && !interrupt_pending() && !target_exited(setup->target) &&
-         !has_hung(plan, setup, scene);
-         now_ns = clock_now_ns()) {
-        progress_say(progress, "tracing pid %d with %s: %.0f s left (Ctrl-C ends this step)",
-                     capture->pid, capture->tracer, (double)(end_ns - now_ns) / NS_PER_S);
-        target_children_hint(setup->target);
-        if (!tracer_run(tracer, MIN(end_ns, now_ns + PROGRESS_PERIOD_NS), error))
-            return FALSE;
-    }
-    progress_say(progress, "reading symbols");
-    return tracer_sync(tracer, TRUE, error);
-}
-
-static Report *trace_and_analyse(const Plan *plan, Target *target, Symbols *symbols, GError **error)
-{
-    g_autoptr(Capture) capture = capture_new();
-    TraceSetup setup = {.target = target,
-                        .symbols = symbols,
-                        .capture = capture,
-                        .buffer_bytes = plan->buffer_bytes,
-                        .progress = output_progress()};
-    g_autoptr(Tracer) tracer = tracer_start(plan->tracer, &setup, error);
-    if (!tracer)
-        return NULL;
-    capture->started_unix_ns = g_get_real_time() * NS_PER_US;
-    g_autoptr(BlockedScene) scene = blocked_new(target, symbols, capture);
-    if (!target_release(target, error) || !record(plan, &setup, tracer, scene, error))
-        return NULL;
-    capture->exited = target_exited(target);
-    capture->with_children = target_follows_children(target);
-    capture->children_left_out = target_children_hint(target) != NULL;
-    g_autoptr(GArray) threads = target_threads(target);
-    if (!capture->exited)
-        capture->thread_count = threads->len;
-    g_clear_pointer(&tracer, tracer_free);
-    blocked_look(scene);
-    naming_fill(capture, symbols);
-
-    watch(plan, target, symbols, capture);
-    return analysis_run(capture);
-}
-
-static Report *investigate_live(const Plan *plan, GError **error)
-{
-    g_autoptr(Target) target = options_open_target(plan->target, plan->report_to_stdout, error);
-    if (!target)
-        return NULL;
-    target_follow_workers(target);
-    g_autoptr(Symbols) symbols = symbols_new(target, &plan->target->symbols);
-    Report *report = trace_and_analyse(plan, target, symbols, error);
-    if (!report)
-        return NULL;
-    report->exit_status = target_finish(target);
-    analysis_finish(report, plan->depth_frames);
-    return report;
-}
-
-static gboolean has_recorded_name(Target *target, const Capture *capture)
-{
-    g_autoptr(GHashTable) recorded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GList) names = g_hash_table_get_values(capture->threads);
-    for (const GList *name = names; name; name = name->next)
-        if (name->data)
-            g_hash_table_add(recorded, g_strndup(name->data, THREAD_NAME_CHARS));
-    if (capture->command)
-        g_hash_table_add(recorded, g_strndup(capture->command, THREAD_NAME_CHARS));
-    g_autoptr(GArray) tids = task_list(target_pid(target));
-    for (guint i = 0; i < tids->len; i++) {
-        TaskStat stat;
-        if (task_read_stat(target_pid(target), g_array_index(tids, int, i), &stat) &&
-            g_hash_table_contains(recorded, stat.name))
-            return TRUE;
-    }
-    return FALSE;
-}
-
-/* The file may be old or from another machine, and its pid somebody else's by now. */
-static Target *open_recorded_target(const Capture *capture, GError **error)
-{
-    int id = capture->pid;
-    gint64 pid = id > 0 ? task_read_status(id, id, "Tgid") : -1;
-    if (pid <= 0) {
-        if (id > 0)
-            error_set(error, ERROR_GONE, "pid %d is gone", id);
-        else
-            error_set(error, ERROR_GONE, "the file names no process");
-        return NULL;
-    }
-    g_autoptr(Target) target = target_open((int)pid, error);
-    if (!target || has_recorded_name(target, capture))
-        return g_steal_pointer(&target);
-    if (capture->command)
-        error_set(error, ERROR_GONE, "pid %d is now '%s', and has no thread called '%s'", id,
-                  target_command(target), capture->command);
-    else
-        error_set(error, ERROR_GONE,
-                  "the file has no name to confirm that pid %d is the same process", id);
-    return NULL;
-}
-
-static Report *investigate_file(const Plan *plan, GError **error)
-{
-    /* With nothing to watch, -p only picks among the file's processes. */
-    int pid = 0;
-    g_autoptr(Target) target = NULL;
-    if (plan->target->match || plan->target->container || (plan->target->pid && plan->watcher)) {
-        if (!(target = options_open_target(plan->target, FALSE, error)))
-            return NULL;
-        pid = target_pid(target);
-    } else if (!options_number("-p", plan->target->pid, 1, G_MAXINT, &pid, error)) {
-        return NULL;
-    }
-    g_autoptr(Symbols) symbols = symbols_new(NULL, NULL);
-    g_autoptr(Capture) capture = capture_new();
-    g_autoptr(Input) input = input_open(plan->file, error);
-    if (!input || !saved_trace_read(input, pid, symbols, capture, error))
-        return NULL;
-    g_autoptr(GError) absent = NULL;
-    if (!target && plan->watcher && !(target = open_recorded_target(capture, &absent)))
-        capture_note(capture, "Nothing was attached to: %s. -p PID names the process to watch.",
-                     absent->message);
-    if (target) {
-        symbols_aim(symbols, target, &plan->target->symbols);
-        capture_move_to(capture, target_pid(target));
-    }
-    naming_fill(capture, symbols);
-    if (target)
-        watch(plan, target, symbols, capture);
-    Report *report = analysis_run(capture);
-    analysis_finish(report, plan->depth_frames);
-    return report;
-}
-
-Report *pipeline_run(const Plan *plan, GError **error)
-{
-    return plan->file ? investigate_file(plan, error) : investigate_live(plan, error);
+    pipeline->setup.capture->exit_status = target_finish(pipeline->setup.target);
 }

@@ -6,9 +6,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "collect/blocked/blocked.h"
-#include "collect/naming.h"
-#include "collect/tracer.h"
+#include "cli/pipeline.h"
 #include "render/top/view.h"
 
 #include <errno.h>
@@ -32,9 +30,9 @@ typedef struct {
 
 typedef struct {
     const Flags *flags;
-    gint64 duration_ns, interval_ns, started_unix_ns;
-    TraceSetup setup;
-    Tracer *tracer; /* NULL once the target has exited */
+    gint64 duration_ns, interval_ns;
+    Target *target;
+    Pipeline *pipeline;
     Trends *trends;
 } Top;
 
@@ -51,10 +49,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flags, clear_flags)
 static void clear_top(Top *top)
 {
     g_clear_pointer(&top->trends, trends_free);
-    g_clear_pointer(&top->tracer, tracer_free);
-    g_clear_pointer(&top->setup.capture, capture_free);
-    g_clear_pointer(&top->setup.symbols, symbols_free);
-    g_clear_pointer(&top->setup.target, target_free);
+    g_clear_pointer(&top->pipeline, pipeline_free);
+    g_clear_pointer(&top->target, target_free);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Top, clear_top)
 
@@ -118,41 +114,29 @@ static Target *open_target(const TargetOptions *options, GError **error)
 
 static gboolean start(Top *top, const char *tracer, GError **error)
 {
-    TraceSetup *setup = &top->setup;
-    if (!(setup->target = open_target(&top->flags->target, error)))
+    if (!(top->target = open_target(&top->flags->target, error)))
         return FALSE;
-    target_follow_workers(setup->target);
-    setup->symbols = symbols_new(setup->target, &top->flags->target.symbols);
-    setup->capture = capture_new();
+    target_follow_workers(top->target);
+    top->pipeline = pipeline_new(top->target, &top->flags->target.symbols);
+    top->pipeline->setup.progress = NULL;
     top->trends = trends_new();
-    top->tracer = tracer_start(tracer, setup, error);
-    top->started_unix_ns = g_get_real_time() * NS_PER_US;
-    return top->tracer && target_release(setup->target, error);
+    return pipeline_start(top->pipeline, tracer, error) && target_release(top->target, error);
 }
 
 static Report *analyse(Top *top, gboolean with_hangs, GError **error)
 {
-    Target *target = top->setup.target;
-    gboolean exited = target_exited(target);
-    if (top->tracer && !tracer_sync(top->tracer, exited, error))
+    Pipeline *pipeline = top->pipeline;
+    gboolean last = pipeline->tracer && target_exited(top->target);
+    if (pipeline->tracer && !pipeline_cut(pipeline, last, error))
         return NULL;
-    g_autoptr(BlockedScene) scene = blocked_new(target, top->setup.symbols, top->setup.capture);
+    if (last)
+        pipeline_finish(pipeline);
     if (with_hangs)
-        blocked_look(scene);
+        pipeline_look(pipeline);
     else
-        blocked_forget(scene);
-    naming_fill(top->setup.capture, top->setup.symbols);
-    Report *report = analysis_run(top->setup.capture);
-    report->started_unix_ns = top->started_unix_ns;
-    report->exited = exited;
-    if (exited) {
-        g_clear_pointer(&top->tracer, tracer_free);
-        report->exit_status = target_finish(target);
-    } else {
-        g_autoptr(GArray) threads = target_threads(target);
-        report->thread_count = threads->len;
-    }
-    return report;
+        pipeline_name(pipeline);
+    capture_drop_moments(pipeline->setup.capture);
+    return analysis_run(pipeline->setup.capture);
 }
 
 static gboolean write_report(Top *top, const char *path, GError **error)
@@ -173,8 +157,7 @@ static void save(Top *top, TopView *view)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     g_autofree char *stamp = g_date_time_format(now, "%Y%m%d-%H%M%S");
-    g_autofree char *dated =
-        g_strdup_printf("whylock-%d-%s.json", target_pid(top->setup.target), stamp);
+    g_autofree char *dated = g_strdup_printf("whylock-%d-%s.json", target_pid(top->target), stamp);
     const char *path = top->flags->output ? top->flags->output : dated;
     g_autoptr(GError) error = NULL;
     if (write_report(top, path, &error))
@@ -186,7 +169,8 @@ static void save(Top *top, TopView *view)
 /* Returns FALSE when it is time to quit. */
 static gboolean take_keys(Top *top, Screen *screen, TopView *view)
 {
-    for (int key; (key = screen_key(screen, top->tracer ? 0 : KEY_PERIOD_MS)) != SCREEN_NO_KEY;) {
+    for (int key;
+         (key = screen_key(screen, top->pipeline->tracer ? 0 : KEY_PERIOD_MS)) != SCREEN_NO_KEY;) {
         TopAction action = topview_press(view, key);
         if (action == TOP_QUIT)
             return FALSE;
@@ -204,7 +188,7 @@ static gboolean is_update_due(const Top *top, const TopView *view, gint64 due_ns
     const Report *shown = top->trends->report;
     if (shown && shown->exited)
         return FALSE;
-    return target_exited(top->setup.target) ||
+    return target_exited(top->target) ||
            (clock_now_ns() >= due_ns && !(shown && topview_paused(view)));
 }
 
@@ -219,8 +203,8 @@ static gboolean run(Top *top, GError **error)
     gint64 end_ns = top->duration_ns ? clock_now_ns() + top->duration_ns : G_MAXINT64;
     gint64 due_ns = clock_now_ns() + MIN(top->interval_ns, FIRST_UPDATE_NS);
     while (!interrupt_pending() && clock_now_ns() < end_ns && take_keys(top, screen, view)) {
-        if (top->tracer &&
-            !tracer_run(top->tracer, clock_now_ns() + KEY_PERIOD_MS * NS_PER_MS, error))
+        if (top->pipeline->tracer &&
+            !pipeline_trace(top->pipeline, clock_now_ns() + KEY_PERIOD_MS * NS_PER_MS, error))
             return FALSE;
         if (!is_update_due(top, view, due_ns))
             continue;

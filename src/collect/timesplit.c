@@ -96,6 +96,7 @@ void timesplit_read(TimeSplit *split, Capture *capture)
         running_ns - sum.running_ns >= running_ns * MAX_MISSING_SHARE + CLOCK_SLACK_NS)
         sum.runnable_ns = sum.asleep_ns = UNKNOWN;
     sum.running_ns = running_ns;
-    capture->time = sum;
+    thread_time_add(&capture->time, &sum);
+    usage_meter_restart(split->meter);
     read_cpus(split, threads, capture);
 }

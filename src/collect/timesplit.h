@@ -11,5 +11,6 @@ typedef struct TimeSplit TimeSplit;
 TimeSplit *timesplit_begin(Target *target);
 void timesplit_free(TimeSplit *split);
 
-/* Sets the capture's time, allowed_cpus and idle_cpus, as of now. */
+/* Adds the time since the last reading to the capture's, and sets its allowed_cpus and idle_cpus.
+ */
 void timesplit_read(TimeSplit *split, Capture *capture);

@@ -91,7 +91,7 @@ static void read_thread(UsageMeter *meter, ThreadId id)
     entry->reading = meter->reading;
     TaskStat stat;
     if (meter->depth >= USAGE_NAMES && task_read_stat(id.pid, id.tid, &stat))
-        entry->name = intern_text(stat.name);
+        entry->name = intern_thread(stat.name);
 }
 
 static void read_process(UsageMeter *meter, int pid)
@@ -157,6 +157,29 @@ void usage_meter_update(UsageMeter *meter)
 {
     meter->reading++;
     take_reading(meter);
+}
+
+static gboolean restart_thread(G_GNUC_UNUSED gpointer tid, gpointer data, gpointer meter)
+{
+    ThreadEntry *entry = data;
+    gboolean exited = entry->reading != ((UsageMeter *)meter)->reading;
+    *entry = (ThreadEntry){entry->id, entry->name, entry->last, entry->last, 0};
+    return exited;
+}
+
+static gboolean restart_process(G_GNUC_UNUSED gpointer pid, gpointer data, gpointer meter)
+{
+    ProcessEntry *entry = data;
+    gboolean exited = entry->reading != ((UsageMeter *)meter)->reading;
+    *entry = (ProcessEntry){entry->last, entry->last, 0};
+    return exited;
+}
+
+void usage_meter_restart(UsageMeter *meter)
+{
+    g_hash_table_foreach_remove(meter->threads, restart_thread, meter);
+    g_hash_table_foreach_remove(meter->processes, restart_process, meter);
+    meter->reading = 0;
 }
 
 gboolean usage_meter_poll(UsageMeter *meter)

@@ -36,6 +36,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(UsageMeter, usage_meter_free)
 
 void usage_meter_update(UsageMeter *meter);
 
+/* Makes the latest reading the first, and forgets what had exited by then. */
+void usage_meter_restart(UsageMeter *meter);
+
 /* Updates a few times a second, or less often where that would cost over 2% of a CPU. Returns
  * whether it did. */
 gboolean usage_meter_poll(UsageMeter *meter);

@@ -119,6 +119,13 @@ void capture_move_to(Capture *capture, int pid)
     capture->pid = pid;
 }
 
+void capture_move_start(Capture *capture, gint64 start_ns)
+{
+    if (capture->started_unix_ns != UNKNOWN)
+        capture->started_unix_ns += start_ns - capture->start_ns;
+    capture->start_ns = start_ns;
+}
+
 void capture_add_wait(Tally *tally, gint64 wait_ns)
 {
     tally->counts.waits++;
@@ -183,7 +190,7 @@ void capture_add_share(Capture *capture, Tally *tally, Side side, const Share *a
     share->samples += added->samples;
 }
 
-static void keep_if_long(GArray **longest, const Span *span)
+void capture_keep_if_long(GArray **longest, const Span *span)
 {
     if (!*longest)
         *longest = g_array_new(FALSE, FALSE, sizeof(Span));
@@ -213,9 +220,9 @@ void capture_end_wait(Tally *tally, const Span *wait, const Span *release)
             if (g_array_index(releases, Span, j).end_ns == part.end_ns)
                 g_array_remove_index_fast(releases, j);
     }
-    keep_if_long(&tally->longest[SIDE_WAITERS], wait);
+    capture_keep_if_long(&tally->longest[SIDE_WAITERS], wait);
     if (release->tid)
-        keep_if_long(&tally->releases, release);
+        capture_keep_if_long(&tally->releases, release);
 }
 
 static void widen_slots(Capture *capture)
@@ -231,10 +238,10 @@ static void widen_slots(Capture *capture)
     capture->slot_ns *= 2;
 }
 
-static void spread_over_time(Capture *capture, Tally *tally, const Sample *sample)
+void capture_add_to_timeline(Capture *capture, Tally *tally, const Span *span, gint64 weight_ns)
 {
-    gint64 from_ns = MAX(sample->span.start_ns - capture->start_ns, 0);
-    gint64 to_ns = MAX(sample->span.end_ns - capture->start_ns, from_ns + 1);
+    gint64 from_ns = MAX(span->start_ns - capture->start_ns, 0);
+    gint64 to_ns = MAX(span->end_ns - capture->start_ns, from_ns + 1);
     while ((to_ns - 1) / capture->slot_ns >= CAPTURE_SLOTS)
         widen_slots(capture);
     if (!tally->timeline_ns)
@@ -243,7 +250,7 @@ static void spread_over_time(Capture *capture, Tally *tally, const Sample *sampl
     for (gint64 slot = from_ns / slot_ns; slot <= (to_ns - 1) / slot_ns; slot++) {
         gint64 base_ns = slot * slot_ns;
         gint64 inside_ns = MIN(to_ns - base_ns, slot_ns) - MAX(from_ns - base_ns, 0);
-        tally->timeline_ns[slot] += (double)sample->weight_ns * inside_ns / (to_ns - from_ns);
+        tally->timeline_ns[slot] += (double)weight_ns * inside_ns / (to_ns - from_ns);
     }
 }
 
@@ -254,9 +261,9 @@ void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample)
     if (capture->start_ns == UNKNOWN)
         return;
     if (sample->span.end_ns > sample->span.start_ns)
-        keep_if_long(&tally->longest[sample->side], &sample->span);
+        capture_keep_if_long(&tally->longest[sample->side], &sample->span);
     if (sample->side == SIDE_WAITERS)
-        spread_over_time(capture, tally, sample);
+        capture_add_to_timeline(capture, tally, &sample->span, sample->weight_ns);
 }
 
 static gboolean is_same_place(const Activity *a, const Activity *b)
@@ -268,7 +275,7 @@ static void keep_moment(Tally *tally, const Activity *activity)
 {
     if (!tally->moments)
         tally->moments = g_array_new(FALSE, FALSE, sizeof(Activity));
-    if (tally->moments->len == MAX_MOMENTS)
+    if (tally->moments->len >= MAX_MOMENTS)
         g_array_remove_range(tally->moments, 0, MAX_MOMENTS / 2);
     g_array_append_val(tally->moments, *activity);
 }
@@ -299,11 +306,54 @@ void capture_add_activity(Tally *tally, const Activity *activity)
     g_array_append_val(tally->activities, added);
 }
 
+void capture_drop_moments(Capture *capture)
+{
+    GHashTableIter tallies;
+    Tally *tally;
+    g_hash_table_iter_init(&tallies, capture->tallies);
+    while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally))
+        g_clear_pointer(&tally->moments, g_array_unref);
+}
+
+/* Takes a set of Share or of Stretch, which both begin with the tid. */
+static GPtrArray *steal_unnamed(GHashTable *set, GHashTable *names)
+{
+    GPtrArray *stolen = g_ptr_array_new_with_free_func(g_free);
+    GHashTableIter entries;
+    int *tid;
+    g_hash_table_iter_init(&entries, set);
+    while (g_hash_table_iter_next(&entries, (gpointer *)&tid, NULL))
+        if (*tid && !g_hash_table_contains(names, GINT_TO_POINTER(*tid))) {
+            g_hash_table_iter_steal(&entries);
+            *tid = 0;
+            g_ptr_array_add(stolen, tid);
+        }
+    return stolen;
+}
+
+void capture_merge_unnamed_threads(Capture *capture, GHashTable *names)
+{
+    GHashTableIter tallies;
+    Tally *tally;
+    g_hash_table_iter_init(&tallies, capture->tallies);
+    while (g_hash_table_iter_next(&tallies, NULL, (gpointer *)&tally))
+        for (Side side = 0; side < SIDE_COUNT; side++) {
+            g_autoptr(GPtrArray) shares =
+                tally->shares[side] ? steal_unnamed(tally->shares[side], names) : g_ptr_array_new();
+            capture->share_count -= shares->len;
+            for (guint i = 0; i < shares->len; i++)
+                capture_add_share(capture, tally, side, shares->pdata[i]);
+        }
+    g_autoptr(GPtrArray) stretches = steal_unnamed(capture->stretches, names);
+    for (guint i = 0; i < stretches->len; i++)
+        stretches_add(capture->stretches, stretches->pdata[i]);
+}
+
 void capture_name_thread(Capture *capture, int tid, const char *name)
 {
     const char *known = g_hash_table_lookup(capture->threads, GINT_TO_POINTER(tid));
     if (g_strcmp0(known, name) != 0)
-        g_hash_table_insert(capture->threads, GINT_TO_POINTER(tid), (gpointer)intern_text(name));
+        g_hash_table_insert(capture->threads, GINT_TO_POINTER(tid), (gpointer)intern_thread(name));
 }
 
 Stack *capture_stack(const Capture *capture, StackId id)

@@ -147,6 +147,11 @@ typedef struct {
     GArray *blocked, *blocked_edges; /* BlockedThread and BlockedEdge, as the trace ended */
     gboolean from_core;              /* it is of one moment: nothing has a duration */
 
+    /* --trigger wants a lock wait of limit_ns that begins after after_ns. Both are 0 without. */
+    struct {
+        gint64 limit_ns, after_ns;
+    } trigger;
+
     /* Filled in by collect/naming.c. */
     GPtrArray *stacks; /* Stack, by StackId */
     GHashTable *data;  /* the Resource of a word in static storage -> DataName */
@@ -173,6 +178,9 @@ void capture_fold(Capture *capture, Resource key);
 /* Takes a capture of one process, by whatever id, to be that of `pid`. */
 void capture_move_to(Capture *capture, int pid);
 
+/* Keeps started_unix_ns in step. */
+void capture_move_start(Capture *capture, gint64 start_ns);
+
 /* Counts one wait that has ended. */
 void capture_add_wait(Tally *tally, gint64 wait_ns);
 
@@ -182,9 +190,17 @@ void capture_add_sample(Capture *capture, Tally *tally, const Sample *sample);
  * release has the wait's times, and thread 0 if there was none. */
 void capture_end_wait(Tally *tally, const Span *wait, const Span *release);
 
+/* Makes the array if need be, and keeps the CAPTURE_SPANS longest in it. */
+void capture_keep_if_long(GArray **longest, const Span *span);
+void capture_add_to_timeline(Capture *capture, Tally *tally, const Span *span, gint64 weight_ns);
+
 void capture_add_share(Capture *capture, Tally *tally, Side side, const Share *added);
 void capture_add_activity(Tally *tally, const Activity *activity);
+void capture_drop_moments(Capture *capture);
 void capture_name_thread(Capture *capture, int tid, const char *name);
+
+/* Sums the samples of all threads that are not among the keys of `names` under thread 0. */
+void capture_merge_unnamed_threads(Capture *capture, GHashTable *names);
 
 /* Borrowed, and never NULL: STACK_NONE, or an id without a name yet, gives an empty stack. */
 Stack *capture_stack(const Capture *capture, StackId id);

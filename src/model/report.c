@@ -24,7 +24,7 @@ Report *report_new(void)
     Report *report = g_new0(Report, 1);
     report->thread_count = report->exit_status = report->longest_pause_ns = UNKNOWN;
     report->started_unix_ns = report->duration_ns = report->slot_ns = UNKNOWN;
-    report->idle_threads = UNKNOWN;
+    report->idle_threads = report->trigger_limit_ns = UNKNOWN;
     report->time.running_ns = report->time.runnable_ns = report->time.asleep_ns = UNKNOWN;
     report->time.spinning_ns = report->time.locks_ns = UNKNOWN;
     report->time.io_ns = report->time.idle_ns = UNKNOWN;
@@ -52,6 +52,7 @@ void report_free(Report *report)
     g_ptr_array_unref(report->locks);
     g_ptr_array_unref(report->groups);
     g_ptr_array_unref(report->idle);
+    lock_free(report->stall);
     g_array_unref(report->samples);
     g_ptr_array_unref(report->hangs);
     g_hash_table_unref(report->threads);

@@ -89,6 +89,12 @@ typedef struct {
     GHashTable *threads;  /* tid -> interned name */
     GArray *thread_waits; /* ThreadShare: all of each thread's waiting for locks; unordered */
 
+    /* With --trigger: its limit, or else UNKNOWN, and the lock of the wait that passed it, or NULL.
+     * That Lock has only that wait, as its longest, and the one hold that it waited behind. */
+    gint64 trigger_limit_ns;
+    Lock *stall;
+    gboolean stall_goes_on;
+
     Bound bound_by;
     GArray *top_stacks; /* TopStack: at most one, where no lock is at fault */
     GPtrArray *unseen;  /* interned names of the kinds of lock that could not be seen */

@@ -1,5 +1,19 @@
 #include "model/stretch.h"
 
+#include "model/histogram.h"
+
+void thread_time_add(ThreadTime *sum, const ThreadTime *added)
+{
+    if (added->running_ns == UNKNOWN)
+        return;
+    if (sum->running_ns == UNKNOWN)
+        *sum = (ThreadTime){0};
+    sum->running_ns += added->running_ns;
+    gboolean known = sum->runnable_ns != UNKNOWN && added->runnable_ns != UNKNOWN;
+    sum->runnable_ns = known ? sum->runnable_ns + added->runnable_ns : UNKNOWN;
+    sum->asleep_ns = known ? sum->asleep_ns + added->asleep_ns : UNKNOWN;
+}
+
 static guint hash_stretch(gconstpointer data)
 {
     const Stretch *stretch = data;

@@ -10,6 +10,9 @@ typedef struct {
     gint64 running_ns, runnable_ns, asleep_ns; /* asleep includes waiting for locks */
 } ThreadTime;
 
+/* A sum that is wholly UNKNOWN counts as empty. */
+void thread_time_add(ThreadTime *sum, const ThreadTime *added);
+
 typedef enum {
     STRETCH_RUNNING,
     STRETCH_QUEUED, /* ready, but without a CPU */

@@ -53,6 +53,16 @@ static json_t *locks_value(const GPtrArray *locks)
     return list;
 }
 
+static json_t *trigger_value(const Report *report)
+{
+    if (!report->stall)
+        return json_null();
+    json_t *object = jsonvalue_record(jsonfields_long_wait, report->stall->longest->data);
+    json_object_set_new(object, "goes_on", json_boolean(report->stall_goes_on));
+    json_object_set_new(object, "lock", lock_value(report->stall));
+    return object;
+}
+
 static json_t *hangs_value(const Report *report, gboolean long_holds)
 {
     json_t *list = json_array();
@@ -106,6 +116,7 @@ json_t *jsonwriter_document(const Report *report)
     worded.finding = finding;
     worded.hints = hints;
     jsonvalue_add_fields(document, jsonfields_report, &worded);
+    json_object_set_new(document, "trigger", trigger_value(report));
     json_object_set_new(document, "deadlocks", hangs_value(report, FALSE));
     json_object_set_new(document, "long_holds", hangs_value(report, TRUE));
     json_object_set_new(document, "locks", locks_value(report->locks));

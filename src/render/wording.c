@@ -3,6 +3,7 @@
 
 #include "base/intern.h"
 #include "render/ranking.h"
+#include "render/stall_words.h"
 #include "render/units.h"
 #include "render/view.h"
 
@@ -121,6 +122,8 @@ static void explain_elsewhere(const Report *report, GPtrArray *sentences)
 GPtrArray *wording_finding(const Report *report)
 {
     GPtrArray *sentences = g_ptr_array_copy(report->finding, NULL, NULL);
+    if (!sentences->len && report->stall)
+        stall_words_add(report, sentences);
     if (sentences->len || report->bound_by == BOUND_DEADLOCK)
         return sentences;
     const Lock *first = view_is_quiet(report) ? NULL : ranking_first(report);
@@ -154,6 +157,8 @@ const char *wording_longest(const Report *report)
         if ((!top || lock->max_wait_ns > top->max_wait_ns) && wording_standout(report, lock))
             top = lock;
     }
+    if (top && report->stall && top->max_wait_ns < 2 * report->stall->wait_ns)
+        return NULL;
     return top ? wording_standout(report, top) : NULL;
 }
 

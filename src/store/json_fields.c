@@ -88,6 +88,7 @@ const Field jsonfields_report[] = {
     {"bound_by", AT(Report, bound_by, NAMED), .names = bounds},
     {"top_stacks", AT(Report, top_stacks, RECORDS), OF(TopStack, top_stack)},
     {"unseen", AT(Report, unseen, TEXTS)},
+    {"trigger_limit_ns", AT(Report, trigger_limit_ns, FIGURE)},
     {"tracer", AT(Report, tracer, TEXT)},
     {"started_unix_ns", AT(Report, started_unix_ns, MOMENT)},
     {"duration_ns", AT(Report, duration_ns, FIGURE)},

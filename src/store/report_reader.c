@@ -60,12 +60,24 @@ static void read_thread(Reader *reader, const json_t *item, gpointer threads)
                         name ? (gpointer)reader_text(reader, "name", name) : NULL);
 }
 
+static void read_trigger(Reader *reader, const json_t *trigger, Report *report)
+{
+    g_autoptr(GPtrArray) locks = g_ptr_array_new();
+    read_lock(reader, reader_get(trigger, "lock"), locks);
+    report->stall = locks->pdata[0];
+    report->stall_goes_on = json_is_true(reader_get(trigger, "goes_on"));
+    if (report->stall->longest->len != 1)
+        reader_fail(reader, "trigger", "of one wait");
+}
+
 static void read_report(Reader *reader, const json_t *document, gpointer into)
 {
     Report *report = into;
     report->saved = TRUE;
     reader_fields(reader, document, jsonfields_report, report);
     reader_list(reader, document, "locks", read_lock, report->locks);
+    if (reader_get(document, "trigger"))
+        read_trigger(reader, reader_get(document, "trigger"), report);
     reader_list(reader, document, "groups", read_lock, report->groups);
     reader_list(reader, document, "idle", read_lock, report->idle);
     reader_list(reader, document, "deadlocks", read_hang, &(HangKind){HANG_CYCLE});

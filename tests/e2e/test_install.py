@@ -10,7 +10,7 @@ import pytest
 
 from harness import ROOT, WHYLOCK, scratch, whylock
 
-SUBCOMMANDS = "report diff stacks top sched syscalls cpu stalls system doctor".split()
+SUBCOMMANDS = "record report diff stacks top sched syscalls cpu stalls system doctor".split()
 EVERY_COMMAND = pytest.mark.parametrize("words", [(), *((name,) for name in SUBCOMMANDS)], ids=str)
 SHELLS = pytest.mark.parametrize("shell", ["bash", "zsh"])
 

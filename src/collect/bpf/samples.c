@@ -104,7 +104,7 @@ static const char *name_thread(Samples *samples, const struct record_thread *thr
     char name[sizeof thread->comm + 1] = "";
     memcpy(name, thread->comm, sizeof thread->comm);
     capture_name_thread(samples->setup->capture, thread->tid, name);
-    return intern_text(name);
+    return intern_thread(name);
 }
 
 static void keep_copy(Samples *samples, const struct record_stack *record, const Snapshot *snapshot)

@@ -208,6 +208,10 @@ void text_render(const Report *report, const RenderOptions *options, GString *ou
     for (guint i = 0; i < hints->len; i++)
         say_indented(&page, "Hint: ", STYLE_ADVICE, hints->pdata[i]);
 
+    if (report->stall)
+        textlock_render(&page, report, &(RankingRow){report->stall, .label = "That wait for"},
+                        NULL);
+
     g_autoptr(GArray) rows = ranking_rows(report, options);
     render_ranking(&page, report, rows, report_wait_ns(report));
     render_unlisted(&page, report, rows->len ? "    " : "");

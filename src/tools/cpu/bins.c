@@ -63,7 +63,7 @@ static gboolean is_paused(Target *target, int pid, guint64 ip)
 
 static void name_thread(Bins *bins, int tid, const char *name)
 {
-    g_hash_table_insert(bins->names, GINT_TO_POINTER(tid), (gpointer)intern_text(name));
+    g_hash_table_insert(bins->names, GINT_TO_POINTER(tid), (gpointer)intern_thread(name));
 }
 
 static void take_task(const PerfTask *task, gpointer data)

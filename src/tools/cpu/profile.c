@@ -1,32 +1,17 @@
 #include "tools/cpu/profile.h"
 
-#include "analysis/analysis.h"
-#include "base/clock.h"
-#include "collect/naming.h"
-#include "collect/tracer.h"
-
-#define POLL_NS (10 * NS_PER_MS)
 #define NOTABLE_NAMELESS_SHARE 0.1
 
 void cpuprofile_free(CpuProfile *profile)
 {
     if (!profile)
         return;
+    g_clear_pointer(&profile->meter, usage_meter_free);
+    g_clear_pointer(&profile->binning, bins_free);
+    g_clear_pointer(&profile->sampler, cpu_sampler_free);
     g_array_unref(profile->bins);
     g_array_unref(profile->threads);
     g_free(profile);
-}
-
-/* Never the perf tracer, whose cost for each futex call would fill the profile. */
-static Tracer *try_tracer(Window *window, const TraceSetup *setup)
-{
-    g_autoptr(GError) error = NULL;
-    Tracer *tracer = tracer_start("bpf", setup, NULL);
-    if (!tracer)
-        tracer = tracer_start("proc", setup, &error);
-    if (!tracer)
-        report_say(window->notes, "Time on locks is counted as asleep: %s.", error->message);
-    return tracer;
 }
 
 static int by_tid(gconstpointer a, gconstpointer b)
@@ -140,63 +125,57 @@ static void note_nameless(Window *window, const CpuProfile *profile)
                    100.0 * (double)nameless / (double)profile->sample_count);
 }
 
-static gboolean record(Window *window, UsageMeter *meter, Bins *bins, Tracer *tracer,
-                       GError **error)
-{
-    while (window_wait(window, tracer ? 0 : POLL_NS)) {
-        if (tracer && !tracer_run(tracer, clock_now_ns() + POLL_NS, error))
-            return FALSE;
-        if (bins)
-            bins_poll(bins);
-        usage_meter_poll(meter);
-    }
-    window_close(window);
-    return TRUE;
-}
-
-CpuProfile *cpuprofile_measure(Window *window, const CpuProfileOptions *options, GError **error)
+CpuProfile *cpuprofile_new(Window *window, Symbols *symbols, int rate_hz, gboolean needs_samples,
+                           GError **error)
 {
     g_autoptr(CpuProfile) profile = g_new0(CpuProfile, 1);
     profile->bins = bins_new_samples();
     profile->threads = g_array_new(FALSE, FALSE, sizeof(CpuThread));
-
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Symbols) symbols = symbols_new(window->target, options->symbols);
-    g_autoptr(CpuSampler) sampler = cpu_sampler_open(window->target, options->rate_hz, FALSE,
-                                                     options->stacks_only ? error : &failure);
-    if (!sampler && options->stacks_only)
+    profile->sampler =
+        cpu_sampler_open(window->target, rate_hz, FALSE, needs_samples ? error : &failure);
+    if (!profile->sampler && needs_samples)
         return NULL;
-    if (!sampler)
+    if (profile->sampler)
+        profile->binning = bins_new(profile->sampler, window->target, symbols);
+    else
         report_say(window->notes, "No functions: %s.", failure->message);
-    g_autoptr(Bins) bins = sampler ? bins_new(sampler, window->target, symbols) : NULL;
-    g_autoptr(Capture) capture = capture_new();
-    const TraceSetup setup = {
-        .target = window->target, .symbols = symbols, .capture = capture, .no_cpu_samples = TRUE};
-    g_autoptr(Tracer) tracer = options->stacks_only ? NULL : try_tracer(window, &setup);
-    g_autoptr(UsageMeter) meter = usage_meter_new(window->target, USAGE_NAMES);
+    return g_steal_pointer(&profile);
+}
 
+gboolean cpuprofile_start(CpuProfile *profile, Window *window, GError **error)
+{
+    profile->meter = usage_meter_new(window->target, USAGE_NAMES);
     /* Sampling starts after the exec of a launched command, whose mappings are ours until then. */
     if (!window_open(window, error))
-        return NULL;
-    if (sampler)
-        profile->sampling = cpu_sampler_enable(sampler, TRUE);
-    if (!record(window, meter, bins, tracer, error))
-        return NULL;
-    if (sampler)
-        bins_stop(bins, &profile->quality);
-    usage_meter_update(meter);
-    if (tracer && !tracer_sync(tracer, TRUE, error))
-        return NULL;
+        return FALSE;
+    if (profile->sampler)
+        profile->sampling = cpu_sampler_enable(profile->sampler, TRUE);
+    return TRUE;
+}
 
-    progress_say(window->progress, "naming stacks");
-    if (sampler)
-        bins_name(bins, profile->bins);
-    if (sampler && !profile->sampling.kernel)
+void cpuprofile_poll(CpuProfile *profile)
+{
+    if (profile->binning)
+        bins_poll(profile->binning);
+    usage_meter_poll(profile->meter);
+}
+
+void cpuprofile_stop(CpuProfile *profile, Window *window)
+{
+    window_close(window);
+    if (profile->binning)
+        bins_stop(profile->binning, &profile->quality);
+    usage_meter_update(profile->meter);
+}
+
+void cpuprofile_finish(CpuProfile *profile, Window *window, const Report *locks)
+{
+    if (profile->binning)
+        bins_name(profile->binning, profile->bins);
+    if (profile->binning && !profile->sampling.kernel)
         report_say(window->notes, "Only user code was sampled. Root would add the time in the "
                                   "kernel, by the functions that asked for it.");
-    naming_fill(capture, symbols);
-    g_autoptr(Report) locks = tracer ? analysis_run(capture) : NULL;
-    describe_threads(profile, meter, locks);
+    describe_threads(profile, profile->meter, locks);
     note_nameless(window, profile);
-    return g_steal_pointer(&profile);
 }

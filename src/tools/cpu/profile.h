@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collect/usage_meter.h"
+#include "model/report.h"
 #include "tools/cpu/bins.h"
 #include "tools/window.h"
 
@@ -20,14 +21,22 @@ typedef struct {
     gint64 sample_count, running_ns;
     GArray *threads; /* CpuThread, by running time */
     Quality quality;
+
+    CpuSampler *sampler; /* these two are NULL where sampling is not possible */
+    Bins *binning;
+    UsageMeter *meter;
 } CpuProfile;
 
-typedef struct {
-    const SymbolsOptions *symbols;
-    int rate_hz;          /* 0 for the default */
-    gboolean stacks_only; /* fail without samples, and leave out the time on locks */
-} CpuProfileOptions;
-
-CpuProfile *cpuprofile_measure(Window *window, const CpuProfileOptions *options, GError **error);
+/* rate_hz is 0 for the default. Unless it needs samples, their lack is only a note. */
+CpuProfile *cpuprofile_new(Window *window, Symbols *symbols, int rate_hz, gboolean needs_samples,
+                           GError **error);
 void cpuprofile_free(CpuProfile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CpuProfile, cpuprofile_free)
+
+/* The first opens the window, and the last closes it. */
+gboolean cpuprofile_start(CpuProfile *profile, Window *window, GError **error);
+void cpuprofile_poll(CpuProfile *profile);
+void cpuprofile_stop(CpuProfile *profile, Window *window);
+
+/* Names the samples and fills in the threads. Without a report of locks, their time is asleep. */
+void cpuprofile_finish(CpuProfile *profile, Window *window, const Report *locks);
