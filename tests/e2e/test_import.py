@@ -61,6 +61,40 @@ def test_samples_from_a_file_and_pasted_to_stdin(name, pid, expected):
         assert (result["target"]["pid"], ranking(result)) == (pid, expected)
 
 
+ANY, FLAGS = "FUTEX_BITSET_MATCH_ANY", "FUTEX2_SIZE_U32|FUTEX2_NUMA|FUTEX2_PRIVATE"
+WORD = f"{{val=0x2, uaddr=0x1000, flags={FLAGS}}}"
+NEW_CALLS = {
+    "futex_wait": (f"futex_wait(0x1000, 2, {ANY}, {FLAGS}, NULL, CLOCK_MONOTONIC",
+                   f"futex_wake(0x1000, {ANY}, 1, {FLAGS}"),
+    "syscall_0x1c7": ("syscall_0x1c7(0x1000, 0x2, 0xffffffff, 0x86, 0, 0x1",
+                      "syscall_0x1c6(0x1000, 0xffffffff, 0x1, 0x86, 0, 0"),
+    "futex_waitv": (f"futex_waitv([{WORD}], 1, 0, NULL, CLOCK_MONOTONIC",
+                    f"futex_requeue([{WORD}, {{val=0, uaddr=0x2000, flags={FLAGS}}}], 0, 1, 0"),
+}
+
+
+@pytest.mark.parametrize("name", NEW_CALLS)
+def test_the_newer_futex_calls_in_strace(name):
+    wait, wake = NEW_CALLS[name]
+    result = imported("-", "--idle", input=(
+        f"71 10.000000 {wait} <unfinished ...>\n"
+        f"72 10.040000 {wake}) = 1 <0.000010>\n"
+        f"71 10.050000 <... {name} resumed>) = 0 <0.050000>\n"))
+    row, = result["locks"] + result["idle"]
+    assert (row["word"], row["wait_ns"], row["releases"]) == ("0x1000", 50 * MS, 1)
+    assert row["holders"][0]["threads"][0]["tid"] == 72
+
+
+def test_futex_waitv_in_perf_script_stands_under_its_list():
+    result = imported("-", "--idle", input=(
+        "app 71 [000] 10.000000: syscalls:sys_enter_futex_waitv: waiters: 0x7ffc1000, "
+        "nr_futexes: 0x2, flags: 0x0, timeout: 0x0, clockid: 0x1\n"
+        "app 71 [000] 10.050000: syscalls:sys_exit_futex_waitv: 0x0\n"))
+    row, = result["locks"] + result["idle"]
+    assert (row["word"], row["wait_ns"]) == ("0x7ffc1000", 50 * MS)
+    assert any("address of their list" in note for note in result["notes"])
+
+
 def test_details_of_the_samples():
     assert imported(RANKINGS / "bracketed-name.txt")["target"]["command"] == "[ET_NET 3]"
     assert imported(RANKINGS / "perf-script-per-thread.txt")["locks"][0]["waits"] == 500

@@ -1,5 +1,6 @@
 #include "collect/import/import.h"
 
+#include "collect/import/scan.h"
 #include "os/task.h"
 
 /* Sums are refused past this, 73 years, so that no later arithmetic on them can overflow. */
@@ -168,6 +169,40 @@ static gboolean advance(Import *import, const FutexEvent *event)
     if (event->type == FUTEX_EVENT_RETURN || event->type == FUTEX_EVENT_EXIT)
         g_hash_table_remove(import->calling, GINT_TO_POINTER(event->tid));
     return fit;
+}
+
+long import_scan_call(const char **cursor, const char *end)
+{
+    static const struct {
+        const char *name;
+        long number;
+    } calls[] = {{"futex", __NR_futex},
+                 {"futex_wait", FUTEX_NR_WAIT},
+                 {"futex_waitv", FUTEX_NR_WAITV},
+                 {"futex_wake", FUTEX_NR_WAKE},
+                 {"futex_requeue", FUTEX_NR_REQUEUE},
+                 {"restart_syscall", __NR_restart_syscall}};
+    for (guint i = 0; i < G_N_ELEMENTS(calls); i++) {
+        const char *at = *cursor;
+        if (scan_text(&at, calls[i].name) && scan_text(&at, end)) {
+            *cursor = at;
+            return calls[i].number;
+        }
+    }
+    return -1;
+}
+
+gboolean import_decode_call(Import *import, FutexEvent *event, long number, const guint64 args[6],
+                            const struct futex_entry *first)
+{
+    const struct futex_entry list = {.address = args[0], .flags = FUTEX_PRIVATE_FLAG};
+    if (number == FUTEX_NR_WAITV && !first) {
+        first = &list;
+        capture_note(import_result(import),
+                     "The file does not say which words futex_waitv waited on. Those waits stand "
+                     "under the address of their list, with no holder.");
+    }
+    return event_of_syscall(event, number, args, first);
 }
 
 void import_add_event(Import *import, const FutexEvent *event, const char *name)

@@ -46,6 +46,13 @@ Symbols *import_symbols(Import *import);
 
 void import_add_row(Import *import, const ImportRow *row);
 
+/* The number of the futex call or restart_syscall whose name is there, before `end`; or -1. */
+long import_scan_call(const char **cursor, const char *end);
+
+/* event_of_syscall, for files: where `first` is missing, a wait goes by the address of its list. */
+gboolean import_decode_call(Import *import, FutexEvent *event, long number, const guint64 args[6],
+                            const struct futex_entry *first);
+
 /* key.pid is 0 where the file does not tell, and `name` may be NULL. A file without timestamps
  * gives every event the time 0. */
 void import_add_event(Import *import, const FutexEvent *event, const char *name);

@@ -101,26 +101,11 @@ static guint scan_arguments(const char *at, guint64 args[6])
     return count;
 }
 
-static long scan_syscall_name(const char **cursor)
-{
-    static const struct {
-        const char *text;
-        long number;
-    } names[] = {{"futex:", SYS_futex},
-                 {"futex_wait:", FUTEX_NR_WAIT},
-                 {"futex_wake:", FUTEX_NR_WAKE},
-                 {"restart_syscall:", SYS_restart_syscall}};
-    for (guint i = 0; i < G_N_ELEMENTS(names); i++)
-        if (scan_text(cursor, names[i].text))
-            return names[i].number;
-    return -1;
-}
-
-static LineResult scan_call(const char *at, gint64 number, FutexEvent *event)
+static LineResult scan_call(Import *import, const char *at, gint64 number, FutexEvent *event)
 {
     guint64 args[6] = {0};
     guint count = scan_arguments(at, args);
-    if (!event_of_syscall(event, number, args, NULL))
+    if (!import_decode_call(import, event, number, args, NULL))
         return LINE_PASSED;
     return count > 3 || number == SYS_restart_syscall ? LINE_RECORD : LINE_FOREIGN;
 }
@@ -134,16 +119,16 @@ static LineResult set_return(gint64 number, gint64 result, FutexEvent *event)
     return LINE_RECORD;
 }
 
-static LineResult scan_event(const char *at, gboolean cut, FutexEvent *event)
+static LineResult scan_event(Import *import, const char *at, gboolean cut, FutexEvent *event)
 {
     gint64 number, value;
     guint64 bits;
     if (scan_text(&at, "syscalls:sys_enter_")) {
-        number = scan_syscall_name(&at);
-        return scan_call(at, number, event);
+        number = import_scan_call(&at, ":");
+        return scan_call(import, at, number, event);
     }
     if (scan_text(&at, "syscalls:sys_exit_")) {
-        number = scan_syscall_name(&at);
+        number = import_scan_call(&at, ":");
         /* A line that is cut off inside an error looks like a count of woken threads. */
         if (number >= 0 && (!scan_hex(&at, &bits) || (cut && at[-1] == 'f')))
             return LINE_FOREIGN;
@@ -151,7 +136,7 @@ static LineResult scan_event(const char *at, gboolean cut, FutexEvent *event)
     }
     if (scan_text(&at, "raw_syscalls:sys_enter:") && scan_text(&at, "NR") &&
         scan_decimal(&at, &number) && scan_text(&at, "("))
-        return scan_call(at, number, event);
+        return scan_call(import, at, number, event);
     if (scan_text(&at, "raw_syscalls:sys_exit:") && scan_text(&at, "NR") &&
         scan_decimal(&at, &number) && scan_text(&at, "=")) {
         gboolean failed = scan_text(&at, "-");
@@ -278,7 +263,7 @@ static LineResult read_line(gpointer state, const char *line, gboolean cut)
         add_loss(script, &entry, lost);
         return LINE_PASSED;
     }
-    LineResult result = scan_event(rest, cut, &entry.event);
+    LineResult result = scan_event(script->import, rest, cut, &entry.event);
     if (result == LINE_RECORD) {
         g_array_append_val(script->held, entry);
         script->wants_frames = entry.event.type != FUTEX_EVENT_RETURN;

@@ -137,63 +137,81 @@ static gboolean scan_number(const char **cursor, guint64 *value)
     return TRUE;
 }
 
-static guint64 op_of(const char *at)
+/* A number, or what strace makes of one: a command, flags, NULL, or a struct for a pointer. */
+static guint64 value_of(const char *at)
 {
     /* A name comes before any that it begins with. */
     static const struct {
         const char *name;
         guint command;
     } commands[] = {
-        {"WAIT_BITSET", FUTEX_WAIT_BITSET},
-        {"WAIT_REQUEUE_PI", FUTEX_WAIT_REQUEUE_PI},
-        {"WAIT", FUTEX_WAIT},
-        {"WAKE", FUTEX_WAKE},
-        {"LOCK_PI", FUTEX_LOCK_PI},
-        {"UNLOCK_PI", FUTEX_UNLOCK_PI},
-        {"REQUEUE", FUTEX_REQUEUE},
-        {"CMP_REQUEUE", FUTEX_CMP_REQUEUE},
+        {"FUTEX_WAIT_BITSET", FUTEX_WAIT_BITSET},
+        {"FUTEX_WAIT_REQUEUE_PI", FUTEX_WAIT_REQUEUE_PI},
+        {"FUTEX_WAIT", FUTEX_WAIT},
+        {"FUTEX_WAKE", FUTEX_WAKE},
+        {"FUTEX_LOCK_PI", FUTEX_LOCK_PI},
+        {"FUTEX_UNLOCK_PI", FUTEX_UNLOCK_PI},
+        {"FUTEX_REQUEUE", FUTEX_REQUEUE},
+        {"FUTEX_CMP_REQUEUE", FUTEX_CMP_REQUEUE},
+        {"FUTEX_", FUTEX_TRYLOCK_PI}, /* neither waits nor wakes */
     };
-    guint64 op = FUTEX_TRYLOCK_PI; /* neither waits nor wakes */
-    if (scan_number(&at, &op) || !scan_text(&at, "FUTEX_"))
-        return op;
-    gboolean private = g_strstr_len(at, strcspn(at, ",)"), "PRIVATE") != NULL;
+    guint64 value = 0;
+    if (scan_text(&at, "{") || scan_number(&at, &value))
+        return at[-1] == '{' ? 1 : value;
+    if (g_strstr_len(at, strcspn(at, ",)}"), "PRIVATE"))
+        value = FUTEX_PRIVATE_FLAG;
     for (guint i = 0; i < G_N_ELEMENTS(commands); i++)
         if (scan_text(&at, commands[i].name))
-            return commands[i].command | (private ? FUTEX_PRIVATE_FLAG : 0);
-    return op;
+            return value | commands[i].command;
+    return value;
 }
 
-static gboolean next_argument(const char **cursor)
+/* Returns how many there are. */
+static guint scan_arguments(const char *at, guint64 args[6])
 {
-    *cursor += strcspn(*cursor, ",)");
-    return scan_text(cursor, ",");
+    guint count = 0;
+    do {
+        args[count++] = value_of(at);
+        for (int depth = 0; *at && (depth > 0 || !strchr(",)", *at)); at++)
+            depth += (strchr("[{(", *at) != NULL) - (strchr("]})", *at) != NULL);
+    } while (count < 6 && scan_text(&at, ","));
+    return count;
 }
 
-static gboolean scan_futex(const char *at, FutexEvent *event)
+static guint64 field_of(const char *at, const char *label)
+{
+    at = strstr(at, label);
+    return at ? value_of(at + strlen(label)) : 0;
+}
+
+/* A futex call's name before `end`, or `syscall_0xNUMBER` from an strace that is older than the
+ * call. Otherwise -1. */
+static long scan_futex_name(const char **cursor, const char *end)
+{
+    const char *at = *cursor;
+    guint64 raw;
+    long number = scan_text(&at, "syscall_") && scan_hex(&at, &raw) && scan_text(&at, end)
+                      ? (long)raw
+                      : import_scan_call(&at, end);
+    if (futex_decode(number, (__u64[6]){0}).role == FUTEX_ROLE_NONE)
+        return -1;
+    *cursor = at;
+    return number;
+}
+
+/* futex_waitv and futex_requeue start with `[{val=0, uaddr=0x55d0, flags=...}, ...]`, and go by the
+ * first word in it. */
+static gboolean scan_futex(Import *import, const char *at, long number, FutexEvent *event)
 {
     guint64 args[6] = {0};
-    if (!(scan_text(&at, "NULL") || scan_hex(&at, &args[0])) || !scan_text(&at, ","))
-        return FALSE;
-    args[1] = op_of(at);
+    guint count = scan_arguments(at, args);
     /* strace leaves out the value of a PI call, which the kernel ignores. */
-    gboolean more = next_argument(&at);
-    if (more && scan_number(&at, &args[2]))
-        more = next_argument(&at);
-    args[3] = more && !scan_text(&at, "NULL");
-    return event_of_syscall(event, SYS_futex, args, NULL);
-}
-
-/* `[{val=0, uaddr=0x55d0, flags=...}, ...], COUNT, FLAGS, TIMEOUT`: it goes by its first word. */
-static gboolean scan_waitv(const char *at, FutexEvent *event)
-{
-    guint64 args[6] = {0};
-    event->type = FUTEX_EVENT_OTHER;
-    if (!scan_text(&at, "[{val=") || !scan_number(&at, &args[1]) || !scan_text(&at, ", uaddr=") ||
-        !scan_hex(&at, &args[0]))
-        return TRUE;
-    args[3] = g_strstr_len(at, strcspn(at, "}"), "PRIVATE") ? FUTEX_PRIVATE_FLAG : 0;
-    args[4] = strstr(at, "tv_sec") != NULL;
-    return event_of_syscall(event, FUTEX_NR_WAIT, args, NULL);
+    if (number == __NR_futex && (args[1] & FUTEX_COMMAND_MASK) == FUTEX_LOCK_PI && count == 3)
+        args[3] = args[2];
+    const struct futex_entry first = {field_of(at, "val="), field_of(at, "uaddr="),
+                                      field_of(at, "flags="), 0};
+    return count > 1 &&
+           import_decode_call(import, event, number, args, first.address ? &first : NULL);
 }
 
 static void add_event(Strace *strace, const Tracee *tracee, FutexEvent *event)
@@ -280,11 +298,10 @@ static void become_program(Tracee *tracee, const char *quoted_path)
 static LineResult begin_call(Strace *strace, Tracee *tracee, const char *at)
 {
     FutexEvent event = {.type = FUTEX_EVENT_RESTART};
-    if (scan_text(&at, "futex(")) {
-        if (!scan_futex(at, &event))
+    long number = scan_futex_name(&at, "(");
+    if (number >= 0) {
+        if (!scan_futex(strace->import, at, number, &event))
             return LINE_FOREIGN;
-        tracee->open = CALL_FUTEX;
-    } else if (scan_text(&at, "futex_waitv(") && scan_waitv(at, &event)) {
         tracee->open = CALL_FUTEX;
     } else if (scan_text(&at, "restart_syscall(<... resuming interrupted futex")) {
         tracee->open = CALL_RESTART;
@@ -322,7 +339,7 @@ static Tracee *resuming_tracee(Strace *strace, Tracee *named)
 static LineResult resume_call(Strace *strace, Tracee *named, const char *at)
 {
     Tracee *tracee = resuming_tracee(strace, named);
-    gboolean futex = scan_text(&at, "futex resumed") || scan_text(&at, "futex_waitv resumed");
+    gboolean futex = scan_futex_name(&at, "resumed") >= 0;
     if (futex)
         tracee->open = CALL_FUTEX;
     else if (tracee->open == CALL_FUTEX)
