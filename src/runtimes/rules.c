@@ -83,7 +83,13 @@ const LockRule *rules_match(RuleCache *cache, const Stack *stack, int callsite)
     for (guint i = 0; i < end; i++)
         if (stack->frames[i].function && !stack->frames[i].language)
             best = MIN(best, first_rule_for(cache, stack->frames[i].function));
-    return best < cache->rules->len ? cache->rules->pdata[best] : NULL;
+    if (best == cache->rules->len)
+        return NULL;
+    /* All allocators export the same names, so a stripped one is known by its file. */
+    for (guint i = 0; i < end && ((LockRule *)cache->rules->pdata[best])->kind == KIND_MALLOC; i++)
+        if (stack->frames[i].module)
+            best = MIN(best, first_rule_for(cache, stack->frames[i].module));
+    return cache->rules->pdata[best];
 }
 
 gboolean rules_is_machinery(const Stack *stack, const Frame *frame)
