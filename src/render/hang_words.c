@@ -81,7 +81,7 @@ static const char *waits_words(const Report *report, const Hang *hang, const Han
     }
 }
 
-const char *hang_words_evidence(const HangThread *thread)
+static const char *evidence_words(const HangThread *thread)
 {
     switch (thread->evidence) {
     case EVIDENCE_CODE:
@@ -95,6 +95,25 @@ const char *hang_words_evidence(const HangThread *thread)
     default:
         return NULL;
     }
+}
+
+const char *hang_words_inference(const Hang *hang, const HangThread *thread)
+{
+    for (guint i = 0; i < hang->threads->len; i++) {
+        const HangThread *waiter = &g_array_index(hang->threads, HangThread, i);
+        if (waiter->holder_tid == thread->tid && evidence_words(waiter))
+            return evidence_words(waiter);
+    }
+    return NULL;
+}
+
+const char *hang_words_behind(const Hang *hang)
+{
+    gint64 behind = hang->waiters - hang->threads->len;
+    if (hang->kind == HANG_LONG_HOLD || hang->kind == HANG_DEAD_OWNER || behind <= 0)
+        return NULL;
+    return intern_printf("%ld more %s stuck behind it.", behind,
+                         behind == 1 ? "thread is" : "threads are");
 }
 
 const char *hang_words_thread(const Report *report, const Hang *hang, const HangThread *thread)

@@ -9,5 +9,8 @@ const char *hang_words_summary(const Report *report, const Hang *hang);
 /* "thread 812 (reader) holds index (inferred) and waits to write store" */
 const char *hang_words_thread(const Report *report, const Hang *hang, const HangThread *thread);
 
-/* How it is known whom the thread waits for, where that is inferred; otherwise NULL. */
-const char *hang_words_evidence(const HangThread *thread);
+/* How it is known that another waits for this thread, where that is inferred; otherwise NULL. */
+const char *hang_words_inference(const Hang *hang, const HangThread *thread);
+
+/* "3 more threads are stuck behind it.", or NULL. */
+const char *hang_words_behind(const Hang *hang);

@@ -112,7 +112,8 @@ static void collect(Trace *trace, const GPtrArray *locks, guint counters)
 static json_t *stack_lines(const Stack *stack, guint depth_frames)
 {
     json_t *lines = json_array();
-    for (guint i = 0; stack && i < MIN(stack->depth_frames, depth_frames); i++) {
+    guint end = stack ? MIN(stack->depth_frames, view_first_frame(stack) + depth_frames) : 0;
+    for (guint i = 0; i < end; i++) {
         const Frame *frame = &stack->frames[i];
         const char *label = stack_frame_label(frame);
         json_array_append_new(lines, frame->file && frame->line
@@ -126,7 +127,8 @@ static void write_slice(Trace *trace, const Slice *slice)
 {
     const char *name =
         intern_printf("%s %s", slice->holds ? "holds" : "waits for", view_lock_name(slice->lock));
-    json_t *args = json_pack("{so so}", "address", jsonvalue_address(slice->lock->address), "stack",
+    json_t *args = json_pack("{ss so so}", "kind", lock_kind_name(slice->lock->kind), "address",
+                             jsonvalue_address(slice->lock->address), "stack",
                              stack_lines(slice->stack, trace->depth_frames));
     json_t *event = add_event(trace, "X", name, slice->track, slice->start_ns, args);
     json_object_set_new(event, "cat", json_string(slice->holds ? "hold" : "wait"));

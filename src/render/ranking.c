@@ -81,10 +81,11 @@ const Lock *ranking_first(const Report *report)
 
 const char *ranking_legend(const Report *report, const GArray *rows)
 {
-    gboolean guesses = FALSE, groups = FALSE, borrowed = FALSE;
+    gboolean guesses = FALSE, groups = FALSE, borrowed = FALSE, estimates = FALSE;
     for (guint i = 0; i < rows->len; i++) {
         const RankingRow *row = &g_array_index(rows, RankingRow, i);
         guesses |= row->lock->name_guessed;
+        estimates |= report->shares_estimated || *view_about(report, row->lock);
         groups |= row->label[0] == 'G';
         for (Side side = 0; side < SIDE_COUNT; side++) {
             const GPtrArray *sites = view_sites(row->lock, side);
@@ -98,7 +99,7 @@ const char *ranking_legend(const Report *report, const GArray *rows)
         g_strv_builder_add(builder, "a borrowed stack is from a similar lock");
     if (guesses)
         g_strv_builder_add(builder, "? marks a guessed name");
-    if (rows->len && (report->totals_estimated || report->shares_estimated))
+    if (estimates)
         g_strv_builder_add(builder, "~ marks an estimate");
     g_auto(GStrv) parts = g_strv_builder_end(builder);
     g_autofree char *legend = g_strjoinv("; ", parts);

@@ -28,6 +28,11 @@ const char *view_name_marks(const Lock *lock)
     return lock->members > 1 ? intern_printf("%s x%" G_GINT64_FORMAT, guess, lock->members) : guess;
 }
 
+const char *view_about(const Report *report, const Lock *lock)
+{
+    return report->totals_estimated || (lock && lock->estimated) ? "~" : "";
+}
+
 const char *view_name_at(const Report *report, guint64 address)
 {
     const Lock *lock = report_lock_at(report, address);

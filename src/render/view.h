@@ -10,6 +10,9 @@ const char *view_lock_name(const Lock *lock);
 /* What follows the name in a row: " ?" if it is guessed, " x8" for a group; or "". */
 const char *view_name_marks(const Lock *lock);
 
+/* What goes before a lock's waiting: "~" for an estimate, or "". Without a lock, for any sum. */
+const char *view_about(const Report *report, const Lock *lock);
+
 /* The name of the lock at an address, or the address. */
 const char *view_name_at(const Report *report, guint64 address);
 

@@ -153,6 +153,7 @@ const Field jsonfields_lock[] = {
     {"members", AT(Lock, members, FIGURE)},
     {"waits", AT(Lock, waits, FIGURE)},
     {"wait_ns", AT(Lock, wait_ns, SUM)},
+    {"estimated", AT(Lock, estimated, FLAG)},
     {"spin_ns", AT(Lock, spin_ns, FIGURE)},
     {"burnt_ns", AT(Lock, burnt_ns, FIGURE)},
     {"max_wait_ns", AT(Lock, max_wait_ns, FIGURE)},

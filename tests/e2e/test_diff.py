@@ -30,6 +30,20 @@ def test_waiting_is_compared_per_second():
     assert lines[5].split() == "better a work 800 ms 40.0 ms -95% 1 > 1".split()
 
 
+def test_kinds_without_an_address_estimates_and_what_a_tracer_could_not_see():
+    before = save(lock("/srv/journal", 600, kind="file", address=None),
+                  lock("/srv/index", 300, kind="file", address=None),
+                  lock("address space", 200, kind="kernel", address=None),
+                  lock("routes", 100, kind="spin", estimated=True))
+    after = save(lock("/srv/index", 300, kind="file", address=None), lock("routes", 20),
+                 unseen=["kernel", "pool"])
+    assert trends(before, after) == {"/srv/journal": "gone", "/srv/index": "same",
+                                     "address space": "gone", "routes": "better"}
+    assert diff(before, after)["notes"] == [
+        "The second trace could not see waits of the kind kernel."]
+    assert "routes work ~100 ms 20.0 ms" in " ".join(whylock("diff", before, after).stdout.split())
+
+
 def test_a_named_lock_is_followed_to_another_function():
     assert trends(save(lock("mu", 500, "old")), save(lock("mu", 100, "new"))) == {"mu": "better"}
 

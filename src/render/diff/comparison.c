@@ -135,6 +135,7 @@ static void count_in_set(Member *member, const Report *report)
     Change *change = &root->change;
     double wait_ns_per_s = per_second(lock->wait_ns, report);
     change->locks[member->era]++;
+    change->estimated[member->era] |= *view_about(report, lock) != '\0';
     change->wait_ns_per_s[member->era] += wait_ns_per_s;
 
     int better_name = change->name ? change->name_guessed - !is_named(lock) : 1;
@@ -209,6 +210,18 @@ static void match(Comparison *comparison)
     g_array_sort(comparison->changes, compare_changes);
 }
 
+/* Such locks would pass for new, or for gone. */
+static void note_unseen(Comparison *comparison, Era era, const char *which)
+{
+    const GPtrArray *locks = comparison->reports[era == BEFORE ? AFTER : BEFORE]->locks;
+    for (guint i = 0; i < locks->len; i++) {
+        const char *kind = intern_text(lock_kind_name(((const Lock *)locks->pdata[i])->kind));
+        if (g_ptr_array_find(comparison->reports[era]->unseen, kind, NULL))
+            report_say(comparison->notes, "The %s trace could not see waits of the kind %s.", which,
+                       kind);
+    }
+}
+
 static void add_notes(Comparison *comparison)
 {
     const Report *before = comparison->reports[BEFORE], *after = comparison->reports[AFTER];
@@ -223,6 +236,7 @@ static void add_notes(Comparison *comparison)
         const char *which = era == BEFORE ? "first" : "second";
         if (report->totals_estimated)
             report_say(notes, "The %s report's figures are estimates.", which);
+        note_unseen(comparison, era, which);
         if (report->quality.lost_events > 0)
             report_say(notes, "The %s trace lost events, so its totals are too low.", which);
         if (report->time.running_ns > 0 && report->time.runnable_ns > report->time.running_ns)

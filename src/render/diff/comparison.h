@@ -28,6 +28,7 @@ typedef struct {
     LockKind kind;
     gint64 locks[ERA_COUNT];
     double wait_ns_per_s[ERA_COUNT];
+    gboolean estimated[ERA_COUNT];
     Direction direction;
 } Change;
 

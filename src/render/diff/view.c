@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-#define FIGURE_COLUMNS 50 /* all but the name and the site */
+#define FIGURE_COLUMNS 52 /* all but the name and the site */
 #define FACTOR_FROM 10    /* growth past this reads better as a factor */
 
 static const char *const trends[] = {[DIRECTION_SAME] = "same",
@@ -43,7 +43,7 @@ static void add_row(Table *table, const Change *change, guint room_columns)
     table_cell(table, "%s%s", name, change->name_guessed && change->site ? " ?" : "");
     table_cell(table, "%s", site);
     for (Era era = 0; era < ERA_COUNT; era++)
-        table_cell(table, "%s",
+        table_cell(table, "%s%s", change->estimated[era] ? "~" : "",
                    units_time(change->locks[era] ? rate_ns(change, era) : UNKNOWN).text);
     table_cell(table, "%s", change->locks[AFTER] ? growth(change) : "-");
     table_cell(table, "%s > %s", units_count(change->locks[BEFORE]).text,
@@ -63,9 +63,9 @@ static void render_changes(Page *page, const GArray *changes)
     if (shown < changes->len)
         page_say(page, STYLE_PLAIN, "%u more, with smaller changes (-m lists more)",
                  changes->len - shown);
-    page_say(
-        page, STYLE_FAINT,
-        "Times are waiting per second of trace. A row sums like locks; ? marks a guessed name.");
+    page_say(page, STYLE_FAINT,
+             "Times are waiting per second. A row sums like locks; ? marks a guessed name, ~ an "
+             "estimate.");
 }
 
 void diffview_text(const Comparison *comparison, const RenderOptions *options, GString *out)

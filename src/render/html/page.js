@@ -14,7 +14,9 @@ function showHeader() {
 // In a cycle, an arrow leads from each thread to the one that it waits for.
 function hangCard(hang) {
   return h('section', {class: 'card hang'}, h('h2', {}, hang.title), h('p', {class: 'advice'}, hang.summary),
-    h('ol', {class: hang.circular ? 'cycle' : null}, hang.threads.map(line => h('li', {}, stackLine(line)))));
+    h('ol', {class: hang.circular ? 'cycle' : null},
+      hang.threads.map(({text, sections}) => h('li', {}, h('p', {}, text), sectionList(sections)))),
+    h('p', {}, hang.behind));
 }
 
 function showFinding() {
@@ -27,6 +29,7 @@ function showFinding() {
     h('p', {class: 'advice'}, advice.join(' ')),
     finding.sections.length > 0 && sectionList(finding.sections),
     headline && h('p', {class: 'muted'}, finding.total),
+    h('p', {}, finding.longest),
     finding.warnings.map(text => aside('Warning: ', text)),
     finding.hints.map(text => aside('Hint: ', text)));
 }

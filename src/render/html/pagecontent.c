@@ -1,8 +1,8 @@
 #include "render/html/pagecontent.h"
-#include "render/hang_words.h"
 
 #include "base/clock.h"
 #include "base/intern.h"
+#include "render/hang_words.h"
 #include "render/html/pagerows.h"
 #include "render/soundness.h"
 #include "render/units.h"
@@ -46,25 +46,45 @@ static json_t *finding_value(PageData *data)
     const char *tone = report->hangs->len                   ? "alarm"
                        : elsewhere || view_is_quiet(report) ? "quiet"
                                                             : "contended";
-    return json_pack("{ss so so so so so}", "tone", tone, "sentences", pagedata_texts(sentences),
+    return json_pack("{ss so so so so so so}", "tone", tone, "sentences", pagedata_texts(sentences),
                      "sections", elsewhere || !sentences->len ? json_array() : pagerows_lead(data),
-                     "total", pagedata_text(view_total(report)), "warnings", warnings_value(report),
+                     "total", pagedata_text(view_total(report)), "longest",
+                     pagedata_text(wording_longest(report)), "warnings", warnings_value(report),
                      "hints", pagedata_texts(hints));
+}
+
+static void add_hang_line(PageData *data, json_t *sections, const char *title, const char *text,
+                          Stack *stack)
+{
+    if (text || (stack && stack->depth_frames))
+        pagedata_add_section(sections, title, NULL,
+                             json_pack("[o]", pagedata_line(data, text, stack)));
 }
 
 static json_t *hang_value(PageData *data, const Hang *hang)
 {
+    const Report *report = data->report;
     json_t *threads = json_array();
     for (guint i = 0; i < hang->threads->len; i++) {
         const HangThread *thread = &g_array_index(hang->threads, HangThread, i);
-        json_array_append_new(
-            threads,
-            pagedata_line(data, hang_words_thread(data->report, hang, thread), thread->stack));
+        if (!thread->tid)
+            continue;
+        json_t *sections = json_array();
+        add_hang_line(data, sections, "Is in", NULL, thread->stack);
+        add_hang_line(data, sections, "Took it", NULL, thread->taken);
+        add_hang_line(data, sections, "Inferred", hang_words_inference(hang, thread), NULL);
+        json_array_append_new(threads,
+                              json_pack("{so so}", "text",
+                                        pagedata_text(hang_words_thread(report, hang, thread)),
+                                        "sections", sections));
     }
-    return json_pack("{ss so sb so}", "title",
-                     hang->kind == HANG_LONG_HOLD ? "Long hold" : "Deadlock", "summary",
-                     pagedata_text(hang_words_summary(data->report, hang)), "circular",
-                     hang->kind == HANG_CYCLE || hang->kind == HANG_SELF, "threads", threads);
+    const char *title = hang->kind != HANG_LONG_HOLD ? "Deadlock"
+                        : report_is_of_core(report)  ? "Held"
+                                                     : "Long hold";
+    return json_pack("{ss so sb so so}", "title", title, "summary",
+                     pagedata_text(hang_words_summary(report, hang)), "circular",
+                     hang->kind == HANG_CYCLE || hang->kind == HANG_SELF, "threads", threads,
+                     "behind", pagedata_text(hang_words_behind(hang)));
 }
 
 static json_t *hangs_value(PageData *data)
@@ -168,7 +188,7 @@ static void add_thread_table(const PageData *data, json_t *tables)
             json_array_append_new(
                 rows,
                 json_pack("{s[ooo]}", "cells", pagedata_text(view_thread(report, thread->tid)),
-                          pagedata_time_cell(data, thread->weight_ns),
+                          pagedata_time_cell(data, NULL, thread->weight_ns),
                           pagedata_cell(units_share(thread->weight_ns, report->duration_ns).text,
                                         thread->weight_ns)));
     }
@@ -191,7 +211,7 @@ static void add_sample_table(const PageData *data, json_t *tables)
                                 intern_printf("%d %s", row->tid, row->thread ? row->thread : "")),
                             pagedata_text(row->function ? row->function : "?"),
                             pagedata_cell(units_count(row->count).text, row->count),
-                            pagedata_time_cell(data, row->wait_ns)));
+                            pagedata_time_cell(data, NULL, row->wait_ns)));
     }
     add_table(tables, "samples", "By thread and function",
               report->samples_are_hits ? "samples are watchpoint hits"

@@ -51,9 +51,9 @@ json_t *pagedata_cell(const char *text, gint64 value)
     return json_pack("[oo]", pagedata_text(text), value < 0 ? json_null() : json_integer(value));
 }
 
-json_t *pagedata_time_cell(const PageData *data, gint64 sum_ns)
+json_t *pagedata_time_cell(const PageData *data, const Lock *lock, gint64 sum_ns)
 {
-    const char *about = data->report->totals_estimated && sum_ns > 0 ? "~" : "";
+    const char *about = sum_ns > 0 ? view_about(data->report, lock) : "";
     return pagedata_cell(intern_printf("%s%s", about, units_time(sum_ns).text), sum_ns);
 }
 

@@ -32,7 +32,8 @@ static json_t *cells_value(const PageData *data, const RankingRow *row, guint pl
 {
     const Lock *lock = row->lock;
     return json_pack("[ooooooo]", pagedata_cell(id_of(row), place),
-                     pagedata_text(view_lock_name(lock)), pagedata_time_cell(data, lock->wait_ns),
+                     pagedata_text(view_lock_name(lock)),
+                     pagedata_time_cell(data, lock, lock->wait_ns),
                      pagedata_cell(units_share(lock->wait_ns, total_ns).text, lock->wait_ns),
                      pagedata_cell(units_count(lock->waits).text, lock->waits),
                      pagedata_cell(units_time(lock->p99_ns).text, lock->p99_ns),
@@ -59,9 +60,8 @@ static json_t *facts_value(const Report *report, const Lock *lock)
 {
     json_t *facts = json_array();
     const char *kind = lock_kind_name(lock->kind);
-    add_fact(
-        facts, "Waited",
-        intern_printf("%s%s", report->totals_estimated ? "~" : "", units_time(lock->wait_ns).text));
+    add_fact(facts, "Waited",
+             intern_printf("%s%s", view_about(report, lock), units_time(lock->wait_ns).text));
     if (lock->spin_ns > 0)
         add_fact(facts, "Of that, spinning", intern_printf("~%s", units_time(lock->spin_ns).text));
     add_fact(facts, "Waits", units_count(lock->waits).text);
@@ -99,6 +99,12 @@ static void add_side(PageData *data, json_t *sections, const RankingRow *row, Si
                          pagedata_lines(data, lines));
 }
 
+static void add_inside(PageData *data, json_t *sections, const Lock *lock, BreakdownExtent extent)
+{
+    g_autoptr(GArray) lines = breakdown_inside(data->report, lock, extent);
+    pagedata_add_section(sections, "Inside", "inside", pagedata_lines(data, lines));
+}
+
 static json_t *sections_value(PageData *data, const RankingRow *row)
 {
     json_t *sections = json_array();
@@ -107,6 +113,7 @@ static json_t *sections_value(PageData *data, const RankingRow *row)
     if (holder_time)
         pagedata_add_section(sections, "Holder", NULL,
                              json_pack("[o]", pagedata_line(data, holder_time, NULL)));
+    add_inside(data, sections, row->lock, BREAKDOWN_USUAL);
     add_side(data, sections, row, SIDE_WAITERS, BREAKDOWN_USUAL);
     return sections;
 }
@@ -167,7 +174,8 @@ static json_t *side_flame(PageData *data, const RankingRow *row, Side side)
                                  : "Holders",
                      "help", help, "tone", tones[side], "stacks", stacks, "whole",
                      (double)view_whole_ns(row->lock, side), "about",
-                     data->report->shares_estimated ? "~" : "", "timed", TRUE);
+                     data->report->shares_estimated ? "~" : view_about(data->report, row->lock),
+                     "timed", TRUE);
 }
 
 static json_t *inside_flame(PageData *data, const Lock *lock)

@@ -156,6 +156,14 @@ static Pprof__Measure *new_measure(Builder *builder, const char *name, const cha
     return measure;
 }
 
+static gboolean has_estimates(const Report *report)
+{
+    for (guint i = 0; i < report->locks->len; i++)
+        if (*view_about(report, report->locks->pdata[i]))
+            return TRUE;
+    return FALSE;
+}
+
 static void write_profile(Builder *builder, const Report *report, const RenderOptions *options,
                           GString *out)
 {
@@ -167,8 +175,8 @@ static void write_profile(Builder *builder, const Report *report, const RenderOp
                             : options->side == SIDE_HOLDERS
                                 ? "Stacks of the holders that caused the waiting."
                                 : "Stacks of the threads that waited."),
-        text_index(builder, report->totals_estimated
-                                ? "Figures are estimates; contentions are 0 where not counted."
+        text_index(builder, has_estimates(report)
+                                ? "Some figures are estimates; contentions are 0 where not counted."
                                 : "A lock's contentions are shared among its stacks by delay."),
     };
     Pprof__Profile profile = PPROF__PROFILE__INIT;

@@ -16,20 +16,17 @@ static void render_stack(Page *page, const char *label, const Stack *stack)
 
 static void render_thread(Page *page, const Report *report, const Hang *hang, guint index)
 {
-    const HangThread *threads = (const HangThread *)hang->threads->data, *thread = &threads[index];
+    const HangThread *thread = &g_array_index(hang->threads, HangThread, index);
     if (!thread->tid)
         return;
     page_put(page, STYLE_PLAIN, "   ");
     page_say(page, STYLE_PLAIN, "%s", hang_words_thread(report, hang, thread));
     render_stack(page, "is in    ", thread->stack);
     render_stack(page, "took it  ", thread->taken);
-    for (guint i = 0; i < hang->threads->len; i++) {
-        const char *evidence = hang_words_evidence(&threads[i]);
-        if (evidence && threads[i].holder_tid == thread->tid) {
-            page_put(page, STYLE_FAINT, "      inferred ");
-            page_say(page, STYLE_FAINT, "%s", evidence);
-            break;
-        }
+    const char *inference = hang_words_inference(hang, thread);
+    if (inference) {
+        page_put(page, STYLE_FAINT, "      inferred ");
+        page_say(page, STYLE_FAINT, "%s", inference);
     }
 }
 
@@ -50,11 +47,10 @@ static void render_hang(Page *page, const Report *report, const Hang *hang)
         page_say(page, STYLE_FAINT, "and %u more, listed in the JSON report",
                  hang->threads->len - MAX_HANG_THREADS);
     }
-    gint64 behind = hang->waiters - hang->threads->len;
-    if (deadlock && hang->kind != HANG_DEAD_OWNER && behind > 0) {
+    const char *behind = hang_words_behind(hang);
+    if (behind) {
         page_put(page, STYLE_PLAIN, "   ");
-        page_say(page, STYLE_PLAIN, "%ld more %s stuck behind it.", behind,
-                 behind == 1 ? "thread is" : "threads are");
+        page_say(page, STYLE_PLAIN, "%s", behind);
     }
 }
 

@@ -93,8 +93,7 @@ static void render_ranking(Page *page, const Report *report, const GArray *rows,
         table_cell(table, "%s", row->label + (row->label[0] == '#'));
         table_cell(table, "%s", name);
         table_cell(table, "%s", lock_kind_name(lock->kind));
-        table_cell(table, "%s%s", report->totals_estimated || lock->estimated ? "~" : "",
-                   units_time(lock->wait_ns).text);
+        table_cell(table, "%s%s", view_about(report, lock), units_time(lock->wait_ns).text);
         table_cell(table, "%s", units_share(lock->wait_ns, total_ns).text);
         table_cell(table, "%s", units_count(lock->waits).text);
         const gint64 times_ns[] = {lock->p50_ns, lock->p99_ns, lock->max_wait_ns};

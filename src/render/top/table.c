@@ -34,7 +34,7 @@ static const struct {
     [COLUMN_WAITING] = {"WAITING", 8, 0, SORT_WAITING},
     [COLUMN_SHARE] = {"SHARE", 5, 110, -1},
     [COLUMN_WAITS] = {"WAITS/s", 8, 0, SORT_WAITS},
-    [COLUMN_TOTAL] = {"TOTAL", 7, 0, SORT_TOTAL},
+    [COLUMN_TOTAL] = {"TOTAL", 8, 0, SORT_TOTAL},
     [COLUMN_P99] = {"P99", 7, 120, -1},
     [COLUMN_MAX] = {"MAX", 7, 72, SORT_MAX},
 };
@@ -106,6 +106,15 @@ static void put_left(Page *page, const char *text, guint columns)
              "");
 }
 
+static Figure waiting_figure(const TopTable *table, const Lock *lock, gint64 wait_ns)
+{
+    Figure figure;
+    g_snprintf(figure.text, sizeof figure.text, "%s%s",
+               wait_ns > 0 ? view_about(table->trends->report, lock) : "",
+               units_time(wait_ns).text);
+    return figure;
+}
+
 static Figure figure_of(const TopTable *table, const Trend *trend, ColumnId id)
 {
     const Lock *lock = trend->lock;
@@ -120,7 +129,7 @@ static Figure figure_of(const TopTable *table, const Trend *trend, ColumnId id)
         g_strlcpy(figure.text, lock_kind_name(lock->kind), sizeof figure.text);
         return figure;
     case COLUMN_WAITING:
-        return units_time(trend->wait_ns_per_s[0]);
+        return waiting_figure(table, lock, trend->wait_ns_per_s[0]);
     case COLUMN_SHARE:
         return table->list == LIST_IDLE || whole <= 0 || trend->wait_ns_per_s[0] < 0
                    ? figure
@@ -128,7 +137,7 @@ static Figure figure_of(const TopTable *table, const Trend *trend, ColumnId id)
     case COLUMN_WAITS:
         return units_count(trend->waits_per_s);
     case COLUMN_TOTAL:
-        return units_time(lock->wait_ns);
+        return waiting_figure(table, lock, lock->wait_ns);
     case COLUMN_P99:
         return units_time(lock->p99_ns);
     default:
@@ -138,9 +147,8 @@ static Figure figure_of(const TopTable *table, const Trend *trend, ColumnId id)
 
 static const char *top_holder(const Lock *lock)
 {
-    const Stack *stack = lock->holders->len ? ((Site *)lock->holders->pdata[0])->stack : NULL;
-    return stack && stack->depth_frames ? stack_frame_label(&stack->frames[view_first_frame(stack)])
-                                        : "-";
+    const Frame *holder = view_site(lock, SIDE_HOLDERS);
+    return holder ? stack_frame_label(holder) : "-";
 }
 
 /* Without a trend, the headings. */

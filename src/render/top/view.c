@@ -46,6 +46,7 @@ static const char *const help[] = {
     "WAITS/s          waits per second of the last interval",
     "TREND            WAITING over time, newest last, each row to its own scale",
     "TOTAL, P99, MAX  since the start, as are the holders and waiters",
+    "~, -             an estimate; not known",
 };
 
 TopView *topview_new(Screen *screen, const Trends *trends, TrendList list)
@@ -194,10 +195,10 @@ static void render_detail(const TopView *view, const Trend *trend, Page *page)
     const Lock *lock = trend->lock;
     page_end_line(page);
     page_put(page, STYLE_PLAIN, "   %-9s  ", "Waited");
-    page_say(page, STYLE_PLAIN, "%s in all (waits %s, p50 %s, p99 %s, max %s)",
-             units_time(lock->wait_ns).text, units_count(lock->waits).text,
-             units_time(lock->p50_ns).text, units_time(lock->p99_ns).text,
-             units_time(lock->max_wait_ns).text);
+    page_say(page, STYLE_PLAIN, "%s%s in all (waits %s, p50 %s, p99 %s, max %s)",
+             view_about(view->table.trends->report, lock), units_time(lock->wait_ns).text,
+             units_count(lock->waits).text, units_time(lock->p50_ns).text,
+             units_time(lock->p99_ns).text, units_time(lock->max_wait_ns).text);
     page_put(page, STYLE_PLAIN, "   %-9s  ", "Trend");
     g_autofree char *line =
         toptable_sparkline(&view->table, trend, page->width_columns - page->column);
