@@ -1,6 +1,6 @@
 /* Two deadlocks, of two mutexes and of a mutex and a rwlock, beside two idle workers. One of the
  * threads is inside a signal handler. It needs nothing that glibc 2.17 or musl lacks. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>

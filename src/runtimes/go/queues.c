@@ -122,7 +122,7 @@ static StackId stack_of(const Queues *queues, const Word *word, const RuntimePol
     Snapshot snapshot = {
         .pid = queues->process->pid,
         .registers = {[SNAPSHOT_SP] = sp, [SNAPSHOT_PC] = word_in(goroutine, layout->pc_at)},
-        .known = 1U << SNAPSHOT_SP | 1U << SNAPSHOT_PC,
+        .known = REGISTER_BIT(SNAPSHOT_SP) | REGISTER_BIT(SNAPSHOT_PC),
         .stack = stack,
         .stack_bytes = MIN(word_in(goroutine, layout->stack_end_at) - sp, sizeof stack)};
     if (!reader_bytes(queues->process, sp, stack, snapshot.stack_bytes))
