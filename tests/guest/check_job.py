@@ -83,7 +83,7 @@ class TestGuest:
     @pytest.mark.parametrize("tracer", ["bpf", "perf", "proc"])
     def test_other_tracers(self, tracer):
         if tracer == "bpf" and "Linux version 5.10" in text("dmesg.out"):
-            assert "5.17" in text("bpf.err")
+            assert "newer Linux" in text("bpf.err")
         else:
             assert check_lock(report(tracer))["wait_ns"] > 0
 
