@@ -1,5 +1,5 @@
-/* Attaches empty BPF programs to syscall entry and exit until it is ended: the least that any
- * tracer of this kind can cost. */
+/* Attaches empty BPF programs to the tracepoints named until it is ended: the least that any
+ * tracer with those hooks can cost. */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <stdio.h>
@@ -15,11 +15,12 @@ static int attach(const char *tracepoint)
     return program < 0 ? program : bpf_raw_tracepoint_open(NULL, program);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    if (attach("sys_enter") < 0 || attach("sys_exit") < 0) {
-        perror("floor");
-        return 1;
-    }
+    for (int i = 1; i < argc; i++)
+        if (attach(argv[i]) < 0) {
+            perror(argv[i]);
+            return 1;
+        }
     return pause();
 }

@@ -1,6 +1,6 @@
 /* For each line on stdin: two threads on one CPU hand a futex back and forth, and the CPU time per
  * wait and wake is printed, in nanoseconds. With the argument "idle" it times an empty syscall
- * instead, which is what a process pays that is not being traced. */
+ * instead. */
 #include "../targets/truth.h"
 
 #include <linux/futex.h>
@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 enum {
-    ROUND_NS = 250000000
+    ROUND_NS = 100000000
 };
 
 static struct {

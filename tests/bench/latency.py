@@ -1,4 +1,5 @@
 """On MariaDB under load: how soon whylock starts and reports, and `stacks` beside its peers."""
+import os
 import subprocess
 import time
 
@@ -27,7 +28,7 @@ def main():
         }
         for _ in range(ROUNDS):
             began = time.monotonic()
-            with tracing(server.pid):
+            with tracing(server.pid, os.devnull):
                 times.setdefault("start to first event", []).append(time.monotonic() - began)
                 time.sleep(2)
                 ended = time.monotonic()

@@ -57,16 +57,17 @@ def peer(*command, settle_s=0.7):
             interrupt(process)
 
 
-def empty_hooks():
-    return peer(build(ROOT / "tests/bench/floor.c", "-lbpf"), settle_s=0.3)
+def empty_hooks(*tracepoints):
+    return peer(build(ROOT / "tests/bench/floor.c", "-lbpf"), *tracepoints, settle_s=0.2)
 
 
 @contextlib.contextmanager
-def tracing(pid, output=os.devnull):
-    """whylock with its defaults but for the watch, from the moment that it says it is tracing."""
+def tracing(pid, output=None, tracer="sched"):
+    """whylock with its defaults but for the watch, from the moment that it says it is tracing.
+    Without an output it is killed in the end, which is quicker."""
     reader, terminal = os.openpty()
-    command = [WHYLOCK, "--tracer", "bpf", "--watch", "none", "-d", "3600", "-p", str(pid),
-               "--format", "json", "-o", output]
+    command = [WHYLOCK, "--tracer", tracer, "--watch", "none", "-d", "3600", "-p", str(pid),
+               "--format", "json", "-o", output or os.devnull]
     with subprocess.Popen(command, stderr=terminal, env={**os.environ, "TERM": "xterm"},
                           **APART) as process:
         os.close(terminal)
@@ -76,6 +77,34 @@ def tracing(pid, output=os.devnull):
                 shown += os.read(reader, 4096)
             yield process
         finally:
+            if not output:
+                process.kill()
             interrupt(process)
             os.close(reader)
-    assert process.returncode == 0
+    assert process.returncode == (0 if output else -signal.SIGKILL)
+
+
+def perf_peers():
+    """The tools of perf that see waits, by name. It says which this perf cannot run."""
+    lock = ["perf", "lock", "contention", "-b"]
+    if not _runs(*lock, "true"):
+        print("this perf has no BPF skeletons: 'perf lock contention' needs 'perf lock record'")
+        lock = ["perf", "lock", "record", "-o", os.devnull]
+    found = {"perf lock contention": lock,
+             "perf record --off-cpu": ["perf", "record", "--off-cpu", "-N", "-B", "-o", os.devnull]}
+    for name, command in list(found.items()):
+        if not _runs(*command, "true"):
+            print(f"'{name}' does not run here")
+            del found[name]
+    return {name: lambda pid, command=command: peer(*command, "-p", pid, settle_s=0.5)
+            for name, command in found.items()}
+
+
+def _runs(*command):
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return result.returncode == 0 and "BUILD_BPF_SKEL" not in result.stderr
+
+
+def margin(values):
+    """Two standard errors of the mean."""
+    return 2 * statistics.stdev(values) / len(values) ** 0.5

@@ -1,15 +1,21 @@
-"""Runs the benchmarks that are named, or all."""
+"""Runs the benchmarks that are named, or those of the cost table."""
 import importlib
 import pathlib
 import sys
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 
-BENCHMARKS = ["storm", "throughput", "latency", "pauses", "scale", "gain"]
+TABLE = ["throughput", "storm", "accuracy", "scale"]
+BENCHMARKS = [*TABLE, "peers", "latency", "pauses", "gain"]
 
-if set(sys.argv[1:]) - set(BENCHMARKS):
+if {name.partition(":")[0] for name in sys.argv[1:]} - set(BENCHMARKS):
     sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
-for name in sys.argv[1:] or BENCHMARKS:
+rows = []
+for word in sys.argv[1:] or TABLE:
+    name, *parts = word.split(":")
     benchmark = importlib.import_module(name)
     print(f"\n== {name}: {benchmark.__doc__.splitlines()[0]}", flush=True)
-    benchmark.main()
+    rows += benchmark.main(*parts) or []
+if rows:
+    print("\n| Measure | Result |\n|---|---|")
+    print("\n".join(f"| {measure} | {result} |" for measure, result in rows))

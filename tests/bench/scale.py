@@ -30,6 +30,7 @@ def trace(label, pid, work):
     quality = json.loads(saved.read_text())["quality"]
     print(f"{label:34}report in {seconds:.2f} s, {peak:.0f} MiB, {saved.stat().st_size >> 10} "
           f"KiB of JSON, {quality['lost_events']} of {quality['events']} events lost")
+    return label, f"{peak:.0f} MiB, the report in {seconds:.2f} s"
 
 
 def crowd(threads, locks):
@@ -37,7 +38,7 @@ def crowd(threads, locks):
         def work():
             print(file=target.stdin, flush=True)
             target.stdout.readline()
-        trace(f"{threads} threads on {locks} locks", target.pid, work)
+        return trace(f"{threads:,} threads on {locks:,} locks", target.pid, work)
 
 
 def read_lines(count):
@@ -51,11 +52,14 @@ def read_lines(count):
           f"{usage.ru_maxrss >> 10} MiB")
 
 
-def main():
+def main(part=None):
+    if part == "crowd":
+        return [crowd(2000, 100_000)]
     crowd(200, 10_000)
-    crowd(2000, 100_000)
+    row = crowd(2000, 100_000)
     with running(build("shop.c")) as target:
-        for seconds in (2, 20):
+        for seconds in (2, 10):
             trace(f"a trace of {seconds} s", target.pid, lambda: time.sleep(seconds))
     read_lines(100_000)
     read_lines(1_000_000)
+    return [row]

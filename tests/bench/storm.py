@@ -1,38 +1,16 @@
 """What each tracer adds to a wait and wake, its own CPU, and what unrelated processes pay."""
 import collections
-import os
-import shutil
+import contextlib
+import functools
 import statistics
 import subprocess
 import time
 
 from harness import ROOT, build, running
-from measure import cpu_seconds, empty_hooks, peer, spread, tracing
+from measure import cpu_seconds, empty_hooks, perf_peers, spread, tracing
 
-ROUNDS = 21
-BPFTRACE = """
-tracepoint:syscalls:sys_enter_futex /pid == $1 && (args->op & 127) == 0/ {
-    @start[tid] = nsecs; @word[tid] = args->uaddr; }
-tracepoint:syscalls:sys_exit_futex /@start[tid]/ {
-    @ns[@word[tid], ustack] = stats(nsecs - @start[tid]); delete(@start[tid]); }
-"""
-
-
-def tracers(pid):
-    # With stacks perf writes gigabytes. Discarding them spares the disk, and only flatters perf.
-    perf = ["perf", "record", "-N", "-B", "-o", os.devnull, "-p", pid,
-            "-e", "syscalls:sys_enter_futex,syscalls:sys_exit_futex"]
-    found = {
-        "floor": empty_hooks,
-        "whylock": lambda: tracing(pid),
-        "perf record": lambda: peer(*perf),
-        "perf record, DWARF": lambda: peer(*perf, "--call-graph", "dwarf"),
-        "bpftrace": lambda: peer("bpftrace", "-e", BPFTRACE, pid, settle_s=1.5),
-        "strace -c": lambda: peer("strace", "-f", "-c", "-p", pid, settle_s=0.2),
-    }
-    if shutil.which("futexctn"):
-        found["futexctn"] = lambda: peer("futexctn", "-p", pid)
-    return found
+ROUNDS = 15
+COLUMNS = ["added", "others, per wait and wake", "others, per syscall"]
 
 
 def ask(process):
@@ -40,28 +18,42 @@ def ask(process):
     return float(process.stdout.readline())
 
 
-def main():
+def compare(tracers, rounds=ROUNDS):
+    """Prints and returns the nanoseconds that each adds, by column."""
     program = build(ROOT / "tests/bench/handoff.c")
-    added, others, own = (collections.defaultdict(list) for _ in range(3))
-    with running(program, stdin=subprocess.PIPE) as target, \
-            running(program, "idle", stdin=subprocess.PIPE) as bystander:
+    added = collections.defaultdict(lambda: [[] for _ in COLUMNS])
+    own = collections.defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(running(program, *args, stdin=subprocess.PIPE))
+                     for args in ([], [], ["idle"])]
         # A machine's speed drifts, so each figure is set against the untraced ones on both sides.
-        plain, plain_other = [ask(target)], [ask(bystander)]
-        for _ in range(ROUNDS):
-            for name, attach in tracers(target.pid).items():
-                with attach() as tracer:
+        plain = [[ask(process) for process in processes]]
+        for _ in range(rounds):
+            for name, attach in tracers.items():
+                with attach(processes[0].pid) as tracer:
+                    ask(processes[0])  # past the first stacks
                     before, began = cpu_seconds(tracer.pid), time.monotonic()
-                    traced = ask(target)
+                    traced = [ask(processes[0])]
                     own[name].append(100 * (cpu_seconds(tracer.pid) - before)
                                      / (time.monotonic() - began))
-                    traced_other = ask(bystander)
-                plain.append(ask(target))
-                plain_other.append(ask(bystander))
-                added[name].append(traced - statistics.mean(plain[-2:]))
-                others[name].append(traced_other - statistics.mean(plain_other[-2:]))
-    print(f"untraced: {spread(plain, ' ns', 0)} per wait and wake")
-    print(f"{'':20}{'added':28}{'whylock / it':14}{'own CPU':26}others, per syscall")
-    for name, values in added.items():
-        ratio = statistics.median(added["whylock"]) / statistics.median(values)
-        print(f"{name:20}{spread(values, ' ns', 0):28}{ratio:<14.2f}{spread(own[name], '%', 1):26}"
-              f"{spread(others[name], ' ns', 0)}")
+                    traced += map(ask, processes[1:])
+                plain.append([ask(process) for process in processes])
+                for column, value, *untraced in zip(added[name], traced, *plain[-2:]):
+                    column.append(value - statistics.mean(untraced))
+    print(f"untraced: {spread([row[0] for row in plain], ' ns', 0)} per wait and wake")
+    print(f"{'':24}{''.join(f'{title:28}' for title in COLUMNS)}own CPU")
+    for name, columns in added.items():
+        print(f"{name:24}{''.join(spread(column, ' ns', 0).ljust(28) for column in columns)}"
+              f"{spread(own[name], '%', 1)}")
+    return added
+
+
+def main(rounds=ROUNDS):
+    added = compare({"sched": tracing, "bpf": functools.partial(tracing, tracer="bpf"),
+                     "empty hooks": lambda _: empty_hooks("sched_switch", "sched_waking"),
+                     **perf_peers()}, int(rounds))
+    measures = ["Added per wait and wake in the storm", "Added to another process's wait and wake",
+                "Added to another process's syscall"]
+    return [(measure, "; ".join(f"{name} {statistics.median(columns[i]):.0f} ns"
+                                for name, columns in added.items()))
+            for i, measure in enumerate(measures)]

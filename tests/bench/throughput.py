@@ -1,69 +1,77 @@
 """The throughput that real servers lose while traced, in windows that alternate on one server."""
+import contextlib
 import pathlib
 import statistics
 import subprocess
 import time
 
 import servers
-from harness import WHYLOCK
-from measure import empty_hooks, peer, spread, tracing
+from measure import cpu_seconds, margin, perf_peers, tracing
 
-PAIRS = 32
-WINDOW_S = 0.8
+WINDOW_S = 0.4
+SETTLE_S = 0.3  # past the first unwinding of each library
+SECONDS = 110  # for whylock on each server, and up to twice that while the margin is too wide
+PEER_SECONDS = 15
+WIDEST_MARGIN = 2
 
 
+@contextlib.contextmanager
 def reads(server):
     """db_bench reads a block per cache miss, and wrk reads once per response."""
-    counters = pathlib.Path(f"/proc/{server.load.pid}/io").read_text()
-    return int(counters.split("syscr:")[1].split()[0])
+    counters = pathlib.Path(f"/proc/{server.load.pid}/io")
+    yield lambda: int(counters.read_text().split("syscr:")[1].split()[0])
 
 
+@contextlib.contextmanager
 def questions(server):
-    return int(subprocess.check_output(["mariadb", "--no-defaults", "-S", server.socket, "-Ne",
-                                        "show global status like 'Questions'"]).split()[1])
+    def count():
+        print("show global status like 'Questions';", file=client.stdin, flush=True)
+        return int(client.stdout.readline().split()[1])
+
+    with subprocess.Popen(["mariadb", "--no-defaults", "-S", server.socket, "-Nn"], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        yield count
 
 
-def rate(server, count):
-    before, began = count(server), time.monotonic()
+SERVERS = {"rocksdb": ("RocksDB", reads), "mariadb": ("MariaDB", questions),
+           "trafficserver": ("Traffic Server", reads)}
+
+
+def rate(count):
+    before, began = count(), time.monotonic()
     time.sleep(WINDOW_S)
-    return (count(server) - before) / (time.monotonic() - began)
+    return (count() - before) / (time.monotonic() - began)
 
 
-def whylock(server):
-    return tracing(server.pid)
+def compare(name, pid, count, attach, seconds, widest):
+    began = time.monotonic()
+    plain, gaps, own = [rate(count)], [], []
+    while len(gaps) < 3 or time.monotonic() - began < seconds * (
+            1 + (100 * margin(gaps) / statistics.mean(plain) >= widest)):
+        with attach(pid) as tracer:
+            time.sleep(SETTLE_S)
+            before = cpu_seconds(tracer.pid)
+            traced = rate(count)
+            own.append(100 * (cpu_seconds(tracer.pid) - before) / WINDOW_S)
+        time.sleep(0.1)  # while the kernel frees the maps
+        plain.append(rate(count))
+        gaps.append(statistics.mean(plain[-2:]) - traced)
+    percent = 100 / statistics.mean(plain)
+    lost = f"{name} {percent * statistics.mean(gaps):.1f}% ± {percent * margin(gaps):.1f}"
+    print(f"  {lost} over {len(gaps)} pairs; own CPU {statistics.mean(own):.1f}% of one; "
+          f"untraced windows vary by {percent * statistics.stdev(plain):.1f}%")
+    return lost
 
 
-def floor(_):
-    return empty_hooks()
-
-
-def whylock_syscalls(server):
-    return peer(WHYLOCK, "syscalls", "-d", 60, "-p", server.pid, settle_s=0.2)
-
-
-def strace(server):
-    return peer("strace", "-f", "-c", "-p", server.pid, settle_s=0.1)
-
-
-def compare(name, server, count, attach, pairs):
-    plain, lost = [rate(server, count)], []
-    for _ in range(pairs):
-        with attach(server):
-            time.sleep(0.3)  # past the first unwinding of each library
-            traced = rate(server, count)
-        plain.append(rate(server, count))
-        lost.append(100 * (1 - traced / statistics.mean(plain[-2:])))
-    noise = 100 * statistics.stdev(plain) / statistics.mean(plain)
-    error = 2 * statistics.stdev(lost) / pairs ** 0.5
-    print(f"{name:15}{attach.__name__:18}lost {spread(lost, '%', 1)}; mean "
-          f"{statistics.mean(lost):.1f}% +- {error:.1f}; untraced windows vary by {noise:.1f}%")
-
-
-def main():
-    syscalls = {whylock_syscalls: PAIRS, strace: 3}
-    for start, count, others in ((servers.rocksdb, reads, {}), (servers.trafficserver, reads, {}),
-                                 (servers.mariadb, questions, syscalls)):
-        with start() as server:
+def main(only=None, seconds=SECONDS):
+    rows, peers = [], perf_peers()
+    for name in [only] if only else SERVERS:
+        title, counter = SERVERS[name]
+        print(title)
+        with getattr(servers, name)() as server, counter(server) as count:
             time.sleep(1)
-            for attach, pairs in {whylock: PAIRS, floor: PAIRS, **others}.items():
-                compare(start.__name__, server, count, attach, pairs)
+            results = [compare("sched", server.pid, count, tracing, float(seconds), WIDEST_MARGIN)]
+            results += [compare(peer, server.pid, count, attach, PEER_SECONDS, float("inf"))
+                        for peer, attach in peers.items()]
+        rows.append((f"Throughput lost by {title}", "; ".join(results)))
+    return rows

@@ -41,7 +41,7 @@ void holdtime_explain(Tally *tally, const Sample *hold,
         return;
     double weight_per_ns = (double)hold->weight_ns / (to_ns - from_ns);
 
-    gint64 running_ns = to_ns - from_ns, runnable_ns = 0;
+    gint64 running_ns = to_ns - from_ns;
     for (guint i = 0; i < TRACER_STRETCHES; i++) {
         const struct stretch *stretch = &stretches[i];
         gint64 inside_ns = overlap_ns(stretch, from_ns, to_ns);
@@ -59,11 +59,11 @@ void holdtime_explain(Tally *tally, const Sample *hold,
         gint64 queued_ns = runnable_within_ns(stretch, inside_ns);
         gint64 asleep_ns = MIN((gint64)stretch->asleep_ns, inside_ns - queued_ns);
         add_part(tally, hold, sleep, asleep_ns, weight_per_ns);
-        runnable_ns += queued_ns;
+        add_part(tally, hold,
+                 (Activity){.state = HOLDER_RUNNABLE, .syscall = -1, .stack = stacks[i]}, queued_ns,
+                 weight_per_ns);
         running_ns -= queued_ns + asleep_ns;
     }
-    add_part(tally, hold, (Activity){.state = HOLDER_RUNNABLE, .syscall = -1}, runnable_ns,
-             weight_per_ns);
     add_part(tally, hold, (Activity){.state = HOLDER_RUNNING, .syscall = -1}, running_ns,
              weight_per_ns);
 }

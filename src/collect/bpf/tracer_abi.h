@@ -54,6 +54,7 @@ struct lock_tally {
     __s64 waits, wait_ns, max_wait_ns;
     __s64 wakes[2]; /* by whether the waker's last wait was here */
     __s64 timeouts, retries;
+    __u64 long_ns;      /* about the least that is among its longest waits */
     __u64 signalled_ns; /* when a condition last sent its sleepers here, if any did */
     struct lock_name name;
     __u32 histogram[HISTOGRAM_BUCKETS];
@@ -87,10 +88,10 @@ struct pause {
     __u64 sp, scratch;  /* these tell one call from another: spare registers and I/O counts */
     __u32 luck, chance; /* it has a stack once the chance exceeds its luck */
     __s32 syscall;
-    __u32 releaser; /* whose stack was copied at woken_ns, or 0 */
+    __u32 releaser; /* or 0; any stack of it is that at woken_ns */
     __u8 kind, budget;
     __u8 released; /* a thread woke it by letting go of the lock */
-    __u8 timed_out, looked_at;
+    __u8 timed_out, looked_at, copied;
     __u8 disowned; /* whylock itself held the lock */
 };
 
@@ -108,6 +109,7 @@ struct history {
     __u64 handoff_ns, queued_ns; /* how long it tends to wait for a CPU, after a sleep and not */
     __u64 unreadable_ns[2]; /* how long it tends to sleep and wake out of reach; by `waiting` */
     __u64 signalled_ns;
+    __u64 blamed_ns;   /* when it last let go of a lock that others wanted */
     __u64 holding_sp;  /* where it has slept with a lock that others wanted */
     __u64 kernel_lock; /* that it is trying to take */
     __u8 may_retry;
@@ -244,6 +246,7 @@ enum budget_kind {
     BUDGET_OTHER_HOLDS,
     BUDGET_SLEEPS,
     BUDGET_HOLDER_SLEEPS,
+    BUDGET_LONGEST,
     BUDGET_QUEUED,
     BUDGET_BACKOFFS, /* yields and short timers, which may be turns of a loop that wants a lock */
     BUDGET_STALLS,   /* sleepers, while a lock is stuck: one of them may hold it */

@@ -5,6 +5,7 @@
 
 #define FIRST_GUESS_NS 200000
 #define LEAST_GUESS_NS 1024
+#define LONGEST_KEPT 16
 #define MAX_BACKOFF_NS 5000000
 #define MAX_RETRY_NS 50000 /* on a CPU, from a wake to the sleep that follows a lost race */
 #define RETRY_FACTOR 10    /* and that many times less than the sleep before it */
@@ -70,6 +71,8 @@ static __always_inline void pause_begin_queued(struct thread_state *state, struc
     if (yields) {
         state->pause.syscall = __NR_sched_yield;
         state->pause.budget = BUDGET_BACKOFFS;
+    } else if (now_ns - state->past.blamed_ns < BUDGET_PERIOD_NS) {
+        state->pause.budget = BUDGET_HOLDER_SLEEPS;
     }
     __u64 guess_ns = state->past.queued_ns ? state->past.queued_ns : FIRST_GUESS_NS;
     if (!state->waiting && task->mm && pause_wins(&state->pause, guess_ns + LEAST_GUESS_NS))
@@ -167,8 +170,16 @@ static __always_inline __u64 pause_call_ns(const struct thread_state *state, __u
 /* Whether a wait is among the lock's longest, which are reported whatever their luck. */
 static __always_inline bool pause_is_long(const struct lock_tally *tally, __u64 call_ns)
 {
-    return call_ns >= globals.budgets[sample_budget(tally, RECORD_WAIT)].threshold_ns &&
-           (__s64)call_ns * 4 >= tally->max_wait_ns;
+    return call_ns >= tally->long_ns && call_ns >= globals.budgets[BUDGET_LONGEST].threshold_ns &&
+           looks_like_lock(tally);
+}
+
+static __always_inline void pause_copy_if_long(struct pause *pause, struct task_struct *task)
+{
+    if (pause->luck < pause->chance || pause->copied || !pause_is_in_reach(task))
+        return;
+    pause->copied = true;
+    budget_spend(&globals.budgets[BUDGET_LONGEST], sample_stack(address_of(task), pause->start_ns));
 }
 
 static __always_inline void end_wait(struct thread_state *state, struct task_struct *task,
@@ -196,11 +207,13 @@ static __always_inline void end_wait(struct thread_state *state, struct task_str
     past->call_start_ns = now_ns - call_ns;
     past->counted_ns = call_ns;
     past->may_retry = pause->released && looks_like_lock(tally);
-    if (pause->luck >= pause->chance) {
-        if (!pause_is_long(tally, call_ns))
-            return;
-        if (pause_is_in_reach(task))
-            pause_copy_stack(pause, task);
+    if (pause_is_long(tally, call_ns)) {
+        __u64 above_ns = call_ns - tally->long_ns,
+              most_ns = tally->long_ns + BUDGET_MIN_THRESHOLD_NS;
+        tally->long_ns += (above_ns < most_ns ? above_ns : most_ns) / LONGEST_KEPT;
+        pause_copy_if_long(pause, task);
+    } else if (pause->luck >= pause->chance) {
+        return;
     }
     pause_report(state, task, true, past->call_start_ns, now_ns);
 }

@@ -7,8 +7,8 @@
 static const guint32 quotas[BUDGET_KINDS] = {
     [BUDGET_LOCK_WAITS] = 25,  [BUDGET_LOCK_HOLDS] = 30, [BUDGET_OTHER_WAITS] = 15,
     [BUDGET_OTHER_HOLDS] = 12, [BUDGET_SLEEPS] = 8,      [BUDGET_HOLDER_SLEEPS] = 10,
-    [BUDGET_QUEUED] = 4,       [BUDGET_BACKOFFS] = 20,   [BUDGET_STALLS] = 16,
-    [BUDGET_FIRSTS] = 40,
+    [BUDGET_QUEUED] = 4,       [BUDGET_LONGEST] = 24,    [BUDGET_BACKOFFS] = 20,
+    [BUDGET_STALLS] = 16,      [BUDGET_FIRSTS] = 40,
 };
 
 typedef struct {

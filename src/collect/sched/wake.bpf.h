@@ -92,8 +92,8 @@ static __always_inline bool wakes_futex(const void *context, struct thread_state
     return true;
 }
 
-static __always_inline void release(struct thread_state *state, struct thread_state *waker,
-                                    __u64 now_ns)
+static __always_inline void release(struct thread_state *state, struct task_struct *task,
+                                    struct thread_state *waker, __u64 now_ns)
 {
     struct lock_tally *tally = state->name.pid ? tally_find(&state->id) : NULL;
     if (!tally)
@@ -107,17 +107,21 @@ static __always_inline void release(struct thread_state *state, struct thread_st
     if (waker) {
         if (waker->past.signalled_ns > tally->signalled_ns)
             tally->signalled_ns = waker->past.signalled_ns;
-        if (waker->past.woke_ns > hold.start_ns && looks_like_lock(tally))
-            waker->past.holding_sp = waker->past.sp;
+        if (looks_like_lock(tally)) {
+            waker->past.blamed_ns = now_ns;
+            if (waker->past.woke_ns > hold.start_ns)
+                waker->past.holding_sp = waker->past.sp;
+        }
     }
     bool sampled = hold.charge_ns && sample_offer(waker, tally, RECORD_HOLD, hold.start_ns, now_ns,
                                                   hold.charge_ns, state_random(state, now_ns));
-    if (!sampled && !(looks_like_lock(tally) && pause_is_long(tally, pause_call_ns(state, now_ns))))
-        return;
     __u64 current = bpf_get_current_task();
+    state->pause.releaser = scope.level ? scope_tid((struct task_struct *)current) : CURRENT(pid);
+    if (!pause_is_long(tally, pause_call_ns(state, now_ns)))
+        return;
+    pause_copy_if_long(&state->pause, task);
     if (!sampled)
-        budget_spend(&globals.budgets[BUDGET_LOCK_WAITS], sample_stack(current, now_ns));
-    state->pause.releaser = scope_tid((struct task_struct *)current);
+        budget_spend(&globals.budgets[BUDGET_LONGEST], sample_stack(current, now_ns));
 }
 
 /* The running thread, or an interrupt, wakes a thread that waits for a lock. */
@@ -139,7 +143,7 @@ static __always_inline void wake_waiter(const void *context, struct thread_state
     if (releases && state->name.type == LOCK_KERNEL && CURRENT(tgid) == scope.own_tgid)
         state->pause.disowned = true;
     else if (releases)
-        release(state, waker, now_ns);
+        release(state, task, waker, now_ns);
     else if (state->op & FUTEX_OP_TIMED || state->pause.syscall == __NR_semtimedop)
         state->pause.timed_out = !is_own_doing(context, &call);
 }
