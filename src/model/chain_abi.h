@@ -1,5 +1,6 @@
 /* An interpreter may keep a thread's frames in a linked list on the heap, where they are gone a
- * moment after a sample. A recipe says how to copy that list along with the stack. Shared with BPF.
+ * moment after a sample. A recipe says how to copy that list along with the stack. It is empty for
+ * a runtime with no such list. Shared with BPF.
  */
 #pragma once
 
@@ -18,8 +19,10 @@ struct chain_recipe {
     __u32 top_at;     /* its innermost link, or with `indirect` what holds that */
     __u32 indirect;
     __u32 inner_at;
-    __u32 previous_at; /* a link's caller */
-    __u32 field_at[CHAIN_FIELDS];
+    __u32 previous_at;            /* a link's caller */
+    __u32 field_at[CHAIN_FIELDS]; /* the first tells where in its code a frame is */
+    __u64 lock_start,
+        lock_bytes; /* the interpreter's own lock, whatever its futex calls look like */
 };
 
 struct chain_link {

@@ -4,15 +4,21 @@
 
 #include "model/chain_abi.h"
 
+/* The innermost link, given the word at top_at. */
+static inline __attribute__((always_inline)) __u64
+chain_first(void *context, const struct chain_recipe *recipe, __u64 top)
+{
+    return top && recipe->indirect ? chain_read(context, top + recipe->inner_at) : top;
+}
+
 /* Copies the list of the thread whose own struct is at `thread`. */
 static inline __attribute__((always_inline)) void chain_follow(void *context,
                                                                const struct chain_recipe *recipe,
                                                                __u64 thread,
                                                                struct chain_copy *copy)
 {
-    __u64 link = copy->top = chain_read(context, thread + recipe->top_at);
-    if (link && recipe->indirect)
-        link = chain_read(context, link + recipe->inner_at);
+    copy->top = chain_read(context, thread + recipe->top_at);
+    __u64 link = chain_first(context, recipe, copy->top);
     copy->count = 0;
     for (__u32 i = 0; i < CHAIN_MAX_LINKS && link; i++) {
         copy->links[i].address = link;

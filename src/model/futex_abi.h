@@ -24,6 +24,7 @@ enum {
 #define FUTEX_COMMAND_WAITV 31 /* futex_waitv and futex_wait, which have no command */
 #define FUTEX_OP_TIMED (1u << 16)
 #define FUTEX_OP_REQUEUED (1u << 17)
+#define FUTEX_OP_MAYBE_LOCK (1u << 18) /* of a language, whose locks sleep as conditions do */
 
 enum futex_role {
     FUTEX_ROLE_NONE, /* it is no futex call */

@@ -275,6 +275,11 @@ StackId symbols_intern_named(Symbols *symbols, Stack *stack)
     return trace->id;
 }
 
+StackRole symbols_role(const Symbols *symbols, StackId id)
+{
+    return ((const Trace *)symbols->traces->pdata[id])->lock.role;
+}
+
 gboolean symbols_is_cut(const Symbols *symbols, StackId id)
 {
     const Trace *trace = symbols->traces->pdata[id];

@@ -68,6 +68,6 @@ def test_concurrent_locks_rank(java, form, mode, name, kind):
 
 
 @pytest.mark.parametrize("form, owner", [("monitor", "Cart"), ("lock", "Till")])
-def test_a_lock_stays_one_row_in_an_executor_while_the_collector_moves_it(java, form, owner):
+def test_a_lock_that_moves_is_found_in_an_executor_among_idle_threads(java, form, owner):
     flags = ["-XX:+UseSerialGC", "-Xmn8m", "-XX:MaxTenuringThreshold=15"]
-    check(*managed.investigate(*java(flags, form, "pooled", "litter"), seconds=4), owner)
+    check(*managed.investigate(*java(flags, form, "pooled", "litter", "crowd"), seconds=2), owner)

@@ -46,6 +46,11 @@ def test_threading_locks_rank(python, form, name):
     assert managed.place(lock["site"]) == at("Cart.quick", "self.lock.acquire()")
 
 
+@versions()
+def test_a_lock_is_found_in_workers_among_idle_threads(python):
+    check(*managed.investigate(python, SHOP, "lock", "pooled", seconds=2), "Cart.slow")
+
+
 @versions(has_gil)
 def test_the_gil_has_python_frames(python):
     report, lock = managed.investigate(python, SHOP, "gil", harness.build("nap.c", "-shared"))

@@ -105,7 +105,7 @@ public class Shop {
         return form.equals("lock") ? new Till(one, one) : new Till(both.writeLock(), both.readLock());
     }
 
-    /** Options: "warm" to be compiled, "pooled" to wait in an executor, "litter" to be moved. */
+    /** Options: "warm" to be compiled, "pooled" to wait in an executor, "litter" to be moved, "crowd" for many more idle sleeps. */
     public static void main(String[] arguments) throws Exception {
         java.util.List<String> options = java.util.List.of(arguments);
         Cart cart = new Cart();
@@ -142,6 +142,8 @@ public class Shop {
                 sleep(5);
                 return null;
             });
+        for (int i = 0; options.contains("crowd") && i < 200; i++)
+            repeat(() -> new LinkedBlockingQueue<>().poll(200, TimeUnit.MILLISECONDS));
         sleep(200);
         System.out.println("ready");
 

@@ -88,6 +88,13 @@ def poll(source):
         source.get(timeout=0.25)
 
 
+def serve(work):
+    """A worker that waits for each task, and then does it."""
+    tasks, done = queue.Queue(), queue.Queue()
+    repeat(lambda: done.put(tasks.get()()))
+    repeat(lambda: (time.sleep(0.01), tasks.put(work), done.get()))
+
+
 def main():
     shop = {"gil": Interpreter, "object": Shelf}.get(FORM, Cart)()
     pool = concurrent.futures.ThreadPoolExecutor(4)
@@ -98,9 +105,11 @@ def main():
         repeat(lambda: poll(queue.Queue()))
         repeat(lambda: poll(queue.SimpleQueue()))
     repeat(lambda: visit(shop.slow, 0.004))
+    for _ in range(200 if "pooled" in sys.argv else 0):
+        repeat(lambda: poll(queue.Queue()))
     for _ in range(2):
         if "pooled" in sys.argv:
-            repeat(lambda: pool.submit(visit, shop.quick, 0.002).result())
+            serve(lambda: visit(shop.quick, 0.002))
         else:
             repeat(lambda: visit(shop.quick, 0.002))
     print("ready", flush=True)

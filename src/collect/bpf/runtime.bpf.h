@@ -1,11 +1,12 @@
 /* What the probes do for a process that runs a language: they copy an interpreter's frames along
- * with a stack. runtimes.c tells them which processes those are. */
+ * with a stack, and keep idle sleeps apart from waits for locks. runtimes.c tells them how. */
 #pragma once
 
 #include "collect/bpf/state.bpf.h"
 
 #define MAX_INTERPRETERS 4096
 #define THREADS_AT_A_TIME 32
+#define MAX_SITES 16384
 
 /* By whylock's pids. */
 struct {
@@ -14,6 +15,13 @@ struct {
     __type(key, __u32);
     __type(value, struct chain_recipe);
 } recipes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, MAX_SITES);
+    __type(key, __u64);
+    __type(value, __u32);
+} sites SEC(".maps");
 
 static __always_inline __u64 user_word(__u64 address)
 {
@@ -44,9 +52,12 @@ __noinline __u64 runtime_seek_thread(__u64 thread, __u64 pointer, __u32 id_at, _
 }
 
 /* The interpreter's struct for a task in the running thread's address space, or 0. */
-static __always_inline __u64 runtime_thread(const struct chain_recipe *recipe,
-                                            struct task_struct *task)
+__noinline __u64 runtime_thread(__u64 task_address)
 {
+    struct task_struct *task = (struct task_struct *)task_address;
+    const struct chain_recipe *recipe = runtime_recipe(task);
+    if (!recipe || !recipe->root)
+        return 0;
     __u64 pointer = BPF_CORE_READ(task, ARCH_THREAD_POINTER);
     __u64 thread = user_word(user_word(recipe->root) + recipe->threads_at);
     for (__u32 i = 0; i < CHAIN_MAX_THREADS / THREADS_AT_A_TIME; i++) {
@@ -62,7 +73,7 @@ __noinline int runtime_copy_chain(__u64 task_address, __u64 at_ns)
 {
     struct task_struct *task = (struct task_struct *)task_address;
     const struct chain_recipe *recipe = runtime_recipe(task);
-    __u64 thread = recipe ? runtime_thread(recipe, task) : 0;
+    __u64 thread = recipe ? runtime_thread(task_address) : 0;
     struct record_chain *record = thread ? bpf_ringbuf_reserve(&records, sizeof *record, 0) : NULL;
     if (!record)
         return 0;
@@ -72,4 +83,35 @@ __noinline int runtime_copy_chain(__u64 task_address, __u64 at_ns)
     chain_follow(NULL, recipe, thread, &record->chain);
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
     return 0;
+}
+
+/* A thread of such a language sleeps on one futex of its own, for work and for locks alike. A busy
+ * pool would take nearly all the samples, and leave the locks' part of that futex to chance. So
+ * sleeps at a site that is known to be idle get a tally of their own, and the rest a lock's budget.
+ * A site is a depth of the running thread's stack, and in an interpreter also an instruction. */
+static __always_inline void runtime_judge_sleep(struct thread_state *state,
+                                                struct task_struct *task,
+                                                struct futex_meaning *futex)
+{
+    const struct chain_recipe *recipe = runtime_recipe(task);
+    if (!recipe || CURRENT(pid) != task->pid)
+        return;
+    if (futex->address - recipe->lock_start < recipe->lock_bytes) {
+        futex->op |= FUTEX_OP_MAYBE_LOCK;
+        return;
+    }
+    if (!state->past.sought)
+        state->past.interpreted = runtime_thread(address_of(task));
+    state->past.sought = true;
+    __u64 site = state->pause.sp;
+    if (state->past.interpreted) {
+        __u64 link = chain_first(NULL, recipe, user_word(state->past.interpreted + recipe->top_at));
+        site += user_word(link + recipe->field_at[0]) * GOLDEN_RATIO;
+    }
+    state->pause.site = site;
+    const __u32 *role = bpf_map_lookup_elem(&sites, &site);
+    if (!role || *role == SITE_LOCK)
+        futex->op |= FUTEX_OP_MAYBE_LOCK;
+    else if (*role == SITE_IDLE)
+        futex->address |= TRACER_IDLE_TAG;
 }

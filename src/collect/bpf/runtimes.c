@@ -4,7 +4,7 @@
 
 struct Runtimes {
     Symbols *symbols;
-    const struct bpf_map *recipes;
+    const struct bpf_map *recipes, *sites;
     GHashTable *roots;  /* pid -> the root of the recipe that the probes have */
     GHashTable *chains; /* tid -> struct record_chain */
 };
@@ -14,6 +14,7 @@ Runtimes *runtimes_new(const struct bpf_object *object, Symbols *symbols)
     Runtimes *runtimes = g_new(Runtimes, 1);
     *runtimes = (Runtimes){.symbols = symbols,
                            .recipes = bpf_object__find_map_by_name(object, "recipes"),
+                           .sites = bpf_object__find_map_by_name(object, "sites"),
                            .roots = g_hash_table_new(NULL, NULL),
                            .chains = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     return runtimes;
@@ -38,6 +39,17 @@ void runtimes_look(Runtimes *runtimes, int pid)
         bpf_map_delete_elem(bpf_map__fd(runtimes->recipes), &pid);
         g_hash_table_remove(runtimes->roots, key);
     }
+}
+
+void runtimes_judge_site(Runtimes *runtimes, guint64 site, StackId stack)
+{
+    if (!site || stack == STACK_NONE)
+        return;
+    StackRole role = symbols_role(runtimes->symbols, stack);
+    __u32 judged = role == ROLE_WAITS ? SITE_LOCK : role == ROLE_IDLES ? SITE_IDLE : SITE_NATIVE;
+    /* Two paths may meet at one site. It is then a lock's. */
+    bpf_map_update_elem(bpf_map__fd(runtimes->sites), &site, &judged,
+                        judged == SITE_LOCK ? BPF_ANY : BPF_NOEXIST);
 }
 
 void runtimes_add_chain(Runtimes *runtimes, const struct record_chain *record)

@@ -16,6 +16,9 @@ void runtimes_free(Runtimes *runtimes);
 /* Cheap unless the process's runtime has changed. */
 void runtimes_look(Runtimes *runtimes, int pid);
 
+/* Given the stack of a sleep at that site. */
+void runtimes_judge_site(Runtimes *runtimes, guint64 site, StackId stack);
+
 void runtimes_add_chain(Runtimes *runtimes, const struct record_chain *record);
 
 /* The chain that was copied with that stack, or NULL. The caller frees it. */

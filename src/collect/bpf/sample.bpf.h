@@ -75,7 +75,7 @@ static __always_inline bool looks_like_lock(const struct lock_tally *tally)
     return (tally->value | 1) == 3 || (tally->value & FUTEX_WAITERS) || command == FUTEX_LOCK_PI ||
            command == FUTEX_LOCK_PI2 || command == TRACER_OP_ANNOTATED ||
            command == TRACER_OP_LOCK || command == TRACER_OP_OBJECT ||
-           tally->op & FUTEX_OP_REQUEUED;
+           tally->op & (FUTEX_OP_REQUEUED | FUTEX_OP_MAYBE_LOCK);
 }
 
 static __always_inline enum budget_kind sample_budget(const struct lock_tally *tally,

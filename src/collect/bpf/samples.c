@@ -252,6 +252,7 @@ void samples_add_pause(Samples *samples, const struct record_pause *record)
                  record->start_ns, record->end_ns};
     double odds = pause->luck < pause->chance ? (double)BUDGET_CERTAIN / pause->chance : 0;
     if (record->name.pid) {
+        runtimes_judge_site(samples->runtimes, pause->site, span.stack);
         add_wait(samples, record, span, odds);
         return;
     }

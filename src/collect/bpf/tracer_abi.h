@@ -82,11 +82,22 @@ enum pause_kind {
     PAUSE_DISK, /* a sleep that no signal ends, or one that the kernel counts as I/O */
 };
 
+/* What a stack has shown of the place where a thread of some language sleeps. */
+enum site_role {
+    SITE_NATIVE,
+    SITE_LOCK,
+    SITE_IDLE,
+};
+
+/* Added to a futex's address for the tally of its sleeps at idle sites. */
+#define TRACER_IDLE_TAG 1ull
+
 /* A thread's time off the CPU, as the sched tracer follows it. */
 struct pause {
     __u64 start_ns, woken_ns;
     __u64 sp, scratch;  /* these tell one call from another: spare registers and I/O counts */
     __u32 luck, chance; /* it has a stack once the chance exceeds its luck */
+    __u64 site;         /* in a language: where it sleeps, as the key of a site_role; or 0 */
     __s32 syscall;
     __u32 releaser; /* or 0; any stack of it is that at woken_ns */
     __u8 kind, budget;
@@ -112,7 +123,8 @@ struct history {
     __u64 blamed_ns;   /* when it last let go of a lock that others wanted */
     __u64 holding_sp;  /* where it has slept with a lock that others wanted */
     __u64 kernel_lock; /* that it is trying to take */
-    __u8 may_retry;
+    __u64 interpreted; /* its struct in an interpreter, or 0 */
+    __u8 may_retry, sought;
 };
 
 enum thread_origin {

@@ -264,6 +264,7 @@ static __always_inline bool resource_aim(struct thread_state *state, struct task
     } else if (futex.role == FUTEX_ROLE_WAIT) {
         if (futex.listed)
             futex_decode_entry(&futex, &argument->futex);
+        runtime_judge_sleep(state, task, &futex);
         tally_aim(state, task, &futex);
     } else if (call->number == __NR_flock || is_range_lock(call)) {
         aim_at_file(state, task, call, &argument->range, owner);

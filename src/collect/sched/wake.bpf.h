@@ -68,7 +68,8 @@ static __always_inline bool wakes_futex(const void *context, struct thread_state
     bool is_private = state->op & FUTEX_PRIVATE_FLAG, is_peer = CURRENT(tgid) == task->tgid;
     if (is_private && !is_peer)
         return false;
-    if (futex.address == state->name.id || futex.second == state->name.id) {
+    __u64 word = state->name.id & ~TRACER_IDLE_TAG;
+    if (futex.address == word || futex.second == word) {
         if (!(state->value & FUTEX_WAITERS)) /* as it is in a mutex of musl */
             state->past.signalled_ns = now_ns;
         if (waker && (futex.op & FUTEX_COMMAND_MASK) != FUTEX_WAKE_OP && futex.second)

@@ -76,6 +76,8 @@ gboolean python_read_layout(Python *python)
         .top_at = layout->top,
         .indirect = minor < 13,
         .inner_at = layout->cframe_frame,
+        .lock_start = python->runtime,
+        .lock_bytes = python->runtime_bytes,
         .previous_at = layout->previous,
         .field_at = {[FIELD_CODE] = layout->code,
                      [FIELD_INSTRUCTION] = layout->instruction,
