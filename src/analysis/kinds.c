@@ -343,6 +343,8 @@ static Identity identify(Analysis *state, const Word *word)
         return kinds_of_rule(rules_gil(), address);
     if (identity.kind == KIND_UNKNOWN)
         identity.idle = !behaves_like_lock(state, word);
+    if (word->caller && identity.kind == KIND_MUTEX)
+        identity.noun = word->caller->stack->lock.type;
     return identity;
 }
 

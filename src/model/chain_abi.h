@@ -20,7 +20,7 @@ struct chain_recipe {
     __u32 indirect;
     __u32 inner_at;
     __u32 previous_at;            /* a link's caller */
-    __u32 field_at[CHAIN_FIELDS]; /* the first tells where in its code a frame is */
+    __u32 field_at[CHAIN_FIELDS]; /* the first is the frame's function */
     __u64 lock_start,
         lock_bytes; /* the interpreter's own lock, whatever its futex calls look like */
 };

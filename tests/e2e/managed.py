@@ -8,15 +8,16 @@ import subprocess
 import answers
 import harness
 
+RUNTIMES = os.environ.get("WHYLOCK_RUNTIMES")
+
 
 def installed(name, program):
     """The path of each version of a program, by the version's name."""
-    root = os.environ.get("WHYLOCK_RUNTIMES")
-    if not root:
+    if not RUNTIMES:
         return {"debian": f"/usr/bin/{program}"}
     found = {path.name: str(path / "bin" / program)
-             for path in sorted(pathlib.Path(root).glob(f"{name}-*"))}
-    assert found, f"no {name} in {root}"
+             for path in sorted(pathlib.Path(RUNTIMES).glob(f"{name}-*"))}
+    assert found, f"no {name} in {RUNTIMES}"
     return found
 
 
@@ -55,3 +56,8 @@ def line_of(source, text):
 
 def place(frame):
     return frame["language"], frame["function"], os.path.basename(frame["file"]), frame["line"]
+
+
+def languages(report):
+    return {frame.get("language") for lock in report["locks"] + report["idle"]
+            for site in lock["waiters"] + lock["holders"] for frame in site["stack"]}

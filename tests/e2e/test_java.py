@@ -23,7 +23,8 @@ MODES = {
 @functools.lru_cache(maxsize=None)
 def classes():
     directory = harness.scratch() / "classes"
-    subprocess.run(["/usr/bin/javac", "-d", directory, harness.TARGETS / "Shop.java"], check=True)
+    subprocess.run(["/usr/bin/javac", "--release", "11", "-d", directory,
+                    harness.TARGETS / "Shop.java"], check=True)
     return directory
 
 
@@ -71,3 +72,19 @@ def test_concurrent_locks_rank(java, form, mode, name, kind):
 def test_a_lock_that_moves_is_found_in_an_executor_among_idle_threads(java, form, owner):
     flags = ["-XX:+UseSerialGC", "-Xmn8m", "-XX:MaxTenuringThreshold=15"]
     check(*managed.investigate(*java(flags, form, "pooled", "litter", "crowd"), seconds=2), owner)
+
+
+if managed.RUNTIMES:
+    @pytest.mark.parametrize("form, owner", [("monitor", "Cart"), ("lock", "Till")])
+    @pytest.mark.parametrize("flags", [
+        "-XX:+UseZGC", "-XX:+UseParallelGC", "-XX:+UseShenandoahGC", "-XX:-UseCompressedOops",
+        "-XX:+PreserveFramePointer"])
+    def test_other_heaps(java, flags, form, owner):
+        check(*managed.investigate(*java([flags, "-Xmx64m"], form, "warm", "litter")), owner)
+
+    def test_an_unknown_version_is_not_read():
+        report, lock = managed.investigate(f"{managed.RUNTIMES}/old-openjdk/bin/java", "-cp",
+                                           classes(), "shop.Shop", "monitor")
+        assert lock["name"] == "Java monitors (synchronized)"
+        assert managed.languages(report) == {None}
+        assert any("This JVM is HotSpot 11," in note for note in report["notes"])

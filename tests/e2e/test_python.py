@@ -76,3 +76,21 @@ def test_a_childs_runtime_is_recognised(python):
     assert (lock["name"], lock["runtime"]) == ("GIL", "cpython")
     assert lock["wait_ns"] > 2e9
     assert managed.place(lock["held_by"])[:3] == ("python", "compute", "gil.py")
+
+
+def test_a_later_version_is_not_read():
+    program = harness.build("shop.c", harness.TARGETS / "later_python.c", "-rdynamic")
+    with harness.running(program) as process:
+        report = answers.trace_until(process, answers.has_waits(5))
+    assert answers.blame(report["locks"][0], "compact") >= 0.8
+    assert managed.languages(report) == {None}
+    assert any("This is CPython 3.99," in note for note in report["notes"])
+
+
+if managed.RUNTIMES:
+    def test_an_earlier_version_is_not_read():
+        python = f"{managed.RUNTIMES}/old-python/bin/python3"
+        report = harness.report("--watch", "none", "--", python, harness.TARGETS / "gil.py", 1)
+        assert report["locks"][0]["name"] == "GIL"
+        assert managed.languages(report) == {None}
+        assert any("This is CPython 3.10 or older," in note for note in report["notes"])

@@ -9,6 +9,7 @@ import ctypes
 import functools
 import operator
 import queue
+import random
 import sys
 import threading
 import time
@@ -85,7 +86,7 @@ def visit(method, pause_s):
 
 def poll(source):
     with contextlib.suppress(queue.Empty):
-        source.get(timeout=0.25)
+        source.get(timeout=random.uniform(0.1, 0.4))
 
 
 def serve(work):
@@ -105,7 +106,7 @@ def main():
         repeat(lambda: poll(queue.Queue()))
         repeat(lambda: poll(queue.SimpleQueue()))
     repeat(lambda: visit(shop.slow, 0.004))
-    for _ in range(200 if "pooled" in sys.argv else 0):
+    for _ in range(100 if "pooled" in sys.argv else 0):
         repeat(lambda: poll(queue.Queue()))
     for _ in range(2):
         if "pooled" in sys.argv:

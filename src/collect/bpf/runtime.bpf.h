@@ -88,7 +88,8 @@ __noinline int runtime_copy_chain(__u64 task_address, __u64 at_ns)
 /* A thread of such a language sleeps on one futex of its own, for work and for locks alike. A busy
  * pool would take nearly all the samples, and leave the locks' part of that futex to chance. So
  * sleeps at a site that is known to be idle get a tally of their own, and the rest a lock's budget.
- * A site is a depth of the running thread's stack, and in an interpreter also an instruction. */
+ * A site is a depth of the running thread's stack, or in an interpreter a depth of any and a
+ * function. */
 static __always_inline void runtime_judge_sleep(struct thread_state *state,
                                                 struct task_struct *task,
                                                 struct futex_meaning *futex)
@@ -106,7 +107,8 @@ static __always_inline void runtime_judge_sleep(struct thread_state *state,
     __u64 site = state->pause.sp;
     if (state->past.interpreted) {
         __u64 link = chain_first(NULL, recipe, user_word(state->past.interpreted + recipe->top_at));
-        site += user_word(link + recipe->field_at[0]) * GOLDEN_RATIO;
+        site += user_word(link + recipe->field_at[0]) * GOLDEN_RATIO -
+                BPF_CORE_READ(task, ARCH_THREAD_POINTER);
     }
     state->pause.site = site;
     const __u32 *role = bpf_map_lookup_elem(&sites, &site);

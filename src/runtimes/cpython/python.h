@@ -8,8 +8,8 @@
 
 /* The fields of a frame that its chain copies. */
 enum {
-    FIELD_INSTRUCTION,
     FIELD_CODE,
+    FIELD_INSTRUCTION,
     FIELD_OWNER,
 };
 

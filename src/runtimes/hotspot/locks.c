@@ -82,6 +82,8 @@ static StackLock entered_monitor(Jvm *jvm, const Walk *walk, guint java)
 {
     StackLock lock = {.role = ROLE_WAITS, .kind = KIND_MUTEX, .type = intern_text("monitor")};
     lock.id = walk_search(walk, 0, java, is_monitor, jvm);
+    if (!lock.id) /* its object is being moved, or has given it back */
+        lock.id = walk_search(walk, 0, java, walk_is_key, jvm->monitors);
     const char *name = g_hash_table_lookup(jvm->monitors, GSIZE_TO_POINTER(lock.id));
     /* Only the place tells one plain Object, or one of the JDK's collections, from the next. */
     if (name && (g_str_has_prefix(name, "java.") || name[0] == '['))
@@ -190,6 +192,25 @@ static StackLock acquired_synchronizer(Jvm *jvm, const Walk *walk, guint acquire
                        .type = type};
 }
 
+/* If the futex turns out to be a lock, it is not the program's. */
+static StackLock own_lock(void)
+{
+    return (StackLock){.type = intern_text("JVM lock")};
+}
+
+/* Whether the JVM itself runs, or has called the C library. */
+static gboolean is_in_jvm(const Walk *walk, guint java)
+{
+    for (guint i = 0; i < java; i++) {
+        const char *module = walk->frames[i].frame.module;
+        if (module && g_str_has_suffix(module, "/libjvm.so"))
+            return TRUE;
+        if (module != walk->frames[0].frame.module)
+            break;
+    }
+    return FALSE;
+}
+
 static StackLock lock_of(Jvm *jvm, const Walk *walk, guint java)
 {
     const char *innermost = function_at(walk, java);
@@ -210,7 +231,7 @@ static StackLock lock_of(Jvm *jvm, const Walk *walk, guint java)
     if (g_str_has_prefix(innermost, "java.lang.Thread.sleep"))
         return (StackLock){.role = ROLE_IDLES, .type = intern_text("Thread.sleep")};
     /* Object.wait releases the monitor before it sleeps. */
-    StackLock lock = g_str_has_prefix(innermost, "java.lang.Object.wait") ? idle : (StackLock){0};
+    StackLock lock = g_str_has_prefix(innermost, "java.lang.Object.wait") ? idle : own_lock();
     lock.id = walk_search(walk, 0, java, walk_is_key, jvm->monitors);
     return lock;
 }
@@ -220,9 +241,8 @@ void jvm_name_lock(Jvm *jvm, Walk *walk)
     guint java = 0;
     while (java < walk->count && !walk->frames[java].frame.language)
         java++;
-    if (java == 0 || java == walk->count)
+    if (!is_in_jvm(walk, java))
         return;
-    walk->lock = lock_of(jvm, walk, java);
-    if (walk->lock.role != ROLE_NONE)
-        walk->lock.runtime = intern_text("jvm");
+    walk->lock = java < walk->count ? lock_of(jvm, walk, java) : own_lock();
+    walk->lock.runtime = intern_text("jvm");
 }
