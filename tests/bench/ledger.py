@@ -1,5 +1,5 @@
-"""Clients hand requests to a pool, which takes a lock for each. For each line on stdin it prints how
-many have been served."""
+"""Clients hand requests to a pool, which takes a lock for each. For each line on stdin it prints
+how many have been served."""
 import concurrent.futures
 import json
 import os

@@ -82,6 +82,11 @@ if managed.RUNTIMES:
     def test_other_heaps(java, flags, form, owner):
         check(*managed.investigate(*java([flags, "-Xmx64m"], form, "warm", "litter")), owner)
 
+    def test_virtual_threads_are_said_to_be_unseen(java):
+        with managed.shop(*java([], "lock", "virtual")) as process:
+            notes = answers.trace(process)["notes"]
+        assert any("This JVM runs virtual threads." in note for note in notes)
+
     def test_an_unknown_version_is_not_read():
         report, lock = managed.investigate(f"{managed.RUNTIMES}/old-openjdk/bin/java", "-cp",
                                            classes(), "shop.Shop", "monitor")

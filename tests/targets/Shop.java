@@ -105,7 +105,8 @@ public class Shop {
         return form.equals("lock") ? new Till(one, one) : new Till(both.writeLock(), both.readLock());
     }
 
-    /** Options: "warm" to be compiled, "pooled" to wait in an executor, "litter" to be moved, "crowd" for many more idle sleeps. */
+    /** Options: "warm" to be compiled, "pooled" to wait in an executor, "litter" to be moved,
+     * "crowd" for many more idle sleeps, "virtual" for a virtual thread. */
     public static void main(String[] arguments) throws Exception {
         java.util.List<String> options = java.util.List.of(arguments);
         Cart cart = new Cart();
@@ -144,6 +145,11 @@ public class Shop {
             });
         for (int i = 0; options.contains("crowd") && i < 200; i++)
             repeat(() -> new LinkedBlockingQueue<>().poll(200, TimeUnit.MILLISECONDS));
+        if (options.contains("virtual"))
+            Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, (Runnable) () -> {
+                for (;;)
+                    cart.slow(System.nanoTime());
+            });
         sleep(200);
         System.out.println("ready");
 

@@ -125,6 +125,7 @@ static JavaMethod *read_method(Jvm *jvm, guint64 address, guint64 constant)
     g_autofree char *name = read_constant(jvm, pool, constant + layout->constant.name);
     if (!holder || !name)
         return NULL;
+    jvm->has_virtual_threads |= g_str_has_prefix(holder, "java.lang.VirtualThread");
     g_autofree char *file = read_constant(jvm, pool, pool + layout->pool.source);
     guint access = reader_uint(process, address + layout->method.access, 2);
     JavaMethod *method = g_new(JavaMethod, 1);

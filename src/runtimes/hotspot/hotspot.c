@@ -48,6 +48,9 @@ static gboolean is_ready(Jvm *jvm)
 static const char *note(gpointer state)
 {
     Jvm *jvm = state;
+    if (jvm->has_virtual_threads)
+        return intern_text("This JVM runs virtual threads. One that waits for a lock leaves its "
+                           "carrier thread, unless it is pinned, and that wait is not seen.");
     if (is_ready(jvm) || jvm->state == LAYOUT_STARTING)
         return NULL;
     return intern_printf(

@@ -28,6 +28,7 @@ typedef struct {
     LayoutState state;
     gint64 retry_ns;
     JvmLayout layout;
+    gboolean has_virtual_threads;
     Clues clues;
     GHashTable *methods;       /* Method* -> JavaMethod */
     GHashTable *blobs;         /* the address of a blob -> compiled.c's Blob */
