@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-#define MAX_BY_CALLER 4 /* more locks of one name are the likes of an array */
+#define MAX_BY_CALLER 4                      /* more locks of one name are the likes of an array */
+#define CRITICAL_MARK ".gomp_critical_user_" /* before the name of an OpenMP critical section */
 #define MOST_OF_A_LOCK 0.5
 #define NEARLY_ALL_OF_A_LOCK 0.9
 
@@ -165,6 +166,10 @@ static void look_up(Analysis *state, const Row *row, Lock *lock)
         lock->address = data->start;
     lock->type = data->type;
     lock->declared = data->declared;
+    if (data->name && g_str_has_prefix(data->name, CRITICAL_MARK))
+        lock->name = intern_printf("omp critical(%.*s)",
+                                   (int)strcspn(data->name + strlen(CRITICAL_MARK), ".+"),
+                                   data->name + strlen(CRITICAL_MARK));
     if (!lock->name)
         lock->name = data->type ? data->name : moved_back(data->name, lock->word - lock->address);
 }

@@ -1,6 +1,7 @@
 #include "analysis/state.h"
 
 #include "base/intern.h"
+#include "runtimes/allocators.h"
 #include "runtimes/callsite.h"
 
 static const Tally empty_tally;
@@ -137,7 +138,8 @@ static gboolean is_musl_frame(const Frame *frame)
 static void read_call_site(Analysis *state, CallSite *caller)
 {
     int callsite = callsite_index(caller->stack);
-    caller->rule = rules_match(state->runtimes, caller->stack, callsite);
+    caller->rule = allocators_refine(rules_match(state->runtimes, caller->stack, callsite),
+                                     caller->stack, callsite, state->capture->binaries);
     if (callsite >= 0) {
         caller->frame = &caller->stack->frames[callsite];
         caller->place =

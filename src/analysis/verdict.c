@@ -210,6 +210,11 @@ void verdict_point_at_idle(Report *report)
         double waiting_threads = (double)lock->wait_ns / report->duration_ns;
         if (waiting_threads < BUSY_WAITING_THREADS)
             return;
+        /* Waiting that no arrival ended is a team's without work. */
+        if (lock->kind == KIND_BARRIER && lock->unattributed_ns < MAJORITY * lock->wait_ns) {
+            lock->finding.cause = CAUSE_IMBALANCE;
+            return;
+        }
         if ((lock->kind != KIND_CONDVAR && lock->kind != KIND_SEMAPHORE) ||
             lock->waits < BUSY_WAITS_PER_S * duration_s || lock->timeouts > lock->waits / 2 ||
             share_woken_by_waiters(lock) < 0.8)

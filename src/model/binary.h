@@ -9,6 +9,7 @@ typedef struct {
     const char *path, *build_id;     /* build_id may be NULL */
     guint64 start, end, file_offset; /* of the mapping of its code */
     guint64 bias;                    /* an address in the process, less that in the file */
+    const char *allocator; /* whose malloc it has, where that is known and not the C library's */
     gboolean readable;
     gboolean has_symtab, has_dwarf; /* known only if some stack or lock is in it */
 } Binary;

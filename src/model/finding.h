@@ -20,6 +20,7 @@ typedef enum {
     CAUSE_SHARED,     /* its kind says what to do, whatever its holders did */
     CAUSE_GATE,       /* an idle wait that busy threads use as they would a lock */
     CAUSE_FULL_QUEUE, /* of an idle wait: its waiters are producers, and its wakers consumers */
+    CAUSE_IMBALANCE,  /* a barrier, at which threads wait long for the last one */
 } Cause;
 
 /* A function that holds a lock, and what it sleeps on meanwhile. */

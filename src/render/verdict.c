@@ -41,7 +41,7 @@ static const struct {
     {KIND_MALLOC, "tcmalloc",
      "give them larger thread caches (TCMALLOC_MAX_TOTAL_THREAD_CACHE_BYTES), or allocate less "
      "often"},
-    {KIND_MALLOC, "",
+    {KIND_MALLOC, "arena",
      "allocate less often, or give them more arenas (MALLOC_ARENA_MAX) or an allocator with "
      "larger per-thread caches"},
     {KIND_MUTEX, "Lock:transactionid",

@@ -193,10 +193,19 @@ static void hint_at_subcommand(const Report *report, GPtrArray *hints)
         report_say(hints, "'%s' shows where the CPU time goes.", command_for(report, "cpu"));
 }
 
-static gboolean hint_at_gate(const Report *report, GPtrArray *hints)
+static gboolean hint_at_idle_wait(const Report *report, GPtrArray *hints)
 {
     for (guint i = 0; i < report->idle->len; i++) {
         const Lock *lock = report->idle->pdata[i];
+        if (lock->finding.cause == CAUSE_IMBALANCE) {
+            const Frame *last = view_site(lock, SIDE_HOLDERS);
+            report_say(hints,
+                       "The work is unevenly shared: on average %.1f threads wait at a barrier for "
+                       "the last to arrive%s%s. Divide it more finely, as with a dynamic schedule.",
+                       threads_of(report, lock->wait_ns), last ? " in " : "",
+                       last ? view_frame(last) : "");
+            return TRUE;
+        }
         if (lock->finding.cause != CAUSE_GATE)
             continue;
         const Frame *site = view_site(lock, SIDE_WAITERS);
@@ -256,7 +265,7 @@ GPtrArray *wording_hints(const Report *report)
         /* Each of these says where the time may be, so the likelier one stands alone. */
         if (report->children_left_out)
             add(hints, "Its child processes were left out: --children includes them.");
-        else if (report->bound_by == BOUND_LOCK || !hint_at_gate(report, hints))
+        else if (report->bound_by == BOUND_LOCK || !hint_at_idle_wait(report, hints))
             hint_at_subcommand(report, hints);
         hint_at_symbols(report, hints);
     }

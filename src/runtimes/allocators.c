@@ -1,20 +1,94 @@
 /* The locks of malloc, in glibc and in the libraries that replace it. */
+#include "runtimes/allocators.h"
+
 #include "runtimes/runtime.h"
 
+#include <string.h>
+
+#define MAX_DEPTH_FRAMES 32
+
+enum {
+    JEMALLOC,
+    TCMALLOC,
+    GLIBC
+};
+
 static const LockRule allocators_rules[] = {
-    LOCKS("*malloc_mutex_lock*|*/libjemalloc.so*", "jemalloc", KIND_MALLOC,
-          .name = "jemalloc lock"),
-    LOCKS("tcmalloc::*|*/libtcmalloc*.so*", "tcmalloc", KIND_MALLOC, .name = "tcmalloc lock"),
-    LOCKS("malloc|calloc|realloc|free|cfree|memalign|posix_memalign|aligned_alloc|malloc_trim|"
-          "malloc_stats|malloc_info|"
-          "mallinfo*|libc_malloc*|libc_calloc|libc_realloc|libc_free|libc_memalign|int_malloc|"
-          "int_free*|int_realloc|mid_memalign|arena_get*|reused_arena|tcache_*|operator new*|"
-          "operator delete*",
-          "glibc", KIND_MALLOC),
+    [JEMALLOC] = LOCKS("*malloc_mutex_lock*", "jemalloc", KIND_MALLOC, .name = "jemalloc lock"),
+    [TCMALLOC] = LOCKS("tcmalloc::*|base::internal::SpinLockDelay|base::internal::SpinLockWake",
+                       "tcmalloc", KIND_MALLOC, .name = "tcmalloc lock"),
+    [GLIBC] =
+        LOCKS("malloc|calloc|realloc|free|cfree|memalign|posix_memalign|aligned_alloc|malloc_trim|"
+              "malloc_stats|malloc_info|"
+              "mallinfo*|libc_malloc*|libc_calloc|libc_realloc|libc_free|libc_memalign|int_malloc|"
+              "int_free*|int_realloc|mid_memalign|arena_get*|reused_arena|tcache_*|operator new*|"
+              "operator delete*",
+              "glibc", KIND_MALLOC),
     {0},
+};
+
+static const LockRule unknown_allocator = {.runtime = "malloc", .kind = KIND_MALLOC};
+
+static const struct {
+    const char *library, *message;
+} marks[GLIBC] = {
+    [JEMALLOC] = {"/libjemalloc", "<jemalloc>: "},
+    [TCMALLOC] = {"/libtcmalloc", "TCMALLOC_"},
 };
 
 const Runtime runtime_allocators = {
     .name = "malloc",
     .rules = allocators_rules,
 };
+
+const char *allocators_in(const void *constants, gsize bytes)
+{
+    for (guint i = 0; constants && i < G_N_ELEMENTS(marks); i++)
+        if (memmem(constants, bytes, marks[i].message, strlen(marks[i].message)))
+            return allocators_rules[i].runtime;
+    return NULL;
+}
+
+static gboolean is_entry(const Frame *frame)
+{
+    static const char *const entries[] = {
+        "malloc",         "calloc",          "realloc",           "free",
+        "memalign",       "posix_memalign",  "aligned_alloc",     "operator new",
+        "operator new[]", "operator delete", "operator delete[]", NULL};
+    return frame->function && !frame->language && g_strv_contains(entries, frame->function);
+}
+
+guint allocators_depth(const Stack *stack)
+{
+    for (guint i = 0; i < MIN(stack->depth_frames, MAX_DEPTH_FRAMES); i++)
+        if (is_entry(&stack->frames[i]))
+            return i + 1;
+    return 0;
+}
+
+static const char *allocator_of(const GArray *binaries, const char *path)
+{
+    for (guint i = 0; i < binaries->len; i++)
+        if (g_array_index(binaries, Binary, i).path == path)
+            return g_array_index(binaries, Binary, i).allocator;
+    return NULL;
+}
+
+const LockRule *allocators_refine(const LockRule *named, const Stack *stack, int callsite,
+                                  const GArray *binaries)
+{
+    if (named && named->kind == KIND_CONDVAR) /* a background thread's */
+        return named;
+    guint depth = allocators_depth(stack),
+          end = callsite < 0 ? stack->depth_frames : (guint)callsite;
+    const char *entered = depth ? stack->frames[depth - 1].module : NULL;
+    for (guint i = 0; i < G_N_ELEMENTS(marks); i++) {
+        if (entered && g_strcmp0(allocator_of(binaries, entered), allocators_rules[i].runtime) == 0)
+            return &allocators_rules[i];
+        for (guint j = 0; j < end; j++)
+            if (stack->frames[j].module && strstr(stack->frames[j].module, marks[i].library))
+                return &allocators_rules[i];
+    }
+    gboolean replaced = entered && entered != stack->frames[0].module && !strstr(entered, "c++.so");
+    return named == &allocators_rules[GLIBC] && replaced ? &unknown_allocator : named;
+}

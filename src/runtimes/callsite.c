@@ -1,17 +1,17 @@
 #include "runtimes/callsite.h"
 
-#include "runtimes/rules.h"
+#include "runtimes/allocators.h"
 
 #include <string.h>
 
 /* Each list ends with NULL. */
 
 static const char *const runtime_modules[] = {
-    "libc.so",  "libc-2.",  "libc.musl",  "libpthread",  "libdl.so",    "libdl-2.",
-    "librt.so", "librt-2.", "ld-linux",   "ld-2.",       "ld-musl",     "libstdc++",
-    "libc++",   "libgcc_s", "libstd-",    "libjemalloc", "libtcmalloc", "libmimalloc",
-    "libabsl_", "libasan",  "libtsan",    "libgomp",     "liburing",    "libaio",
-    "libomp",   "[vdso]",   "linux-vdso", "[kernel",     NULL};
+    "libc.so",  "libc-2.",  "libc.musl", "libpthread",  "libdl.so",    "libdl-2.",
+    "librt.so", "librt-2.", "ld-linux",  "ld-2.",       "ld-musl",     "libstdc++",
+    "libc++",   "libgcc_s", "libstd-",   "libjemalloc", "libtcmalloc", "libmimalloc",
+    "libabsl_", "libasan",  "libtsan",   "libgomp",     "liburing",    "libaio",
+    "libomp",   "libtbb",   "[vdso]",    "linux-vdso",  "[kernel",     NULL};
 
 /* Parts of source paths, for code that is inlined or linked statically. */
 static const char *const runtime_files[] = {
@@ -23,10 +23,10 @@ static const char *const runtime_files[] = {
 static const char *const runtime_prefixes[] = {
     /* C libraries; two underscores are reserved for them */
     "__", "_IO_", "_dl_", "_int_", "_L_", "pthread_", "futex_", "lll_", "do_futex_wait",
-    "arena_get", "tcache_", "malloc_", "je_", "tc_", "tcmalloc::",
+    "arena_get", "tcache_", "malloc_", "je_", "_rjem_", "tc_", "tcmalloc::",
     /* C++ */
     "std::", "operator new", "operator delete", "absl::", "AbslInternal",
-    "boost::detail::", "folly::detail::", "folly::SharedMutex",
+    "boost::detail::", "tbb::detail::", "base::internal::SpinLock", "GOMP_", "gomp_",
     /* Rust */
     "core::ptr::", "core::ops::", "core::mem::", "core::sync::", "core::panic::", "alloc::alloc::",
     "alloc::boxed::", "alloc::raw_vec::", "alloc::sync::", "alloc::vec::", "parking_lot",
@@ -230,7 +230,7 @@ static gboolean is_unnamed_wrapper(const Stack *stack, guint index)
 
 int callsite_next_index(const Stack *stack, guint from)
 {
-    for (guint i = from; i < stack->depth_frames; i++) {
+    for (guint i = MAX(from, allocators_depth(stack)); i < stack->depth_frames; i++) {
         const Frame *frame = &stack->frames[i];
         if (!frame->wrapper && !is_runtime(stack, frame) &&
             (frame->function ? !is_wrapper(frame->function) : !is_unnamed_wrapper(stack, i)))

@@ -22,7 +22,6 @@ static const LockRule libc_rules[] = {
     LOCKS("sem_*wait|sem_post|new_sem_*", "glibc", KIND_SEMAPHORE),
     LOCKS("pthread_*join*|thrd_join|std::thread::join", "glibc", KIND_JOIN),
     LOCKS("pthread_barrier_*", "glibc", KIND_BARRIER),
-    LOCKS("gomp_*barrier_wait*", "openmp", KIND_BARRIER),
     LOCKS("pthread_once*|cxa_guard_*", "glibc", KIND_LIBC, .name = "one-time initialisation"),
     LOCKS("std::counting_semaphore*|std::__atomic_semaphore*", "c++", KIND_SEMAPHORE),
     LOCKS("std::__atomic_futex_unsigned*|std::__atomic_wait*|std::__detail::__platform_wait*",

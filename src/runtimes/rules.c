@@ -6,23 +6,17 @@
 #include <string.h>
 
 extern const Runtime runtime_cpython, runtime_allocators, runtime_abseil, runtime_parking_lot,
-    runtime_rust, runtime_innodb, runtime_folly, runtime_hotspot, runtime_go, runtime_libc,
-    runtime_musl, runtime_postgresql;
+    runtime_rust, runtime_innodb, runtime_openmp, runtime_tbb, runtime_hotspot, runtime_go,
+    runtime_libc, runtime_musl, runtime_postgresql;
 
 /* Allocators come early, since any other runtime may call them, and libc last. */
-const Runtime *const runtime_table[] = {&runtime_cpython,
-                                        &runtime_allocators,
-                                        &runtime_abseil,
-                                        &runtime_parking_lot,
-                                        &runtime_rust,
-                                        &runtime_innodb,
-                                        &runtime_folly,
-                                        &runtime_hotspot,
-                                        &runtime_go,
-                                        &runtime_postgresql,
-                                        &runtime_libc,
-                                        &runtime_musl,
-                                        NULL};
+const Runtime *const runtime_table[] = {&runtime_cpython,    &runtime_allocators,
+                                        &runtime_abseil,     &runtime_parking_lot,
+                                        &runtime_rust,       &runtime_innodb,
+                                        &runtime_openmp,     &runtime_tbb,
+                                        &runtime_hotspot,    &runtime_go,
+                                        &runtime_postgresql, &runtime_libc,
+                                        &runtime_musl,       NULL};
 
 struct RuleCache {
     GPtrArray *rules;    /* const LockRule, of all runtimes in order */
@@ -50,9 +44,11 @@ void rules_free(RuleCache *cache)
 static gboolean matches_any(const char *globs, const char *text)
 {
     g_autofree char *rest = g_strdup(globs);
-    for (char *next = rest; next;)
-        if (fnmatch(strsep(&next, "|"), text, 0) == 0)
+    for (char *next = rest; next;) {
+        const char *glob = strsep(&next, "|");
+        if ((*text != '/' || strchr(glob, '/')) && fnmatch(glob, text, 0) == 0)
             return TRUE;
+    }
     return FALSE;
 }
 
@@ -80,16 +76,14 @@ static guint first_rule_for(RuleCache *cache, const char *function)
 const LockRule *rules_match(RuleCache *cache, const Stack *stack, int callsite)
 {
     guint best = cache->rules->len, end = callsite < 0 ? stack->depth_frames : (guint)callsite;
-    for (guint i = 0; i < end; i++)
-        if (stack->frames[i].function && !stack->frames[i].language)
-            best = MIN(best, first_rule_for(cache, stack->frames[i].function));
-    if (best == cache->rules->len)
-        return NULL;
-    /* All allocators export the same names, so a stripped one is known by its file. */
-    for (guint i = 0; i < end && ((LockRule *)cache->rules->pdata[best])->kind == KIND_MALLOC; i++)
-        if (stack->frames[i].module)
-            best = MIN(best, first_rule_for(cache, stack->frames[i].module));
-    return cache->rules->pdata[best];
+    for (guint i = 0; i < end; i++) {
+        const Frame *frame = &stack->frames[i];
+        if (frame->function && !frame->language)
+            best = MIN(best, first_rule_for(cache, frame->function));
+        if (frame->module && !frame->language && frame->module[0] == '/')
+            best = MIN(best, first_rule_for(cache, frame->module));
+    }
+    return best < cache->rules->len ? cache->rules->pdata[best] : NULL;
 }
 
 gboolean rules_is_machinery(const Stack *stack, const Frame *frame)

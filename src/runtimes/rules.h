@@ -12,7 +12,7 @@ typedef enum {
 } Scope;
 
 typedef struct {
-    const char *functions; /* globs, separated by '|', without leading underscores */
+    const char *functions; /* globs, separated by '|': no leading underscores; '/' for modules */
     const char *runtime;
     LockKind kind;
     Scope scope;

@@ -21,6 +21,7 @@ static const char *const causes[] = {
     [CAUSE_SHARED] = "shared",
     [CAUSE_GATE] = "gate",
     [CAUSE_FULL_QUEUE] = "full_queue",
+    [CAUSE_IMBALANCE] = "imbalance",
     NULL,
 };
 
@@ -283,6 +284,7 @@ const Field jsonfields_binary[] = {
     {"end", AT(Binary, end, ADDRESS)},
     {"file_offset", AT(Binary, file_offset, ADDRESS)},
     {"bias", AT(Binary, bias, ADDRESS)},
+    {"allocator", AT(Binary, allocator, TEXT)},
     {"readable", AT(Binary, readable, FLAG)},
     {"has_symtab", AT(Binary, has_symtab, FLAG)},
     {"has_dwarf", AT(Binary, has_dwarf, FLAG)},

@@ -1,6 +1,7 @@
 #include "symbols/module.h"
 
 #include "base/intern.h"
+#include "runtimes/allocators.h"
 #include "runtimes/go/pclntab.h"
 #include "symbols/codewalk.h"
 #include "symbols/demangle.h"
@@ -175,6 +176,16 @@ Linkage *module_linkage(Module *module)
     if (!module->linkage)
         module->linkage = linkage_new(module->file);
     return module->linkage;
+}
+
+const char *module_allocator(Module *module)
+{
+    GElf_Shdr constants;
+    if (!module_file(module) || !linkage_export(module_linkage(module), "malloc") ||
+        !elffile_section(module->file, ".rodata", &constants))
+        return NULL;
+    return intern_text(allocators_in(elffile_at(module->file, constants.sh_addr, constants.sh_size),
+                                     constants.sh_size));
 }
 
 Variables *module_variables(Module *module)

@@ -45,6 +45,9 @@ Variables *module_variables(Module *module);
 /* Whether its symbols have been loaded. */
 gboolean module_is_named_from(const Module *module);
 
+/* As Binary.allocator. */
+const char *module_allocator(Module *module);
+
 /* Without loading it. */
 gboolean module_has_dwarf(Module *module);
 

@@ -398,6 +398,7 @@ static Binary binary_of(const Space *space, Module *module, gboolean thorough)
     if (module_file(module) && (thorough || module_is_named_from(module))) {
         binary.has_symtab = symtab_is_full(module_symtab(module));
         binary.has_dwarf = module_has_dwarf(module);
+        binary.allocator = module_allocator(module);
     }
     return binary;
 }

@@ -21,6 +21,12 @@ def trace_until(process, enough, **options):
     return report
 
 
+def own_clock(process):
+    """Asks a target how many of its threads have waited at a time since it was last asked."""
+    print(file=process.stdin, flush=True)
+    return float(process.stdout.readline().split()[0])
+
+
 def has_waits(count):
     return lambda report: sum(lock["waits"] or 0 for lock in report["locks"]) >= count
 

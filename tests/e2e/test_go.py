@@ -28,22 +28,17 @@ def running(program, form):
     return harness.running(program, form, stdin=subprocess.PIPE)
 
 
-def own_clock(process):
-    """How many goroutines have waited at a time since the last call."""
-    print(file=process.stdin, flush=True)
-    return float(process.stdout.readline().split()[0])
-
-
 def line_of(text):
     lines = (harness.TARGETS / "goroutines.go").read_text().splitlines()
     return 1 + next(i for i, line in enumerate(lines) if text in line)
 
 
 def hot_lock(process):
-    own_clock(process)
+    answers.own_clock(process)
     report = answers.trace(process, 2)
+    own = answers.own_clock(process)
     lock = report["locks"][0]
-    assert lock["wait_ns"] / report["duration_ns"] == pytest.approx(own_clock(process), rel=0.15)
+    assert lock["wait_ns"] / report["duration_ns"] == pytest.approx(own, rel=0.15)
     assert [row for row in report["locks"] if row["address"] and row["runtime"] == "go"] == [lock]
     return lock
 
@@ -71,7 +66,7 @@ def test_a_convoy_of_short_holds_adds_up():
 def test_the_default_command_names_the_holder_on_the_first_screen_and_still_watches():
     with running(build(STRIPPED), "mutex") as process:
         text = harness.whylock("-p", process.pid, "-d", 1).stdout
-        assert own_clock(process) > 0
+        assert answers.own_clock(process) > 0
     assert "main.slow" in "".join(text.splitlines()[:24])
     assert re.search(r"[1-9]\d* hits", text)
 

@@ -2,6 +2,7 @@
 import collections
 import contextlib
 import json
+import signal
 import subprocess
 
 import pytest
@@ -68,3 +69,22 @@ def test_shares_agree_with_the_servers_own(server):
 def test_other_tracers_say_what_they_miss(server):
     report = harness.report("-p", server.pid, "-d", 0.2, "--tracer", "proc")
     assert [note for note in report["notes"] if "PostgreSQL" in note]
+
+
+def test_a_wait_from_before_the_trace_is_charged_to_the_backend_that_ends_it(server):
+    server.load.send_signal(signal.SIGSTOP)
+    lock = "select pg_advisory_lock(1);"
+    with session(server, lock) as (holder, holder_pid):
+        holder.stdout.readline()
+        with session(server, lock) as (_, waiter_pid):
+            harness.wait_for(lambda: ask(holder, "select wait_event from pg_stat_activity "
+                                         f"where pid = {waiter_pid};") == "advisory")
+            with harness.tracing(server.pid, "sched", "--watch", "none") as whylock:
+                ask(holder, "select pg_sleep(0.3), pg_advisory_unlock(1);")
+                report = harness.interrupted(whylock)
+    server.load.send_signal(signal.SIGCONT)
+    [row] = [row for row in report["locks"] if row["name"] == "Lock:advisory"]
+    assert row["wait_ns"] >= 0.3e9
+    assert [thread["tid"] for thread in row["waiters"][0]["threads"]] == [waiter_pid]
+    assert [thread["tid"] for thread in row["holders"][0]["threads"]] == [holder_pid]
+    assert row["held_by"]["function"] == "pg_advisory_unlock_int8"

@@ -71,7 +71,8 @@ def test_rust(form, kind, runtime):
     report = investigate(rustlocks(), form)
     check_top(report, kind, runtime, "rustlocks::slow", "rustlocks::quick")
     assert {(row["kind"], row["runtime"]) for row in report["idle"]} == {
-        ("condvar", "rust"), ("condvar", "parking_lot")}
+        ("condvar", "rust"), ("condvar", "parking_lot"), ("unknown", "rust")}
+    assert report["idle_threads"] == 4
     if runtime == "rust":
         assert len(report["locks"]) == 1
 
@@ -82,7 +83,7 @@ def test_a_stripped_rust_mutex_ranks_by_its_behaviour():
     report = investigate(program, "mutex")
     [lock] = report["locks"]
     assert (lock["kind"], lock["cause"]) == ("unknown", "blocking")
-    assert report["idle_threads"] == 2
+    assert report["idle_threads"] == 4
 
 
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])

@@ -1,5 +1,6 @@
 //! Rust's locks. slow() sleeps with the lock held, quick() waits for it, and a pool idles.
 //! Usage: rustlocks mutex|rwlock|parking_lot
+use std::sync::mpsc::{channel, sync_channel};
 use std::sync::{Condvar, Mutex, RwLock};
 use std::thread::{sleep, spawn};
 use std::time::Duration;
@@ -53,6 +54,11 @@ fn main() {
         let (mutex, wakeup) = (parking_lot::Mutex::new(()), parking_lot::Condvar::new());
         wakeup.wait(&mut mutex.lock());
     });
+    // A worker that waits for jobs, and a producer that waits for room.
+    let (_jobs, inbox) = channel::<u64>();
+    spawn(move || inbox.recv());
+    let (outbox, _results) = sync_channel(0);
+    spawn(move || outbox.send(0));
     println!("ready");
     loop {
         slow(form);

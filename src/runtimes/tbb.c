@@ -1,0 +1,16 @@
+/* oneTBB. Its mutexes are inlined, and sleep on a word in the waiter's stack. */
+#include "runtimes/runtime.h"
+
+static const LockRule tbb_rules[] = {
+    LOCKS("tbb::detail::d1::rw_mutex::*", "tbb", KIND_RWLOCK, PER_THREAD),
+    LOCKS("tbb::detail::r1::wait_on_address|tbb::detail::r1::notify_by_address*", "tbb", KIND_MUTEX,
+          PER_THREAD),
+    LOCKS("*/libtbb.so*", "tbb", KIND_UNKNOWN, PER_THREAD, .name = "oneTBB scheduler",
+          .idle = TRUE),
+    {0},
+};
+
+const Runtime runtime_tbb = {
+    .name = "tbb",
+    .rules = tbb_rules,
+};
