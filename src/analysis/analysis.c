@@ -4,6 +4,7 @@
 #include "analysis/figures.h"
 #include "analysis/hangs.h"
 #include "analysis/kinds.h"
+#include "analysis/moment.h"
 #include "analysis/names.h"
 #include "analysis/purpose.h"
 #include "analysis/rows.h"
@@ -178,6 +179,8 @@ Report *analysis_run(const Capture *capture)
     bound_give(state, report);
     report->idle_threads = count_idle_threads(report);
     stall_find(state, ranked, report);
+    if (capture->from_core)
+        moment_reduce(report);
     add_caveats(state, report);
     return report;
 }

@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "cli/recorder.h"
 #include "cli/trace_file.h"
+#include "collect/core_look.h"
 #include "store/capture_file.h"
 
 static gboolean save(const MainJob *job, const Capture *capture, const char *path, GError **error)
@@ -83,7 +84,19 @@ static gboolean run_file(const MainJob *job, GError **error)
     return save(job, pipeline->setup.capture, job->output, error);
 }
 
+static gboolean run_core(const MainJob *job, GError **error)
+{
+    g_autoptr(Target) target = options_open_target(job->target, FALSE, error);
+    if (!target)
+        return FALSE;
+    g_autoptr(Pipeline) pipeline = pipeline_new(target, &job->target->symbols);
+    core_look(target, pipeline->setup.symbols, pipeline->setup.capture);
+    return save(job, pipeline->setup.capture, job->output, error);
+}
+
 gboolean main_job_run(const MainJob *job, GError **error)
 {
+    if (job->target->core)
+        return run_core(job, error);
     return job->file ? run_file(job, error) : run_live(job, error);
 }

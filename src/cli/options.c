@@ -20,6 +20,9 @@ void options_clear_target(TargetOptions *options)
     g_free(options->match);
     g_free(options->container);
     g_free(options->user);
+    g_free(options->core);
+    g_free(options->exe);
+    g_free(options->sysroot);
     g_strfreev(options->command);
     options_clear_symbols(&options->symbols);
 }
@@ -53,9 +56,20 @@ static void add_target_entries(GOptionContext *context, const Usage *usage)
         {"user", 0, 0, G_OPTION_ARG_FILENAME, &target->user, "Run COMMAND as this user", "NAME"},
         G_OPTION_ENTRY_NULL,
     };
+    const GOptionEntry for_core[] = {
+        {"core", 0, 0, G_OPTION_ARG_FILENAME, &target->core,
+         "Read a core file, plain or compressed; - is stdin", "FILE"},
+        {"exe", 0, 0, G_OPTION_ARG_FILENAME, &target->exe, "The program that the core is of",
+         "FILE"},
+        {"sysroot", 0, 0, G_OPTION_ARG_FILENAME, &target->sysroot,
+         "Look for the core's program and libraries under here", "DIR"},
+        G_OPTION_ENTRY_NULL,
+    };
     g_option_context_add_main_entries(context, entries, NULL);
     if (!usage->attaches_only)
         g_option_context_add_main_entries(context, for_command, NULL);
+    if (usage->reads_cores)
+        g_option_context_add_main_entries(context, for_core, NULL);
 }
 
 /* Moves what follows "--" into the target's command, and returns the arguments before it. */
@@ -79,6 +93,10 @@ static gboolean check_target(const TargetOptions *target, GError **error)
     if (!!target->pid + !!target->match + !!target->container + !!target->command > 1)
         return error_set(error, ERROR_USAGE,
                          "give only one of -p, --match, --container and -- COMMAND");
+    if (target->core && (target->children || target->pid || target->match || target->container || target->command))
+        return error_set(error, ERROR_USAGE, "--core does not go with a live target or --children");
+    if ((target->exe || target->sysroot) && !target->core)
+        return error_set(error, ERROR_USAGE, "--exe and --sysroot go with --core");
     if (target->user && !target->command)
         return error_set(error, ERROR_USAGE, "--user goes with -- COMMAND");
     return TRUE;
@@ -171,7 +189,7 @@ gboolean options_choice(const char *flag, const char *text, const char *const *c
 
 gboolean options_name_target(const TargetOptions *options)
 {
-    return options->pid || options->match || options->container || options->command;
+    return options->pid || options->match || options->container || options->command || options->core;
 }
 
 /* With fewer, reads of /proc and of libraries could fail in ways that look like a quiet target. */
@@ -191,6 +209,12 @@ Target *options_open_target(const TargetOptions *options, gboolean report_to_std
     int pid = 0;
     if (!check_descriptors(error))
         return NULL;
+    if (options->core) {
+        descriptors_raise();
+        return target_open_core(&(CoreSearch){options->core, options->exe, options->sysroot,
+                                              options->symbols.debug_dirs},
+                                error);
+    }
     if (options->command)
         target = target_launch(options->command, options->user, report_to_stdout, error);
     else if (options->match)

@@ -7,6 +7,7 @@
 /* TARGET, and how to find its symbols. Start from {0}. */
 typedef struct {
     char *pid, *match, *container, *user;
+    char *core, *exe, *sysroot;
     char **command; /* what follows "--" */
     gboolean children;
     SymbolsOptions symbols;
@@ -27,6 +28,7 @@ typedef struct {
     TargetOptions *target;            /* NULL for a subcommand that takes none */
     SymbolsOptions *symbols;          /* for one that takes no target, but debug files */
     gboolean attaches_only;           /* its target cannot be a COMMAND */
+    gboolean reads_cores;
     char ***operands;                 /* where the other arguments go; NULL if there may be none */
 } Usage;
 

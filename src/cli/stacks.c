@@ -51,14 +51,15 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
         {0},
     };
     const Usage usage = {
-        .arguments = "[TARGET [-d SECONDS] | FILE...]",
-        .summary = "Show what every thread is doing: live, or from the saved output of pstack,\n"
-                   "eu-stack, jstack or gdb's 'thread apply all bt'.",
+        .arguments = "[TARGET [-d SECONDS] | --core FILE | FILE...]",
+        .summary = "Show what every thread is doing: live, from a core file, or from the saved\n"
+                   "output of pstack, eu-stack, jstack or gdb's 'thread apply all bt'.",
         .examples = "  whylock stacks -p 4121\n"
                     "  whylock stacks -p 4121 -d 5 --by stack --thread worker\n"
                     "  whylock stacks gdb.txt --format folded\n",
         .entries = entries,
         .target = &flags->reading.options,
+        .reads_cores = TRUE,
         .operands = &flags->files,
     };
     if (!options_parse(&usage, argc, argv, error))
@@ -66,12 +67,16 @@ static gboolean parse_flags(int argc, char **argv, Flags *flags, GError **error)
     gboolean live = options_name_target(&flags->reading.options);
     if (live && flags->files[0])
         return error_set(error, ERROR_USAGE, "give a target or saved dumps, not both");
-    if (!live && (flags->reading.seconds || flags->rate || flags->no_stop))
+    char *core = flags->reading.options.core;
+    if ((!live || core) && (flags->reading.seconds || flags->rate || flags->no_stop))
         return error_set(error, ERROR_USAGE, "-d, --rate and --no-stop go with a live target");
     if (!live && !flags->files[0] && isatty(STDIN_FILENO))
         return error_set(
             error, ERROR_USAGE,
             "no target: give -p PID, --match TEXT, --container NAME, -- COMMAND or a saved dump");
+    if (core)
+        return overwrite_check(flags->reading.path,
+                               (char *[]){core, flags->reading.options.exe, NULL}, error);
     return live || overwrite_check(flags->reading.path,
                                    flags->files[0] ? flags->files : (char *[]){"-", NULL}, error);
 }

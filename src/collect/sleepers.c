@@ -13,8 +13,8 @@ GArray *sleepers_read(Target *target, Symbols *symbols)
         TaskSyscall call;
         ThreadStack taken;
         guint64 address;
-        if (!task_read_syscall(thread.pid, thread.tid, &call) ||
-            !task_futex_wait(thread.pid, thread.tid, &call, &address, &wait.call))
+        if (!target_thread_call(target, thread, &call) ||
+            !target_futex_wait(target, thread, &call, &address, &wait.call))
             continue;
         wait.key = target_futex_key(target, thread.pid, address);
         if (taker && thread_stack_take(taker, thread, STOP_NEVER, NULL, &taken) &&
@@ -23,4 +23,14 @@ GArray *sleepers_read(Target *target, Symbols *symbols)
         g_array_append_val(waits, wait);
     }
     return waits;
+}
+
+Tally *sleepers_tally(Target *target, Capture *capture, Resource key)
+{
+    Tally *tally = capture_tally(capture, key);
+    guint8 nearby[NEARBY_BYTES];
+    if (!tally->nearby && key.type == RESOURCE_FUTEX &&
+        target_read(target, key.pid, key.id - NEARBY_BEFORE_BYTES, nearby, sizeof nearby))
+        tally->nearby = g_memdup2(nearby, sizeof nearby);
+    return tally;
 }

@@ -7,3 +7,6 @@
 
 /* OpenWait, with start_ns UNKNOWN. With NULL symbols they have no stacks. The caller frees it. */
 GArray *sleepers_read(Target *target, Symbols *symbols);
+
+/* capture_tally, with the memory around a futex word. */
+Tally *sleepers_tally(Target *target, Capture *capture, Resource key);

@@ -134,6 +134,13 @@ static void remember(StackTaker *taker, const Place *place)
 gboolean thread_stack_take(StackTaker *taker, ThreadId thread, StopPolicy policy,
                            const StackGuard *guard, ThreadStack *taken)
 {
+    const Core *core = target_core(symbols_target(taker->symbols));
+    if (core) {
+        const CoreThread *dumped = core_thread(core, thread.tid);
+        *taken = (ThreadStack){.call = dumped->call,
+                               .stack = symbols_unwind(taker->symbols, &dumped->registers)};
+        return TRUE;
+    }
     Copy copy = {.taker = taker, .thread = thread, .guard = guard};
     guint64 *registers = copy.snapshot.registers;
     if (!copy_sleeping(&copy))

@@ -1,4 +1,4 @@
-/* Takes a live thread's stack. /proc gives a sleeping thread's stack pointer and program counter,
+/* Takes a thread's stack. /proc gives a sleeping thread's stack pointer and program counter,
  * which is enough for most code. Only a running thread, or code that keeps a frame pointer, needs
  * a stop, and then of that one thread while its stack is copied. */
 #pragma once

@@ -6,6 +6,7 @@
 #include "base/interrupt.h"
 #include "collect/owners.h"
 #include "collect/proc/other_sleeps.h"
+#include "collect/sleepers.h"
 #include "collect/timesplit.h"
 #include "os/task.h"
 
@@ -136,16 +137,6 @@ gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error)
     }
 }
 
-static Tally *tally_with_memory(const TraceSetup *setup, Resource key)
-{
-    Tally *tally = capture_tally(setup->capture, key);
-    guint8 nearby[NEARBY_BYTES];
-    if (!tally->nearby && key.type == RESOURCE_FUTEX &&
-        target_read(setup->target, key.pid, key.id - NEARBY_BEFORE_BYTES, nearby, sizeof nearby))
-        tally->nearby = g_memdup2(nearby, sizeof nearby);
-    return tally;
-}
-
 gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
 {
     Capture *capture = tracer->setup.capture;
@@ -157,7 +148,8 @@ gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
     cpu_history_sync(tracer->setup.running, last);
     capture->command = target_command(tracer->setup.target);
     for (guint i = 0; i < capture->open_waits->len; i++)
-        tally_with_memory(&tracer->setup, g_array_index(capture->open_waits, OpenWait, i).key);
+        sleepers_tally(tracer->setup.target, capture,
+                       g_array_index(capture->open_waits, OpenWait, i).key);
     g_autoptr(GArray) threads = target_threads(tracer->setup.target);
     for (guint i = 0; i < threads->len; i++) {
         ThreadId thread = g_array_index(threads, ThreadId, i);
@@ -173,7 +165,7 @@ Tally *tracer_add_sample(const TraceSetup *setup, Resource key, const Sample *sa
 {
     if (sample->side == SIDE_HOLDERS && setup->running)
         cpu_history_explain(setup->running, key, sample);
-    Tally *tally = tally_with_memory(setup, key);
+    Tally *tally = sleepers_tally(setup->target, setup->capture, key);
     capture_add_sample(setup->capture, tally, sample);
     setup->capture->quality.stacks++;
     return tally;

@@ -40,6 +40,8 @@ static void spare_repeats(GArray *rows, gboolean shorten)
 GArray *ranking_rows(const Report *report, const RenderOptions *options)
 {
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(RankingRow));
+    if (report_is_of_core(report)) /* it has no times to rank by */
+        return rows;
     g_autoptr(GArray) lesser_groups = g_array_new(FALSE, FALSE, sizeof(RankingRow));
     gint64 top_ns = report->locks->len ? ((const Lock *)report->locks->pdata[0])->wait_ns : 0;
     for (guint i = 0, shown = 0; i < report->groups->len && shown < MAX_GROUPS; i++) {
@@ -68,7 +70,7 @@ GArray *ranking_rows(const Report *report, const RenderOptions *options)
 GArray *ranking_idle_rows(const Report *report, const RenderOptions *options)
 {
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(RankingRow));
-    for (guint i = 0; i < ranking_shown(report->idle, options); i++)
+    for (guint i = 0; !report_is_of_core(report) && i < ranking_shown(report->idle, options); i++)
         add_row(rows, 'I', i, (RankingRow){.lock = report->idle->pdata[i], .idle = TRUE});
     return rows;
 }

@@ -196,6 +196,8 @@ const char *view_heading(const Report *report)
         g_string_append_printf(text, "%s ", units_time(report->duration_ns).text);
     if (g_strcmp0(report->tracer, "file") == 0)
         g_string_append(text, "read from a file");
+    else if (report_is_of_core(report))
+        g_string_append(text, "read from a core file");
     else
         g_string_append_printf(text, "traced with %s", report->tracer ? report->tracer : "?");
     if (report->watcher)
@@ -228,6 +230,10 @@ static const char *word_unseen(const Report *report)
 const char *view_total(const Report *report)
 {
     gint64 wait_ns = report_wait_ns(report);
+    if (report_is_of_core(report))
+        return intern_printf("%s%ld thread%s waiting for a lock when the core was dumped.",
+                             report->bound_by == BOUND_DEADLOCK ? "" : "No deadlock was found. ",
+                             wait_ns, wait_ns == 1 ? " was" : "s were");
     gboolean clear = view_is_quiet(report) && !report->unseen->len;
     const char *unseen = report->bound_by == BOUND_LOCK ? "" : word_unseen(report);
     if (!wait_ns && !report->locks->len)

@@ -25,6 +25,9 @@ static const struct {
     {"funlockfile", {CALL_RELEASES, USE_STREAM}},
 };
 
+/* libstdc++ wraps those in these, which skip the call in a program without threads. */
+static const char *const wrapper_prefixes[] = {"__gthread_recursive_", "__gthread_", "__glibcxx_"};
+
 static const char *const never_return[] = {
     "abort",          "exit",           "Exit",        "assert_fail",
     "stack_chk_fail", "cxa_throw",      "cxa_rethrow", "Unwind_Resume",
@@ -44,9 +47,27 @@ static LockAction file_action(const char *name, gint64 command)
     return command == F_SETLK || command == F_OFD_SETLK ? CALL_TOGGLES : CALL_OTHER;
 }
 
+/* "pthread_mutex_lock" for "_ZL20__gthread_mutex_lockP15pthread_mutex_t". The caller frees it. */
+static char *unwrapped(const char *symbol)
+{
+    for (gsize i = 0; i < G_N_ELEMENTS(wrapper_prefixes); i++) {
+        const char *rest = strstr(symbol, wrapper_prefixes[i]);
+        if (!rest)
+            continue;
+        rest += strlen(wrapper_prefixes[i]);
+        return g_strdup_printf("pthread_%.*s", (int)strcspn(rest, "P"), rest);
+    }
+    return g_strdup(symbol + strspn(symbol, "_"));
+}
+
+gboolean lock_calls_means_threads(const char *symbol)
+{
+    return g_str_equal(symbol, "__pthread_key_create") || g_str_equal(symbol, "pthread_cancel");
+}
+
 LockCall lock_calls_of(const char *symbol, gint64 command)
 {
-    const char *name = symbol + strspn(symbol, "_");
+    g_autofree char *name = unwrapped(symbol);
     for (gsize i = 0; i < G_N_ELEMENTS(calls); i++)
         if (g_str_equal(name, calls[i].name))
             return calls[i].call;

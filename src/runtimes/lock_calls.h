@@ -31,3 +31,6 @@ LockCall lock_calls_of(const char *symbol, gint64 command);
 
 /* Whether a thread that sleeps in this function has let go of the mutex that it took last. */
 gboolean lock_calls_lends_mutex(const char *symbol);
+
+/* Whether libstdc++, before glibc 2.34, locks only if this weak symbol is not NULL. */
+gboolean lock_calls_means_threads(const char *symbol);

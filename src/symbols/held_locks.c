@@ -7,7 +7,9 @@
 #define MAX_WRAPPER_BYTES 1024 /* a larger callee is taken to leave locks as it found them */
 #define MAX_WRAPPER_DEPTH 7    /* std::shared_lock is five deep without optimisation */
 #define UNKNOWN_VALUE G_MAXUINT64
-#define FIRST_ARGUMENT (G_MAXUINT64 - 1) /* whatever the function was given */
+#define FIRST_ARGUMENT (G_MAXUINT64 - 1)  /* whatever the function was given */
+#define THREADS_ADDRESS (G_MAXUINT64 - 2) /* see lock_calls_means_threads: it is not 0 */
+#define TESTED SNAPSHOT_REGISTERS         /* the value that was last compared with 0 */
 
 typedef struct {
     LockUse use;
@@ -21,9 +23,9 @@ typedef struct {
 
 /* What is true before an instruction. */
 typedef struct {
-    guint64 values[SNAPSHOT_REGISTERS];
-    Entries held;     /* on every path */
-    Entries released; /* on some path, having been taken by a caller */
+    guint64 values[SNAPSHOT_REGISTERS + 1]; /* with TESTED */
+    Entries held;                           /* on every path */
+    Entries released;                       /* on some path, having been taken by a caller */
 } State;
 
 struct HeldLocks {
@@ -97,7 +99,7 @@ static void release(State *state, LockUse use, guint64 lock)
 static gboolean meet(State *into, const State *other)
 {
     gboolean changed = FALSE;
-    for (guint i = 0; i < SNAPSHOT_REGISTERS; i++)
+    for (guint i = 0; i <= TESTED; i++)
         if (into->values[i] != other->values[i] && into->values[i] != UNKNOWN_VALUE) {
             into->values[i] = UNKNOWN_VALUE;
             changed = TRUE;
@@ -198,7 +200,7 @@ static gboolean apply_call(Flow *flow, const Instruction *call, guint64 next, St
         release(state, lock.use, address);
     else if (lock.action == CALL_OTHER)
         apply_wrapper(flow, call, name, next, state);
-    for (guint i = 0; i < SNAPSHOT_REGISTERS; i++)
+    for (guint i = 0; i <= TESTED; i++)
         if (!(REGISTERS_PRESERVED >> i & 1))
             state->values[i] = UNKNOWN_VALUE;
     return lock.action != CALL_NEVER_RETURNS;
@@ -216,13 +218,27 @@ static guint64 value_plus(guint64 value, gint64 amount)
     return value < FIRST_ARGUMENT ? value + amount : amount ? UNKNOWN_VALUE : value;
 }
 
-static guint64 result_of(const Effect *effect, const State *state)
+static guint64 value_of(Module *module, const Operand *operand, const State *state)
+{
+    if (operand->type == OPERAND_CONSTANT)
+        return operand->value;
+    if (operand->type == OPERAND_REGISTER)
+        return state->values[operand->reg];
+    gboolean fixed = operand->type == OPERAND_MEMORY && operand->index < 0 &&
+                     (operand->reg < 0 || state->values[operand->reg] < THREADS_ADDRESS);
+    const Slot *slot =
+        fixed ? linkage_slot(module_linkage(module),
+                             operand->value + (operand->reg < 0 ? 0 : state->values[operand->reg]))
+              : NULL;
+    return slot && slot->name && lock_calls_means_threads(slot->name) ? THREADS_ADDRESS
+                                                                      : UNKNOWN_VALUE;
+}
+
+static guint64 result_of(Module *module, const Effect *effect, const State *state)
 {
     const Operand *to = &effect->to, *from = &effect->from;
-    if (effect->operation == OPERATION_MOVE && from->type == OPERAND_CONSTANT)
-        return from->value;
-    if (effect->operation == OPERATION_MOVE && from->type == OPERAND_REGISTER)
-        return state->values[from->reg];
+    if (effect->operation == OPERATION_MOVE)
+        return value_of(module, from, state);
     if (effect->operation == OPERATION_ADD && from->type == OPERAND_CONSTANT)
         return value_plus(state->values[to->reg], from->value);
     if (effect->operation == OPERATION_ADDRESS && from->type == OPERAND_MEMORY && from->index < 0)
@@ -230,13 +246,20 @@ static guint64 result_of(const Effect *effect, const State *state)
     return UNKNOWN_VALUE;
 }
 
-static void apply_assignment(const ElfFile *file, guint64 address, State *state)
+static void apply_assignment(Module *module, guint64 address, State *state)
 {
     Effect effect;
-    if (!read_effect(file, address, &effect))
+    if (!read_effect(module_file(module), address, &effect))
         return;
+    guint64 left = value_of(module, &effect.to, state),
+            right = value_of(module, &effect.from, state);
+    if (effect.operation == OPERATION_TEST ? left == right
+                                           : effect.operation == OPERATION_COMPARE && !right)
+        state->values[TESTED] = left;
+    else if (effect.sets_flags)
+        state->values[TESTED] = UNKNOWN_VALUE;
     int to = effect.to.type == OPERAND_REGISTER && effect.to.bytes >= 4 ? effect.to.reg : -1;
-    guint64 value = to < 0 ? UNKNOWN_VALUE : result_of(&effect, state);
+    guint64 value = to < 0 ? UNKNOWN_VALUE : result_of(module, &effect, state);
     for (int i = 0; i < SNAPSHOT_REGISTERS; i++)
         if (effect.changed & REGISTER_BIT(i))
             state->values[i] = i == to ? value : UNKNOWN_VALUE;
@@ -271,6 +294,15 @@ static void reach_cases(Flow *flow, const Range *function, const State *at_switc
             reach(flow, at, at_switch);
 }
 
+/* The condition of a branch on whether the program has threads, and otherwise BRANCH_IF_OTHER. */
+static BranchCondition threads_test(const ElfFile *file, guint64 address, const State *state)
+{
+    Effect effect;
+    return state->values[TESTED] == THREADS_ADDRESS && read_effect(file, address, &effect)
+               ? effect.condition
+               : BRANCH_IF_OTHER;
+}
+
 static void run_flow(Flow *flow, const Range *function, guint64 goal)
 {
     const ElfFile *file = module_file(flow->module);
@@ -290,13 +322,18 @@ static void run_flow(Flow *flow, const Range *function, guint64 goal)
             continue;
         guint64 next = address + instruction.length;
         InstructionKind kind = instruction.kind;
-        gboolean goes_on = kind != INSTRUCTION_RETURN && kind != INSTRUCTION_JUMP;
+        BranchCondition known =
+            kind == INSTRUCTION_BRANCH ? threads_test(file, address, &state) : BRANCH_IF_OTHER;
+        gboolean goes_on =
+            kind != INSTRUCTION_RETURN && kind != INSTRUCTION_JUMP && known != BRANCH_IF_NOT_ZERO;
         if (kind == INSTRUCTION_RETURN) {
             reach(flow, EXITS, &state);
         } else if (kind == INSTRUCTION_CALL) {
             goes_on = apply_call(flow, &instruction, next, &state);
         } else if (kind != INSTRUCTION_JUMP && kind != INSTRUCTION_BRANCH) {
-            apply_assignment(file, address, &state);
+            apply_assignment(flow->module, address, &state);
+        } else if (known == BRANCH_IF_ZERO) {
+            /* never taken */
         } else if (is_tail_call(flow->module, &instruction, function)) {
             State after = state;
             if (apply_call(flow, &instruction, next, &after))
@@ -331,7 +368,7 @@ static const State *state_at(HeldLocks *known, Module *module, guint64 entry, gu
     g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(guint64));
     Flow flow = {known, module, depth, states, pending};
     State start = {0};
-    for (guint i = 0; i < SNAPSHOT_REGISTERS; i++)
+    for (guint i = 0; i <= TESTED; i++)
         start.values[i] = i == SNAPSHOT_FIRST_ARGUMENT ? FIRST_ARGUMENT : UNKNOWN_VALUE;
     reach(&flow, entry, &start);
     run_flow(&flow, &function, goal);

@@ -142,6 +142,11 @@ void symbols_free(Symbols *symbols)
     g_free(symbols);
 }
 
+Target *symbols_target(const Symbols *symbols)
+{
+    return symbols->target;
+}
+
 void symbols_refresh(Symbols *symbols, int pid)
 {
     if (symbols->spaces)

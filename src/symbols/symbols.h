@@ -28,6 +28,8 @@ Symbols *symbols_new(Target *target, const SymbolsOptions *options);
 void symbols_free(Symbols *symbols);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbols, symbols_free)
 
+Target *symbols_target(const Symbols *symbols);
+
 /* Gives a target to symbols that were made without one. */
 void symbols_aim(Symbols *symbols, Target *target, const SymbolsOptions *options);
 

@@ -1,6 +1,11 @@
 """Deadlocks and other hangs, on a target that knows which of its threads hold what."""
+import concurrent.futures
+import os
+import re
+
 import pytest
-from harness import build, functions, needs_root, report, running, truth, whylock
+from harness import build, functions, needs_root, report, running, truth, unprivileged, whylock
+from hung import FORMS, IN_ONE_PROCESS, check_deadlock, dump, hung
 
 TRACERS = [pytest.param("sched", marks=needs_root), "proc"]
 
@@ -101,3 +106,67 @@ def test_healthy_program(tracer):
 def test_deadlock_of_a_launched_command_is_on_the_first_screen():
     text = whylock("-d", 1.5, "--watch", "none", "--", build("stuck.c"), "pair").stdout
     assert "holds locks[0] and waits for locks[1]" in " ".join(text.split()[:80])
+
+
+def look_at(form, *near_miss):
+    """The reports on one form: live, and from its core."""
+    with hung(form, *near_miss) as target:
+        live = report("-p", target.pid, "-d", 0.3, "--watch", "none")
+        if form not in IN_ONE_PROCESS:
+            return live, None
+        return live, report("--core", dump(target), privileged=False)
+
+
+@pytest.fixture(scope="module")
+def looks():
+    """Several at a time, since each mostly sleeps."""
+    build("hung.cc")
+    whylock("--version", privileged=False)
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        yield {words: pool.submit(look_at, *words)
+               for form in FORMS for words in [(form,), (form, "slow")]}
+
+
+def waiters(result):
+    return {(lock["address"], lock["name"], lock["kind"], thread["tid"]) for lock in result["locks"]
+            for site in lock["waiters"] for thread in site["threads"]}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_form_is_a_deadlock(looks, form):
+    live, core = looks[form, ].result()
+    deadlock = check_deadlock(live, form)
+    assert os.geteuid() != 0 or not live["longest_pause_ns"]
+    for thread in deadlock["threads"]:
+        lines = [frame["line"] for frame in thread["stack"] if "hung.cc" in (frame["file"] or "")]
+        assert lines and all(lines) or deadlock["kind"] == "dead_owner" and thread["holds"]
+    if core:
+        assert edges(check_deadlock(core, form)) == edges(deadlock)
+        assert waiters(core) == waiters(live)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_near_miss_is_none(looks, form):
+    live, core = looks[form, "slow"].result()
+    assert live["deadlocks"] == [] and live["bound_by"] != "deadlock"
+    if core and form == "retry":  # one moment cannot tell a back-off from a retry
+        assert all("has a timeout" in deadlock["summary"] for deadlock in core["deadlocks"])
+    elif core:
+        assert core["deadlocks"] == [] and core["bound_by"] is None
+
+
+@pytest.mark.parametrize("form", ["shared-mutex", "upgrade", "inherit"])
+@pytest.mark.parametrize("privileged", [pytest.param(True, marks=needs_root), False])
+def test_unoptimised_code_whose_stacks_need_registers(form, privileged):
+    with hung(form, program=build("hung.cc", "-O0"), **({} if privileged else unprivileged())) as it:
+        result = report("-p", it.pid, "-d", 0.3, "--watch", "none", privileged=privileged)
+    check_deadlock(result, form)
+    assert not privileged or not result["longest_pause_ns"]
+
+
+def test_hung_process_is_answered_without_waiting_out_the_trace():
+    with hung("shared-mutex") as target:
+        text = whylock("-p", target.pid, "-d", 3600).stdout
+    screen = " ".join(" ".join(text.splitlines()[:24]).split())
+    assert "DEADLOCK" in screen and "(inferred)" in screen
+    assert re.search(r"took it .*?look_up hung.cc:\d+", screen)

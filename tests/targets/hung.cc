@@ -150,6 +150,14 @@ static int inherit()
     return mutexes();
 }
 
+static int large()
+{
+    auto *heap = (char *)mmap(nullptr, 10L << 30, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    heap[0] = 1;
+    return mutexes();
+}
+
 // Both take the locks in the wrong order all the time, and let go when the second times out.
 NAMED void back_off(pthread_mutex_t *held, pthread_mutex_t *wanted)
 {
@@ -544,6 +552,7 @@ int main(int argc, char **argv)
 {
     const std::map<std::string, int (*)()> forms = {
         {"mutex", mutexes},
+        {"large", large},
         {"inherit", inherit},
         {"timed", [] { return timeout_ms = 3600000, mutexes(); }},
         {"retry", retry},

@@ -23,6 +23,7 @@ BlockedScene *blocked_new(Target *target, Symbols *symbols, Capture *capture)
         .symbols = symbols,
         .capture = capture,
         .taker = thread_stack_new_taker(symbols),
+        .snapshots = snapshots_new(),
         .rules = rules_new(),
         .by_tid = g_hash_table_new(NULL, NULL),
         .by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
@@ -39,6 +40,7 @@ void blocked_free(BlockedScene *scene)
     if (!scene)
         return;
     thread_stack_free_taker(scene->taker);
+    snapshots_free(scene->snapshots);
     rules_free(scene->rules);
     g_hash_table_unref(scene->by_tid);
     g_hash_table_unref(scene->by_pid);
@@ -52,7 +54,7 @@ void blocked_free(BlockedScene *scene)
 static gint64 settling_ns(const BlockedScene *scene)
 {
     const Capture *capture = scene->capture;
-    return scene->may_stop ? MIN(SETTLED_NS, (capture->end_ns - capture->start_ns) / 2)
+    return scene->thorough ? MIN(SETTLED_NS, (capture->end_ns - capture->start_ns) / 2)
                            : SETTLED_NS;
 }
 
@@ -62,7 +64,7 @@ static gboolean take_open_waits(BlockedScene *scene)
 {
     const Capture *capture = scene->capture;
     gboolean unconfirmed = FALSE;
-    for (guint i = 0; scene->may_stop && i < capture->open_waits->len; i++) {
+    for (guint i = 0; scene->thorough && i < capture->open_waits->len; i++) {
         const OpenWait *wait = &g_array_index(capture->open_waits, OpenWait, i);
         Sighting *sighting = g_hash_table_lookup(scene->by_tid, GINT_TO_POINTER(wait->tid));
         if (!sighting)
@@ -86,6 +88,7 @@ static gboolean take_open_waits(BlockedScene *scene)
 
 static gboolean survey(BlockedScene *scene)
 {
+    snapshots_forget(scene->snapshots);
     sighting_survey(scene);
     gboolean unconfirmed = take_open_waits(scene), core = scene->capture->from_core;
     gint64 now_ns = clock_now_ns();
@@ -94,7 +97,8 @@ static gboolean survey(BlockedScene *scene)
         sighting->steady |= core && sighting->blocked.form != WAIT_NONE;
         sighting->settled =
             sighting->steady && (core || now_ns - sighting->seen_ns >= settling_ns(scene));
-        sighting->blocked.waited_ns = core ? UNKNOWN : now_ns - sighting->asleep_ns;
+        gint64 since_ns = sighting->blocked.retries ? sighting->seen_ns : sighting->asleep_ns;
+        sighting->blocked.waited_ns = core ? UNKNOWN : now_ns - since_ns;
     }
     return unconfirmed;
 }
@@ -224,9 +228,9 @@ static void link_and_publish(BlockedScene *scene)
 
 void blocked_look(BlockedScene *scene)
 {
-    if (target_exited(scene->target))
+    if (!scene->capture->from_core && target_exited(scene->target))
         return;
-    scene->may_stop = TRUE;
+    scene->thorough = TRUE;
     survey_twice(scene);
     link_and_publish(scene);
 }
@@ -252,7 +256,7 @@ gboolean blocked_glance(BlockedScene *scene)
     gboolean quiet = !first && (double)(cpu_ns - scene->cpu_ns) <= QUIET_CPUS * (double)gap_ns;
     scene->cpu_ns = cpu_ns;
     scene->glanced_ns = now_ns;
-    scene->may_stop = FALSE;
+    scene->thorough = FALSE;
     if (first || quiet)
         survey(scene);
     gint64 cost_ns = first ? 0 : clock_now_ns() - now_ns;

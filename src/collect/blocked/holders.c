@@ -137,6 +137,6 @@ void holders_link(BlockedScene *scene, Sighting *waiter)
     else if (waiter->settled && !link_inferred(scene, waiter, threads))
         link_by_elimination(scene, waiter, threads);
     if (waiter->blocked.form != WAIT_NONE && form != WAIT_EVENT &&
-        (scene->may_stop || blocked_on_lock(form)))
+        (scene->thorough || blocked_on_lock(form)))
         sighting_stack(scene, waiter, waiter->settled && blocked_on_lock(form));
 }

@@ -3,7 +3,7 @@
 #include "collect/blocked/scene.h"
 
 #define MAX_SUSPECTS 256
-#define MAX_STOPS 64 /* in a search; past them, a thread that runs has no stack */
+#define MAX_RUNNERS 64 /* in a search; past them, a thread that runs has no stack */
 
 #define SEARCHED_STACK_BYTES ((gsize)32 * 1024)
 #define OBJECT_WORDS 8 /* that are followed in what a pointer leads to */
@@ -33,14 +33,20 @@ static GArray *suspects_of(BlockedScene *scene, const Sighting *waiter, int pid,
     return suspects;
 }
 
+static guint count_certain(const GArray *suspects)
+{
+    guint count = 0;
+    for (guint i = 0; i < suspects->len; i++)
+        count += g_array_index(suspects, Suspect, i).certain;
+    return count;
+}
+
 static gboolean accuse(BlockedScene *scene, Sighting *waiter, const GArray *suspects,
                        HolderEvidence evidence)
 {
-    guint holders = MAX(waiter->lock.readers, 1), certain = 0, added = 0;
+    guint holders = MAX(waiter->lock.readers, 1), certain = count_certain(suspects), added = 0;
     if (!suspects->len || suspects->len > MAX_SUSPECTS)
         return FALSE;
-    for (guint i = 0; i < suspects->len; i++)
-        certain += g_array_index(suspects, Suspect, i).certain;
     for (guint i = 0; i < suspects->len; i++) {
         const Suspect *suspect = &g_array_index(suspects, Suspect, i);
         if (suspect->certain || certain < holders || !suspect->thread->steady) {
@@ -53,10 +59,10 @@ static gboolean accuse(BlockedScene *scene, Sighting *waiter, const GArray *susp
     return TRUE;
 }
 
-static Stack *stack_in_search(BlockedScene *scene, Sighting *thread, guint *stops)
+static Stack *stack_in_search(BlockedScene *scene, Sighting *thread, guint *runners)
 {
-    *stops += thread->call.running;
-    return sighting_stack(scene, thread, *stops <= MAX_STOPS);
+    *runners += thread->call.running;
+    return sighting_stack(scene, thread, *runners <= MAX_RUNNERS);
 }
 
 static gboolean blocks(LockUse use, const Sighting *waiter)
@@ -109,10 +115,16 @@ gboolean inference_by_code(BlockedScene *scene, Sighting *waiter, const GPtrArra
     gboolean fresh;
     GArray *suspects =
         suspects_of(scene, waiter, ((Sighting *)threads->pdata[0])->thread.pid, &fresh);
-    for (guint i = 0, stops = 0; fresh && i < threads->len; i++) {
-        stack_in_search(scene, threads->pdata[i], &stops);
-        find_holds(scene, waiter, threads->pdata[i], suspects);
+    Sighting *unseen = NULL;
+    for (guint i = 0, runners = 0; fresh && i < threads->len; i++) {
+        Sighting *thread = threads->pdata[i];
+        if (!stack_in_search(scene, thread, &runners)->depth_frames && !thread->steady)
+            unseen = thread;
+        find_holds(scene, waiter, thread, suspects);
     }
+    /* Where it is open which lock the others have, one without a stack may have this one. */
+    if (unseen && suspects->len && count_certain(suspects) < MAX(waiter->lock.readers, 1))
+        g_array_append_val(suspects, ((Suspect){.thread = unseen}));
     return accuse(scene, waiter, suspects, EVIDENCE_CODE);
 }
 
@@ -140,12 +152,12 @@ gboolean inference_by_frames(BlockedScene *scene, Sighting *waiter, const GPtrAr
     if (rule->kind == KIND_LIBC && !rule->name)
         return FALSE;
     GArray *suspects = suspects_of(scene, waiter, waiter->thread.pid, &fresh);
-    for (guint i = 0, stops = 0; fresh && i < threads->len; i++) {
+    for (guint i = 0, runners = 0; fresh && i < threads->len; i++) {
         Sighting *thread = threads->pdata[i];
         /* Any busy thread passes through the allocator, on an arena of its own. */
         if (rule->kind == KIND_MALLOC && thread->call.running)
             continue;
-        const Stack *stack = stack_in_search(scene, thread, &stops);
+        const Stack *stack = stack_in_search(scene, thread, &runners);
         /* The innermost call of one that waits for a lock of this sort has not got it yet. */
         guint first = thread->rule == rule ? sighting_library_end(stack, 0) : 0;
         if (has_frame_of(scene, stack, first, rule))

@@ -22,13 +22,16 @@ typedef struct {
     const LockRule *rule; /* what its innermost frames say, or NULL */
 } Sighting;
 
+typedef struct Snapshots Snapshots;
+
 struct BlockedScene {
     Target *target;
     Symbols *symbols;
     Capture *capture;
     StackTaker *taker;
     RuleCache *rules;
-    gboolean may_stop; /* not during a trace, where a stop would cut a wait in two */
+    Snapshots *snapshots;
+    gboolean thorough; /* a look, not a glance: it may take its time */
 
     GHashTable *by_tid;  /* -> Sighting */
     GHashTable *by_pid;  /* -> GPtrArray of those, in order of tid */
@@ -53,15 +56,26 @@ gboolean sighting_continues(const Sighting *before, const Sighting *now);
 /* Settles what a futex wait is for, where that takes the thread's frames. */
 void sighting_identify(BlockedScene *scene, Sighting *sighting);
 
-/* Borrowed, and empty if it cannot be had. Only with `stop` may the thread be stopped for it. */
-Stack *sighting_stack(BlockedScene *scene, Sighting *sighting, gboolean stop);
+/* Borrowed, and empty if it cannot be had. With `needed`, a thread that runs is sampled for it, or
+ * under the tracer that stops threads, stopped. */
+Stack *sighting_stack(BlockedScene *scene, Sighting *sighting, gboolean needed);
 
 /* The index past the library frames from `first` on; a signal's frame ends them too. */
 guint sighting_library_end(const Stack *stack, guint first);
 
-/* The words (guint64) of its stack, innermost first, after its registers where those are at hand or
- * `stop` allows. The caller frees the array. */
-GArray *sighting_words(BlockedScene *scene, const Sighting *sighting, gsize bytes, gboolean stop);
+/* The words (guint64) of its stack, innermost first, after its registers where those can be had.
+ * The caller frees the array. */
+GArray *sighting_words(BlockedScene *scene, const Sighting *sighting, gsize bytes, gboolean needed);
+
+/* snapshots.c */
+
+Snapshots *snapshots_new(void);
+void snapshots_forget(Snapshots *snapshots); /* before each survey */
+void snapshots_free(Snapshots *snapshots);
+
+/* Each fails without privileges. A runner's copy of its stack lasts until the next call. */
+gboolean snapshots_of_sleeper(BlockedScene *scene, const Sighting *sighting, Snapshot *snapshot);
+gboolean snapshots_of_runner(BlockedScene *scene, const Sighting *sighting, Snapshot *snapshot);
 
 /* holders.c, inference.c and processes.c each add a waiter's edges, and set its evidence. */
 

@@ -13,6 +13,8 @@
 #include <sys/wait.h>
 
 #define PAGE_BYTES 4096
+#define POLL_US 2000
+#define MAX_POLLS 100         /* in a survey */
 #define LIBC_FRAMES_BYTES 512 /* of stack, from a futex call up to the program's own frame */
 
 static WaitForm form_of_syscall(const TaskSyscall *call)
@@ -137,7 +139,7 @@ static void add_outside_threads(const BlockedScene *scene, GArray *threads)
 void sighting_survey(BlockedScene *scene)
 {
     g_autoptr(GArray) threads = target_threads(scene->target);
-    guint inside = threads->len;
+    guint inside = threads->len, polls = 0;
     add_outside_threads(scene, threads);
     G_GNUC_UNUSED g_autoptr(GPtrArray) owned_before = scene->all;
     g_autoptr(GHashTable) before = scene->by_tid;
@@ -150,9 +152,17 @@ void sighting_survey(BlockedScene *scene)
         if (g_hash_table_contains(scene->by_tid, tid))
             continue;
         Sighting *sighting = g_new(Sighting, 1);
+        const Sighting *last = g_hash_table_lookup(before, tid);
         sighting_read(scene, thread, sighting);
+        /* Between a timeout and its next wait, a thread may queue for a CPU. */
+        for (; sighting->call.running && last && last->word.call.timed &&
+               blocked_on_lock(last->blocked.form) && polls < MAX_POLLS;
+             polls++) {
+            g_usleep(POLL_US);
+            sighting_read(scene, thread, sighting);
+        }
         sighting->blocked.outside = i >= inside;
-        compare(g_hash_table_lookup(before, tid), sighting);
+        compare(last, sighting);
         g_ptr_array_add(scene->all, sighting);
         g_hash_table_insert(scene->by_tid, tid, sighting);
         if (!g_hash_table_contains(scene->by_pid, pid))
@@ -161,10 +171,18 @@ void sighting_survey(BlockedScene *scene)
     }
 }
 
-static const CoreThread *dumped_thread(const BlockedScene *scene, const Sighting *sighting)
+static gboolean take_snapshot(BlockedScene *scene, const Sighting *sighting, gboolean needed,
+                              Snapshot *snapshot)
 {
-    const Core *core = target_core(scene->target);
-    return core ? core_thread(core, sighting->thread.tid) : NULL;
+    return snapshots_of_sleeper(scene, sighting, snapshot) ||
+           (needed && scene->thorough && snapshots_of_runner(scene, sighting, snapshot));
+}
+
+/* The tracer that needs no privileges stops threads anyway. */
+static gboolean may_stop(const BlockedScene *scene, const Sighting *sighting)
+{
+    return scene->thorough && !sighting->blocked.outside &&
+           g_strcmp0(scene->capture->tracer, "proc") == 0;
 }
 
 static void note_pause(BlockedScene *scene, gint64 pause_ns)
@@ -172,24 +190,35 @@ static void note_pause(BlockedScene *scene, gint64 pause_ns)
     scene->capture->longest_pause_ns = MAX(scene->capture->longest_pause_ns, pause_ns);
 }
 
-Stack *sighting_stack(BlockedScene *scene, Sighting *sighting, gboolean stop)
+static gboolean is_whole(const BlockedScene *scene, StackId id)
+{
+    return id != STACK_NONE && !symbols_is_cut(scene->symbols, id);
+}
+
+static void unwind(BlockedScene *scene, Sighting *sighting, StopPolicy policy)
+{
+    ThreadStack taken;
+    if (!thread_stack_take(scene->taker, sighting->thread, policy, NULL, &taken) || !taken.stack)
+        return;
+    sighting->blocked.stack = taken.stack;
+    if (taken.stopped)
+        note_pause(scene, taken.pause_ns);
+}
+
+Stack *sighting_stack(BlockedScene *scene, Sighting *sighting, gboolean needed)
 {
     StackId *id = &sighting->blocked.stack;
-    stop = stop && scene->may_stop && !sighting->blocked.outside;
-    gboolean whole = *id != STACK_NONE && !symbols_is_cut(scene->symbols, *id);
-    const CoreThread *dumped = dumped_thread(scene, sighting);
-    ThreadStack taken;
-    if (whole || sighting->unwound)
+    Snapshot snapshot;
+    if (*id == STACK_NONE)
+        unwind(scene, sighting, STOP_NEVER);
+    if (is_whole(scene, *id) || sighting->unwound)
         return symbols_name(scene->symbols, *id);
-    sighting->unwound = stop || *id != STACK_NONE;
-    if (dumped) {
-        *id = symbols_unwind(scene->symbols, &dumped->registers);
-    } else if (thread_stack_take(scene->taker, sighting->thread, stop ? STOP_UNNOTICED : STOP_NEVER,
-                                 NULL, &taken)) {
-        *id = taken.stack;
-        if (taken.stopped)
-            note_pause(scene, taken.pause_ns);
-    }
+    gboolean taken = take_snapshot(scene, sighting, needed, &snapshot);
+    if (taken)
+        *id = symbols_unwind(scene->symbols, &snapshot);
+    else if (needed)
+        unwind(scene, sighting, may_stop(scene, sighting) ? STOP_UNNOTICED : STOP_NEVER);
+    sighting->unwound = taken || needed;
     return symbols_name(scene->symbols, *id);
 }
 
@@ -198,20 +227,19 @@ static void copy_registers(const guint64 *registers, gpointer words)
     g_array_append_vals(words, registers, SNAPSHOT_REGISTERS);
 }
 
-GArray *sighting_words(BlockedScene *scene, const Sighting *sighting, gsize bytes, gboolean stop)
+GArray *sighting_words(BlockedScene *scene, const Sighting *sighting, gsize bytes, gboolean needed)
 {
     GArray *words = g_array_new(FALSE, FALSE, sizeof(guint64));
     guint64 at = sighting->call.running ? 0 : sighting->call.sp;
-    const CoreThread *dumped = dumped_thread(scene, sighting);
-    gint64 pause_ns;
-    if (dumped) {
-        g_array_append_vals(words, dumped->registers.registers, SNAPSHOT_REGISTERS);
-        at = dumped->registers.registers[SNAPSHOT_SP];
-    } else if (stop && scene->may_stop && !sighting->blocked.outside &&
-               pause_thread(sighting->thread.tid, !at, copy_registers, words, &pause_ns) == 0) {
-        note_pause(scene, pause_ns);
+    Snapshot snapshot;
+    gint64 pause_ns = 0;
+    if (take_snapshot(scene, sighting, needed, &snapshot))
+        copy_registers(snapshot.registers, words);
+    else if (needed && may_stop(scene, sighting))
+        pause_thread(sighting->thread.tid, !at, copy_registers, words, &pause_ns);
+    note_pause(scene, pause_ns);
+    if (words->len)
         at = g_array_index(words, guint64, SNAPSHOT_SP);
-    }
     guint64 page[PAGE_BYTES / 8];
     at -= at % 8;
     for (gsize part; at && bytes; at += part, bytes -= part) {

@@ -229,8 +229,10 @@ json_t *pagecontent_new(const Report *report, const RenderOptions *options)
     g_autoptr(PageData) data = pagedata_new(report, options);
     const char *title = intern_printf("whylock: %s", report->command ? report->command : "report");
     json_t *tables = json_array();
-    add_thread_table(data, tables);
-    add_sample_table(data, tables);
+    if (!report_is_of_core(report)) {
+        add_thread_table(data, tables);
+        add_sample_table(data, tables);
+    }
     json_t *document =
         json_pack("{so sI sI sO sO so}", "title", pagedata_text(title), "duration_ns",
                   (json_int_t)report->duration_ns, "slot_ns", (json_int_t)report->slot_ns, "stacks",

@@ -1,9 +1,13 @@
 #include "render/text/hangs.h"
 
 #include "render/hang_words.h"
+#include "render/ranking.h"
+#include "render/table.h"
+#include "render/units.h"
 #include "render/view.h"
 
 #define MAX_HANG_THREADS 8
+#define WAITERS_COLUMNS 26 /* all but the three with names */
 
 static void render_stack(Page *page, const char *label, const Stack *stack)
 {
@@ -62,4 +66,37 @@ void hangs_render(Page *page, const Report *report)
             if ((hang->kind == HANG_LONG_HOLD) == long_holds)
                 render_hang(page, report, hang);
         }
+}
+
+static void site_cell(const Page *page, Table *table, const char *text)
+{
+    g_autofree char *shortened = units_shorten(text, (page->width_columns - WAITERS_COLUMNS) / 3);
+    table_cell(table, "%s", shortened);
+}
+
+static void render_waiters(Page *page, const GPtrArray *locks, const char *title)
+{
+    g_autoptr(Table) table =
+        table_new(title, "KIND", ">WAITERS", "WAITING IN", "HOLDER IS IN", NULL);
+    guint shown = ranking_shown(locks, page->options);
+    for (guint i = 0; i < shown; i++) {
+        const Lock *lock = locks->pdata[i];
+        g_autofree char *name = g_strconcat(view_lock_name(lock), view_name_marks(lock), NULL);
+        site_cell(page, table, name);
+        table_cell(table, "%s", lock_kind_name(lock->kind));
+        table_cell(table, "%s", units_count(lock->waits).text);
+        for (Side side = 0; side < SIDE_COUNT; side++)
+            site_cell(page, table, view_site(lock, side) ? view_frame(view_site(lock, side)) : "-");
+    }
+    if (shown)
+        page_table(page, table);
+    if (shown < locks->len)
+        page_say(page, STYLE_PLAIN, "%u more (-m lists more)", locks->len - shown);
+}
+
+void hangs_render_waiters(Page *page, const Report *report)
+{
+    render_waiters(page, report->locks, "LOCK");
+    if (page->options->idle)
+        render_waiters(page, report->idle, "IDLE WAIT");
 }

@@ -5,3 +5,6 @@
 
 /* Deadlocks first. Each begins with an empty line. */
 void hangs_render(Page *page, const Report *report);
+
+/* What a core file has in the place of a ranking: how many threads wait for each lock. */
+void hangs_render_waiters(Page *page, const Report *report);

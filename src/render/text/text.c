@@ -196,6 +196,18 @@ static void render_soundness(Page *page, const Report *report, const char *inden
         say_indented(page, indent, STYLE_ADVICE, *line);
 }
 
+static void render_locks(Page *page, const Report *report, GPtrArray *said)
+{
+    g_autoptr(GArray) rows = ranking_rows(report, page->options);
+    render_ranking(page, report, rows, report_wait_ns(report));
+    render_unlisted(page, report, rows->len ? "    " : "");
+    render_legend(page, report, rows);
+    render_sections(page, report, rows, said);
+    if (page->options->idle)
+        render_idle(page, report);
+    textthreads_render(page, report);
+}
+
 void text_render(const Report *report, const RenderOptions *options, GString *out)
 {
     Page page = page_start(options, out);
@@ -211,14 +223,10 @@ void text_render(const Report *report, const RenderOptions *options, GString *ou
         textlock_render(&page, report, &(RankingRow){report->stall, .label = "That wait for"},
                         NULL);
 
-    g_autoptr(GArray) rows = ranking_rows(report, options);
-    render_ranking(&page, report, rows, report_wait_ns(report));
-    render_unlisted(&page, report, rows->len ? "    " : "");
-    render_legend(&page, report, rows);
-    render_sections(&page, report, rows, said);
-    if (options->idle)
-        render_idle(&page, report);
-    textthreads_render(&page, report);
+    if (report_is_of_core(report))
+        hangs_render_waiters(&page, report);
+    else
+        render_locks(&page, report, said);
 
     if (report->notes->len)
         page_end_line(&page);

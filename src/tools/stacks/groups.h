@@ -26,6 +26,7 @@ typedef struct {
     int pid;                                                          /* 0 for dumps */
     const char *command;                                              /* NULL for dumps */
     gint64 rounds, duration_ns, stops, longest_pause_ns, exit_status; /* UNKNOWN for dumps */
+    gboolean of_core;
     gint64 count;
     GPtrArray *notes; /* interned sentences */
 

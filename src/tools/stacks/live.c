@@ -6,9 +6,9 @@
 #include "base/interrupt.h"
 #include "collect/lock_owner.h"
 #include "model/report.h"
+#include "runtimes/layouts/descriptor.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <poll.h>
 #include <sys/syscall.h>
 
@@ -49,11 +49,8 @@ static const char *futex_state(Target *target, int pid, guint64 word, const Fute
     LockOwner owner;
     if (lock_owner_read(target, pid, word, futex, &owner))
         return lock_kind_name(owner.kind);
-    if (futex->command != FUTEX_WAIT_BITSET)
-        return "futex";
-    if (futex->shared && futex->value > 3 && target_outer_tid(target, pid, (int)futex->value))
-        return lock_kind_name(KIND_JOIN);
-    return "futex";
+    return descriptor_joined_tid(target, pid, word, futex) > 0 ? lock_kind_name(KIND_JOIN)
+                                                               : "futex";
 }
 
 static const char *state_of(Target *target, ThreadId thread, char letter, const TaskSyscall *call)
@@ -62,7 +59,7 @@ static const char *state_of(Target *target, ThreadId thread, char letter, const 
     FutexCall futex;
     if (call->running)
         return "running";
-    if (task_futex_wait(thread.pid, thread.tid, call, &word, &futex))
+    if (target_futex_wait(target, thread, call, &word, &futex))
         return futex_state(target, thread.pid, word, &futex);
     if (call->number < 0)
         return letter == 'T' || letter == 't' ? "stopped" : "page fault";
@@ -92,9 +89,9 @@ static void note_stop(LiveStacks *live, ThreadId thread, const ThreadStack *take
 static void call_thread(LiveStacks *live, ThreadId thread)
 {
     StopPolicy policy = live->options->never_stop ? STOP_NEVER : STOP_AS_NEEDED;
-    TaskStat stat;
+    TaskStat stat = {0};
     ThreadStack taken;
-    if (!task_read_stat(thread.pid, thread.tid, &stat) ||
+    if ((!target_core(live->target) && !task_read_stat(thread.pid, thread.tid, &stat)) ||
         !stack_groups_wants(live->stacks, thread.tid, stat.name) ||
         !thread_stack_take(live->taker, thread, policy, NULL, &taken))
         return;
@@ -102,7 +99,7 @@ static void call_thread(LiveStacks *live, ThreadId thread)
     Answer wanted = {
         .tid = thread.tid,
         .stack = taken.stack,
-        .thread = intern_text(stat.name),
+        .thread = *stat.name ? intern_text(stat.name) : NULL,
         .state = intern_text(state_of(live->target, thread, stat.state, &taken.call)),
     };
     Answer *answer = g_hash_table_lookup(live->answers, &wanted);
@@ -160,7 +157,8 @@ static void call_rounds(LiveStacks *live)
 gboolean live_stacks_take(Target *target, Symbols *symbols, const LiveStacksOptions *options,
                           StackGroups *stacks, GError **error)
 {
-    if (!thread_stack_check(target, error) || !target_release(target, error))
+    const Core *core = target_core(target);
+    if (!core && (!thread_stack_check(target, error) || !target_release(target, error)))
         return FALSE;
     g_autoptr(StackTaker) taker = thread_stack_new_taker(symbols);
     g_autoptr(GHashTable) answers = g_hash_table_new_full(hash_answer, answers_equal, g_free, NULL);
@@ -168,8 +166,11 @@ gboolean live_stacks_take(Target *target, Symbols *symbols, const LiveStacksOpti
     stacks->pid = target_pid(target);
     stacks->command = target_command(target);
     stacks->rounds = stacks->stops = 0;
-    call_rounds(&live);
-    if (target_exited(target) && !target_launched(target))
+    stacks->of_core = core != NULL;
+    (core ? call_round : call_rounds)(&live);
+    if (core)
+        g_ptr_array_extend(stacks->notes, core->notes, NULL, NULL);
+    else if (target_exited(target) && !target_launched(target))
         report_say(stacks->notes, "The process exited while it was being sampled.");
 
     GHashTableIter all;

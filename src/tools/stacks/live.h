@@ -1,4 +1,5 @@
-/* Takes the stack of every thread of a live target, one thread at a time, once or in rounds. */
+/* Takes the stack of every thread of a live target, one thread at a time, once or in rounds; or
+ * of a core file. */
 #pragma once
 
 #include "base/progress.h"

@@ -25,6 +25,10 @@ static void append_heading(const StackGroups *stacks, GString *out)
     units_append_safe(out, stacks->command);
     g_string_append_printf(out, " (pid %d, %ld thread%s): ", stacks->pid, threads,
                            units_plural(threads));
+    if (stacks->of_core) {
+        g_string_append(out, "read from a core file\n");
+        return;
+    }
     if (stacks->rounds == 1)
         g_string_append(out, "sampled once");
     else

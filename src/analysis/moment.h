@@ -1,0 +1,7 @@
+/* Makes a report that of one moment, as a core file shows it. */
+#pragma once
+
+#include "model/report.h"
+
+/* Takes out all that would need time to pass, but for the sums of waiting, which count threads. */
+void moment_reduce(Report *report);
