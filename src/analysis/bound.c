@@ -39,9 +39,15 @@ static double sum_stretches(const Capture *capture, guint states, GHashTable *ti
 
 /* The scheduler's sums are exact, and the samples only divide them. A woken thread's time in the
  * queue for a CPU counts both as that and as waiting, so it is left out of the sleep for locks. */
-static void split_time(const Capture *capture, Report *report)
+static void split_time(const Analysis *state, Report *report)
 {
+    const Capture *capture = state->capture;
     gint64 spun_ns = 0, awake_ns = 0;
+    GHashTableIter words;
+    const Word *word;
+    g_hash_table_iter_init(&words, state->words);
+    while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
+        awake_ns += word->tally->counts.queued_ns;
     for (guint i = 0; i < report->locks->len; i++) {
         const Lock *lock = report->locks->pdata[i];
         spun_ns += MAX(lock->spin_ns, 0) + MAX(lock->burnt_ns, 0);
@@ -217,7 +223,7 @@ void bound_give(Analysis *state, Report *report)
 {
     const Capture *capture = state->capture;
     list_unseen(capture, report);
-    split_time(capture, report);
+    split_time(state, report);
     if (report->duration_ns <= 0 || report->time.running_ns == UNKNOWN || report->bound_by)
         return;
     report->bound_by = find_bound(capture, report);

@@ -8,9 +8,15 @@ static gboolean identify(const Analysis *state, Word *word)
     guint64 address = resource_address(word->key);
     gboolean in_loop = !(word->key.id & RESOURCE_SPIN_ATOMIC);
     Resource futex = resource_futex(word->key.pid, address);
-    const Word *slept_on = address ? g_hash_table_lookup(state->words, &futex) : NULL;
+    Word *slept_on = address ? g_hash_table_lookup(state->words, &futex) : NULL;
     if (slept_on && slept_on->tally->annotated) /* its probes have timed all of the wait */
         return FALSE;
+    /* A few sleeps may not have shown that the word is a lock's. */
+    if (slept_on && in_loop && slept_on->identity.kind == KIND_UNKNOWN &&
+        !slept_on->identity.runtime) {
+        slept_on->identity.kind = KIND_MUTEX;
+        slept_on->identity.idle = FALSE;
+    }
     if (slept_on && slept_on->identity.scope != SCOPE_THREAD) {
         word->identity = slept_on->identity;
         return !word->identity.idle;

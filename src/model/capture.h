@@ -34,7 +34,8 @@ typedef struct {
     gint64 handoff_ns;       /* waiting between a wake and the woken thread's running */
     gint64 held_ns;          /* the length of the blamed holds, from their first waiter on */
     gint64 spin_ns;          /* the part of wait_ns on a CPU, estimated from samples */
-    gint64 burnt_ns;         /* CPU in its futex calls, likewise; no part of wait_ns */
+    gint64 queued_ns; /* the part of wait_ns in which a spinning thread was kept from a CPU */
+    gint64 burnt_ns;  /* CPU in its futex calls, from samples too; no part of wait_ns */
     Histogram histogram;
 } Counts;
 

@@ -49,6 +49,7 @@ static const Field counts[] = {
     {"handoff_ns", RARE(Counts, handoff_ns, SUM)},
     {"held_ns", RARE(Counts, held_ns, SUM)},
     {"spin_ns", RARE(Counts, spin_ns, SUM)},
+    {"queued_ns", RARE(Counts, queued_ns, SUM)},
     {"burnt_ns", RARE(Counts, burnt_ns, SUM)},
     {"histogram", RARE(Counts, histogram, HISTOGRAM)},
     {0},

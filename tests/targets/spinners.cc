@@ -1,5 +1,5 @@
 // Threads that spin for a lock in many ways, and loops that only look alike. With a lock, slow()
-// holds it nine tenths of the time and quick() the rest. It prints the CPU time spent getting in.
+// holds it nine tenths of the time and quick() the rest. It prints the time spent getting in.
 #include "truth.h"
 
 #include <atomic>
@@ -12,7 +12,7 @@
 
 #define NAMED extern "C" NOINLINE
 
-static std::atomic<long long> spun_ns;
+static std::atomic<long long> spun_ns, waited_ns;
 static std::atomic<bool> stop;
 
 static inline __attribute__((always_inline)) void compute(int steps)
@@ -109,7 +109,9 @@ template <class Lock> static Lock gate;
 template <class Lock> static inline __attribute__((always_inline)) void enter(Lock &lock)
 {
     long long before_ns = truth_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    long long start_ns = truth_now_ns();
     lock.lock();
+    waited_ns += truth_now_ns() - start_ns;
     spun_ns += truth_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
 }
 
@@ -239,7 +241,7 @@ NAMED void try_on_a_timer(int)
     }
 }
 
-int main(int, char **argv)
+int main(int argc, char **argv)
 {
     const std::map<std::string, void (*)(int)> forms = {
         {"posix", contend<Posix>},       {"bare", contend<Bare>},
@@ -252,13 +254,13 @@ int main(int, char **argv)
         {"alone", lock_alone},           {"jobs", poll_for_jobs},
         {"barrier", meet_at_barrier},    {"timer", try_on_a_timer}};
     void (*step)(int) = forms.at(argv[1]);
-    for (int worker = 0; worker < 2; worker++)
+    for (int worker = 0; worker < (argc > 2 ? atoi(argv[2]) : 2); worker++)
         std::thread([=] {
             for (;;)
                 step(worker);
         }).detach();
     truth_serve();
-    printf("{\"spun_ns\": %lld}\n", spun_ns.load());
+    printf("{\"spun_ns\": %lld, \"waited_ns\": %lld}\n", spun_ns.load(), waited_ns.load());
     fflush(stdout);
     _exit(0);
 }

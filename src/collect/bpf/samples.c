@@ -256,7 +256,7 @@ void samples_add_pause(Samples *samples, const struct record_pause *record)
         add_wait(samples, record, span, odds);
         return;
     }
-    if (tracer_is_timer(pause->syscall) || pause->syscall == __NR_sched_yield)
+    if (tracer_is_timer(pause->syscall) || pause->kind == PAUSE_QUEUED)
         look_for_spin(samples, pause, span, odds);
     Stretch stretch = {
         .tid = span.tid, .state = STRETCH_QUEUED, .syscall = pause->syscall, .stack = span.stack};

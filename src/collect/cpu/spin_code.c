@@ -11,6 +11,7 @@
 #define CALLEE_STEPS 150 /* to look into a call, which may be to unlock() */
 #define MAX_CALLEE_DEPTH 4
 #define TICKET_STEPS 100
+#define REPEAT_STEPS 150
 
 #define BESIDE_STEPS 10     /* a cache miss stalls the loads that lead up to an atomic too */
 #define MAX_ATOMIC_BYTES 10 /* of such an instruction, as compilers write them */
@@ -118,7 +119,8 @@ static const Effect *atomic_before(const DryRun *run, guint64 pc)
     return NULL;
 }
 
-gboolean spin_code_follows(DryRunCache *cache, const Snapshot *snapshot, Operation operation)
+/* Whether the instruction before the sampled one is of this operation. */
+static gboolean follows(DryRunCache *cache, const Snapshot *snapshot, Operation operation)
 {
     const guint length =
         operation == OPERATION_PAUSE ? INSTRUCTION_PAUSE_BYTES : INSTRUCTION_SYSCALL_BYTES;
@@ -178,7 +180,11 @@ static gboolean loops_on(DryRunCache *cache, const Snapshot *snapshot, Spin *spi
                     return TRUE;
                 break;
             }
-            if (!is_waiting(&run, &path, effect))
+            /* How long to back off may take some arithmetic. */
+            gboolean reckons = spin->relaxed && path.marks & MARK_TESTED &&
+                               effect->operation == OPERATION_WORK &&
+                               !is_shared(written_by(&run, &path, effect));
+            if (!reckons && !is_waiting(&run, &path, effect))
                 break;
             if (effect->atomic && written_by(&run, &path, effect) == spin->word)
                 path.marks |= MARK_RETRIED;
@@ -220,7 +226,7 @@ static gboolean draws_ticket(DryRunCache *cache, const Snapshot *snapshot, Path 
  * a few instructions early too, in case the address of the word is loaded there. */
 static gboolean waits_with_ticket(const DryRun *run, const Path *comparison, Spin *spin)
 {
-    *spin = (Spin){.form = SPIN_TO_SET, .word = comparison->flags.origin};
+    *spin = (Spin){.form = SPIN_TO_SET, .word = comparison->flags.origin, .relaxed = spin->relaxed};
     if (!loops_on(run->cache, run->snapshot, spin))
         return FALSE;
     for (guint back = 1; back <= TICKET_BEFORE_BYTES; back++) {
@@ -240,24 +246,45 @@ static gboolean waits_with_ticket(const DryRun *run, const Path *comparison, Spi
     return FALSE;
 }
 
-Spin spin_code_read(DryRunCache *cache, const Snapshot *snapshot)
+/* Whether the sampled instruction is in a short loop that has no atomic. */
+static gboolean repeats(DryRunCache *cache, const Snapshot *snapshot)
+{
+    g_auto(DryRun) run = {.cache = cache, .snapshot = snapshot, .steps_left = REPEAT_STEPS};
+    Path path = dry_run_first_path(&run);
+    guint64 start = path.pc;
+    do {
+        for (const Effect *effect; (effect = dry_run_effect_at(&run, path.pc));) {
+            if (path.steps && path.pc == start)
+                return TRUE;
+            if (effect->atomic || !dry_run_step(&run, &path, effect))
+                break;
+        }
+    } while (dry_run_next_path(&run, &path));
+    return FALSE;
+}
+
+Spin spin_code_read(DryRunCache *cache, const Snapshot *snapshot, const Spin *last)
 {
     g_auto(DryRun) run = {.cache = cache, .snapshot = snapshot, .steps_left = TAKER_STEPS};
     Outlook outlook = {0};
     look_ahead(&run, &outlook);
     Spin spin = outlook.taker;
+    if (last && last->form > SPIN_AT_ATOMIC &&
+        last->word == (last->tickets ? outlook.comparison.flags.origin : spin.word))
+        return *last;
+    const Effect *sampled = dry_run_effect_at(&run, snapshot->registers[SNAPSHOT_PC]);
+    spin.relaxed = (sampled && sampled->operation == OPERATION_PAUSE) ||
+                   follows(cache, snapshot, OPERATION_PAUSE) ||
+                   follows(cache, snapshot, OPERATION_SYSCALL);
     if ((spin.form && loops_on(cache, snapshot, &spin)) ||
-        (outlook.comparison.pc && waits_with_ticket(&run, &outlook.comparison, &spin))) {
-        const Effect *sampled = dry_run_effect_at(&run, snapshot->registers[SNAPSHOT_PC]);
-        spin.relaxed = sampled->operation == OPERATION_PAUSE ||
-                       spin_code_follows(cache, snapshot, OPERATION_PAUSE) ||
-                       spin_code_follows(cache, snapshot, OPERATION_SYSCALL);
+        (outlook.comparison.pc && waits_with_ticket(&run, &outlook.comparison, &spin)))
         return spin;
-    }
     /* An interrupt arrives once the slow instruction has ended. */
     Path path = dry_run_first_path(&run);
     const Effect *before = atomic_before(&run, path.pc);
     guint64 word = before ? written_by(&run, &path, before) : outlook.beside;
+    if (word > DRY_RUN_OWN && !before && repeats(cache, snapshot))
+        word = 0;
     return (Spin){.form = word > DRY_RUN_OWN ? SPIN_AT_ATOMIC : SPIN_NONE, .word = word};
 }
 
@@ -280,6 +307,9 @@ static gboolean meets(const DryRun *run, const Path *path, const Effect *effect,
             meeting->access = written == lock->tickets && effect->operation == OPERATION_FETCH_ADD
                                   ? ACCESS_SET
                                   : ACCESS_RELEASE;
+        else if (lock->form == SPIN_TO_SET && effect->operation != OPERATION_FETCH_ADD &&
+                 is_zero(dry_run_value(run, path, &effect->from)))
+            meeting->access = ACCESS_RELEASE;
         else
             meeting->access = access_of(run, path, effect);
         return TRUE;

@@ -22,12 +22,10 @@ typedef struct {
     gboolean sleeps;  /* in every round */
 } Spin;
 
-Spin spin_code_read(DryRunCache *cache, const Snapshot *snapshot);
+/* `last` is what an earlier sample with this stack gave, or NULL: it saves following the loop. */
+Spin spin_code_read(DryRunCache *cache, const Snapshot *snapshot, const Spin *last);
 
 /* Which of these locks the thread will release before it takes it, or -1. `release` is the thread
  * as it will be when it does so. */
 int spin_code_find_held(DryRunCache *cache, const Snapshot *snapshot, const Spin *locks,
                         guint count, Snapshot *release);
-
-/* Whether the instruction before the sampled one is of this operation. */
-gboolean spin_code_follows(DryRunCache *cache, const Snapshot *snapshot, Operation operation);

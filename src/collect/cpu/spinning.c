@@ -10,6 +10,7 @@
 #define MAX_HELD_BACK 1024 /* samples of one word */
 #define MAX_HOT 16         /* words whose holders are looked for */
 #define MAX_VERDICTS 65536
+#define MAX_MISSES 8
 #define MEMORY_NS NS_PER_S /* for which a word stays hot, and its samples are kept */
 #define SETTLE_NS                                                                                  \
     (300 * NS_PER_MS) /* by when the sleeps that overlap a hold have been reported                 \
@@ -21,6 +22,7 @@
 
 /* Reading code takes this part of the time at most, after a start that fills the cache. */
 #define COST_DIVISOR 200
+#define HOT_COST_DIVISOR 40 /* while a lock is spun on, which wastes far more */
 #define MAX_CREDIT_NS (60 * NS_PER_MS)
 
 typedef struct {
@@ -45,6 +47,7 @@ struct Spinning {
     GHashTable *suspects; /* set of Suspect */
     GPtrArray *hot;       /* Suspect */
     GHashTable *verdicts; /* StackId -> its last Spin, or NULL for none */
+    GHashTable *misses;   /* StackId -> how often in a row it held none of the hot words */
     gint64 credit_ns, credited_ns;
 };
 
@@ -67,6 +70,7 @@ Spinning *spinning_new(Target *target, Symbols *symbols, Capture *capture)
         .suspects = g_hash_table_new_full(resource_hash, resource_equal, free_suspect, NULL),
         .hot = g_ptr_array_new(),
         .verdicts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .misses = g_hash_table_new(NULL, NULL),
         .credit_ns = MAX_CREDIT_NS,
         .credited_ns = clock_now_ns(),
     };
@@ -79,6 +83,7 @@ void spinning_free(Spinning *spinning)
     g_hash_table_unref(spinning->suspects);
     g_ptr_array_unref(spinning->hot);
     g_hash_table_unref(spinning->verdicts);
+    g_hash_table_unref(spinning->misses);
     g_free(spinning);
 }
 
@@ -93,6 +98,8 @@ static void count(Spinning *spinning, const Suspect *suspect, const Sighting *si
     } else {
         tally->counts.wait_ns += sample.weight_ns;
         tally->counts.spin_ns += sighting->activity.state == HOLDER_RUNNING ? sample.weight_ns : 0;
+        tally->counts.queued_ns +=
+            sighting->activity.state == HOLDER_RUNNABLE ? sample.weight_ns : 0;
     }
     /* A sample does not tell when a wait or a hold began. */
     sample.span.start_ns = sample.span.end_ns;
@@ -175,12 +182,18 @@ static void add_waiter(Spinning *spinning, const Glimpse *glimpse, const Spin *s
     keep(spinning, suspect, &sighting, proves);
     if (spin->form != SPIN_AT_ATOMIC && spin->word != DRY_RUN_SOMEWHERE &&
         suspect->recent->len > 1 && spinning->hot->len < MAX_HOT &&
-        !g_ptr_array_find(spinning->hot, suspect, NULL))
+        !g_ptr_array_find(spinning->hot, suspect, NULL)) {
         g_ptr_array_add(spinning->hot, suspect);
+        g_hash_table_remove_all(spinning->misses);
+    }
 }
 
 static void look_for_hold(Spinning *spinning, const Glimpse *glimpse)
 {
+    gpointer stack = GUINT_TO_POINTER(glimpse->span.stack);
+    guint misses = GPOINTER_TO_UINT(g_hash_table_lookup(spinning->misses, stack));
+    if (misses >= MAX_MISSES)
+        return;
     Spin locks[MAX_HOT];
     for (guint i = 0; i < spinning->hot->len; i++) {
         const Suspect *suspect = spinning->hot->pdata[i];
@@ -189,6 +202,7 @@ static void look_for_hold(Spinning *spinning, const Glimpse *glimpse)
     Snapshot release;
     int held = spin_code_find_held(spinning->cache, glimpse->snapshot, locks, spinning->hot->len,
                                    &release);
+    g_hash_table_insert(spinning->misses, stack, GUINT_TO_POINTER(held < 0 ? misses + 1 : 0));
     if (held < 0)
         return;
     Sighting sighting = sighting_of(glimpse, SIDE_HOLDERS);
@@ -205,7 +219,7 @@ static Spin spin_of(Spinning *spinning, const Glimpse *glimpse)
         return last ? *(Spin *)last : (Spin){0};
     if (!last && spinning->credit_ns < 0)
         return (Spin){0};
-    Spin spin = spin_code_read(spinning->cache, glimpse->snapshot);
+    Spin spin = spin_code_read(spinning->cache, glimpse->snapshot, last);
     if (g_hash_table_size(spinning->verdicts) >= MAX_VERDICTS)
         g_hash_table_remove_all(spinning->verdicts);
     if (whole && (spin.form || !last))
@@ -286,7 +300,9 @@ void spinning_settle(Spinning *spinning, gboolean all)
 {
     gint64 now_ns = clock_now_ns();
     spinning->credit_ns =
-        MIN(spinning->credit_ns + (now_ns - spinning->credited_ns) / COST_DIVISOR, MAX_CREDIT_NS);
+        MIN(spinning->credit_ns + (now_ns - spinning->credited_ns) /
+                                      (spinning->hot->len ? HOT_COST_DIVISOR : COST_DIVISOR),
+            MAX_CREDIT_NS);
     spinning->credited_ns = now_ns;
     dry_run_forget_memory(spinning->cache);
     GHashTableIter suspects;
