@@ -169,7 +169,7 @@ static void choose_watches(Capture *capture, guint locks)
         watched->wants_name =
             (!lock->name || lock->name_guessed) && !capture_data(capture, watched->pid, lock->word);
         watched->spins =
-            !lock->holders->len &&
+            lock->kind == KIND_SPIN &&
             g_hash_table_contains(capture->tallies,
                                   &(Resource){RESOURCE_SPIN, watched->pid, lock->word});
         if (is_deadlocked(ranking, lock))

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     int pid;
     guint64 word;            /* the address to watch */
-    gboolean spins;          /* it has no wake, so its tally gets its holders from the watch */
+    gboolean spins;          /* then only writes are watched */
     gboolean wants_name;     /* it has only a guess so far, and is not in static storage */
     const char *name, *type; /* from gdb's types, or NULL */
     const char *note;        /* why there are no hits, or fewer than asked for; if it is set

@@ -8,7 +8,7 @@ import pytest
 from selenium.webdriver import Keys
 
 import browser
-from harness import needs_root, wait_for, whylock
+from harness import build, needs_root, running, scratch, wait_for, whylock
 from saved import FORMAT1, MS, lock, odd_names, save, stack, traced
 
 LAPTOP, PHONE = (1366, 650), (390, 800)
@@ -198,6 +198,8 @@ def test_the_inside_of_the_hold_is_a_flame_graph(show):
     assert frames["rebuild"]["y"] < frames["checksum"]["y"] < frames["[asleep in fsync]"]["y"]
     assert frames["checksum"]["width"] / frames["rebuild"]["width"] == pytest.approx(0.9, abs=0.01)
     assert "1.5 to 1.9" in page.text("#detail")
+    assert page.texts("#detail dd.inside .figure") == ["90%", "10%"]
+    assert "(asleep in fsync)" in page.texts("#detail dd.inside .line")[1]
 
 
 def test_the_timeline_opens_on_the_longest_wait_and_keeps_it_in_view(driver, show):
@@ -270,6 +272,35 @@ def test_new_kinds_estimates_and_losses(show):
     assert "spinning" in page.text(".facts")
 
 
+def test_one_estimate_among_exact_rows_is_marked(show):
+    page = show(save(lock("cache", 600), lock("routes", 200, kind="spin", estimated=True)),
+                address="#lock=2")
+    assert page.texts("#table td:nth-child(3)") == ["600 ms", "~200 ms"]
+    assert "~ marks" in page.text("#legend") and page.text(".facts dd") == "~200 ms"
+
+
+def test_the_finding_has_the_gain_and_a_wait_that_stands_out(show):
+    stall = {"tid": 11, "start_ns": 100 * MS, "wait_ns": 432 * MS, "stack": stack("work"),
+             "holder_tid": 12, "hold_start_ns": 99 * MS, "hold_ns": 430 * MS,
+             "holder_stack": stack("flush")}
+    saved = save(lock("cache", 900, waits=5000, p50_ns=MS // 20, p99_ns=MS, max_wait_ns=432 * MS,
+                      longest=[stall], gain={"low": 1.5, "high": 1.9}), bound_by="lock")
+    page = show(saved)
+    assert page.text("#finding h2") == "Bound by a lock: cache."
+    assert re.search(r"1\.5 to 1\.9.*432 ms.*flush", page.text("#finding"))
+    assert "flush" in page.texts("#wait .line")[1]
+
+
+def test_a_quiet_reports_hint_runs_as_written(show):
+    with running(build("patient.c"), "quiet") as target:
+        path = scratch() / "quiet.json"
+        whylock("-p", target.pid, "-d", 0.2, "-o", path)
+        page = show(path)
+        command = re.search(r"'whylock ([^']*)'", page.text("#finding"))[1]
+        whylock(*command.split(), "-d", 0.1)
+    assert "contention in" not in page.text("h1") and page.all("#finding.quiet")
+
+
 def test_each_thread_has_its_total(show):
     page = show(three_locks(threads=[{"tid": 11, "name": "reader", "wait_ns": 200 * MS},
                                      {"tid": 12, "name": "writer", "wait_ns": 900 * MS}]))
@@ -293,17 +324,31 @@ def test_a_long_hold_is_no_cycle(show):
     hang = {"kind": "long_hold", "summary": "Held.", "threads": threads}
     page = show(save(held, long_holds=[hang]))
     assert page.text(".hang h2") == "Long hold" and not page.all(".cycle")
-    assert page.texts(".hang .line") == ["thread 12 holds config reload app.c:10",
-                                         "thread 11 waits for config work app.c:10"]
+    assert page.texts(".hang li > p") == ["thread 12 holds config", "thread 11 waits for config"]
+    assert page.texts(".hang .chain") == ["reload app.c:10", "work app.c:10"]
 
 
 @needs_root
 def test_a_deadlock_is_drawn_as_its_cycle(show):
     page = show(traced("stuck.c", "triple", options=("--watch", "none")), size=PHONE)
     links = [re.search(r"holds (\S+) and waits for (\S+)", text).groups()
-             for text in page.texts(".cycle .line")]
+             for text in page.texts(".cycle li > p")]
     assert len(links) == 3 and all(links[i - 1][1] == links[i][0] for i in range(3))
     assert page.in_view(".cycle > li:last-child")
+
+
+@needs_root
+@pytest.mark.parametrize("form, circular, inferred", [
+    ("upgrade", True, True), ("join", True, False), ("all-blocked", False, False)])
+def test_other_deadlocks_have_all_that_the_text_says(show, form, circular, inferred):
+    saved = traced("hung.cc", form, flags=("-std=c++17",))
+    text = squeezed(whylock("report", saved).stdout)
+    page = show(saved)
+    assert page.text(".hang h2") == "Deadlock" and page.in_view(".hang .advice")
+    assert bool(page.all(".cycle")) == circular
+    assert ("Inferred" in page.texts(".hang dt")) == inferred and "Is in" in page.texts(".hang dt")
+    for line in page.texts(".hang p, .hang .line b, .hang .line div"):
+        assert squeezed(line) in text
 
 
 @needs_root

@@ -228,6 +228,25 @@ def test_perfetto_arrows_lead_from_holds_to_waits():
         assert (around["cat"], names[end["tid"]]) == expected[end["ph"]]
 
 
+def test_exports_name_each_kind_with_or_without_an_address(tmp_path):
+    wait = {"tid": 11, "start_ns": 0, "wait_ns": MS, "stack": stack("append")}
+    saved = save(lock("/srv/a;b 7", 500, "append", kind="file", address=None, longest=[wait]),
+                 lock("address space", 400, kind="kernel", address=None),
+                 lock("routes", 300, kind="spin", estimated=True),
+                 lock("gate", 200, kind="semaphore"), lock("connections", 100, kind="pool"))
+    assert render(saved, "--format", "folded").splitlines() == [
+        f"{name} {wait_ms * MS}" for name, wait_ms in [
+            ("/srv/a:b_7;serve;append", 500), ("address space;serve;work", 400),
+            ("routes;serve;work", 300), ("gate;serve;work", 200), ("connections;serve;work", 100)]]
+    render(saved, "-o", tmp_path / "out.pb.gz")
+    tags = pprof(tmp_path / "out.pb.gz", "-tags").split()
+    assert {"file", "kernel", "spin", "semaphore", "pool"} <= set(tags)
+    assert "Some figures are estimates" in pprof(tmp_path / "out.pb.gz", "-comments")
+    event, = [event for event in perfetto(saved) if event["ph"] == "X"]
+    assert event["name"] == "waits for /srv/a;b 7"
+    assert (event["args"]["kind"], event["args"]["address"]) == ("file", None)
+
+
 def test_perfetto_slices_of_one_track_never_overlap():
     hold = {"holder_tid": 12, "hold_start_ns": 0, "hold_ns": 5000}
     waits = [{"tid": 11, "start_ns": 0, "wait_ns": 5000, **hold},

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import WHYLOCK, build, running, wait_for, whylock
+from harness import WHYLOCK, build, needs_root, running, truth, wait_for, whylock
 
 HOT = "cache.shards[3].mu"
 
@@ -168,6 +168,21 @@ def test_a_closed_terminal_ends_it_with_its_report_written(tmp_path, shop):
         terminal.shows(selected(HOT))
     wait_for((tmp_path / "last.json").exists, "the report")
     assert json.loads((tmp_path / "last.json").read_text())["locks"][0]["name"] == HOT
+
+
+@needs_root
+def test_kinds_without_an_address_and_estimates(tmp_path):
+    with running(build("waiting.cc", "-std=c++20"), "file", "sysv", "pool") as target, \
+            top(tmp_path, "-p", target.pid) as terminal:
+        terminal.resize(200, 50)
+        terminal.shows(r" - +file +\d.* rotate_spool$")
+        terminal.shows(r" - +semaphore +\d.* update_scoreboard$")
+        terminal.shows(r" 0x\w+ +pool +\d")
+        terminal.quit()
+        truth(target)
+    with running(build("spin_holder.c")) as target, top(tmp_path, "-p", target.pid) as terminal:
+        terminal.shows(selected("routes") + r" *~\d.* - +~\d")
+        terminal.quit()
 
 
 def test_needs_a_terminal():

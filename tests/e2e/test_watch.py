@@ -134,6 +134,39 @@ def test_quiet_locks_share_a_short_wait(watcher):
 
 
 @needs_root
+def test_a_spinlocks_holder_is_found_by_its_watchpoint():
+    with running(build("spin_holder.c")) as target:
+        unwatched, *watched = [
+            report("-p", target.pid, "-d", 0.5, "--watch", watcher)["locks"][0]
+            for watcher in ("none", "gdb", "gdbserver")]
+    assert unwatched["kind"] == "spin" and unwatched["unattributed_ns"] > unwatched["wait_ns"] / 2
+    for lock in watched:
+        assert lock["name"] == "routes" and lock["held_by"]["function"] == "reload_routes"
+        assert lock["unattributed_ns"] < lock["wait_ns"] / 2
+
+
+@needs_root
+def test_semaphores_and_pools_are_watched_and_a_file_lock_is_not():
+    with running(build("waiting.cc", "-std=c++20"), "posix", "pool", "file") as target:
+        locks = {lock["kind"]: lock for lock in report("-p", target.pid, "-d", 0.5)["locks"][::-1]}
+    assert hits(locks["semaphore"]) and hits(locks["pool"])
+    assert "no single word" in locks["file"]["watch_note"]
+
+
+@needs_root
+def test_a_deadlock_is_neither_watched_nor_stopped(tmp_path):
+    """Code without optimisation needs registers that /proc does not give."""
+    with running(build("stuck.c", "-O0"), "pair") as target:
+        result = json.loads(subprocess.check_output(
+            ["strace", "-f", "--seccomp-bpf", "-e", "trace=ptrace", "-o", tmp_path / "calls",
+             WHYLOCK, "-p", str(target.pid), "-d", "0.3", "--format", "json"]))
+    assert "ptrace(" not in (tmp_path / "calls").read_text()
+    assert all("transfer" in functions(thread)[:-1] for thread in result["deadlocks"][0]["threads"])
+    assert ["in a deadlock" in lock["watch_note"] for lock in result["locks"]] == [True, True]
+    assert result["watcher"] is None
+
+
+@needs_root
 def test_a_hot_lock_traps_once_a_round():
     """Its thread touches it millions of times in the 100 rounds, and each trap is a hit."""
     with patient("hot") as target:

@@ -27,6 +27,7 @@ typedef struct {
     Gdbserver *server; /* NULL while detached */
     Watchpoint watchpoints[GUARD_WATCHPOINTS];
     int hits_left[GUARD_WATCHPOINTS]; /* in this round; none between rounds */
+    int looks[GUARD_WATCHPOINTS];     /* the rounds that have begun since the last hit */
 } Guard;
 
 static gboolean has_ended(const Guard *guard)
@@ -53,7 +54,8 @@ static void record_hit(gpointer data, int tid, guint64 address)
         place++;
     if (place == GUARD_WATCHPOINTS)
         return;
-    int left = guard->hits_left[place];
+    int left = guard->hits_left[place], looks = guard->looks[place];
+    guard->looks[place] = 0;
     if (left <= 1)
         gdbserver_arm(guard->server, guard->watchpoints[place], FALSE);
     GdbRegisters registers;
@@ -65,7 +67,7 @@ static void record_hit(gpointer data, int tid, guint64 address)
                       .place = place,
                       .address = address,
                       .flags = registers.flags,
-                      .looks = left == GUARD_HITS_PER_ROUND,
+                      .looks = looks,
                       .red_zone_bytes = WATCHPOINT_RED_ZONE_BYTES,
                       .snapshot = {.pid = board->pid, .known = SNAPSHOT_ALL_KNOWN}};
     Snapshot *snapshot = &kept->hit.snapshot;
@@ -167,6 +169,8 @@ static void run_round(Guard *guard)
         if (guard->watchpoints[i].address != board->wanted[i].address)
             gdbserver_arm(guard->server, guard->watchpoints[i], FALSE);
     for (int i = 0; i < board->places && !has_ended(guard); i++) {
+        gboolean same = guard->watchpoints[i].address == board->wanted[i].address;
+        guard->looks[i] = same ? guard->looks[i] + 1 : 1;
         guard->watchpoints[i] = board->wanted[i];
         guard->hits_left[i] = board->wanted[i].address ? GUARD_HITS_PER_ROUND : 0;
         if (board->wanted[i].address)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "base/interrupt.h"
+#include "collect/watch/spin_blame.h"
 #include "collect/watch/types.h"
 #include "os/task.h"
 
@@ -18,7 +19,8 @@
 typedef struct {
     WatchedLock *lock; /* NULL in a free place */
     gint64 number;     /* gdb's, for the watchpoint */
-    gint64 hits, looks, watched_ns;
+    gint64 hits, looks, rounds, watched_ns;
+    GArray *holders; /* Share, where they are looked for; otherwise NULL */
 } Turn;
 
 typedef struct {
@@ -67,21 +69,23 @@ static void start_turn(Watch *watch, int place)
     GError *failure = NULL;
     watch->feed->wanted[place] = watchpoint;
     watch->turns[place] = (Turn){.lock = lock};
+    if (watchpoint.spins && spin_blame_is_wanted(watch->job->capture, lock))
+        watch->turns[place].holders = g_array_new(FALSE, FALSE, sizeof(Share));
     if (watch->session)
         watch->turns[place].number =
             session_watch(watch->session, watchpoint, reads_only, &failure);
     check_gdb(watch, failure);
 }
 
-static gboolean is_over(const Watch *watch, const Turn *turn, gboolean spins)
+static gboolean is_over(const Watch *watch, const Turn *turn)
 {
     const Job *job = watch->job;
     gint64 batches = (job->locks->len + watch->feed->places - 1) / watch->feed->places;
-    gint64 turn_ns = job->setup->hits_per_lock || spins
+    gint64 turn_ns = job->setup->hits_per_lock || turn->holders
                          ? LONGEST_TURN_NS
                          : MAX(SHORTEST_TURN_NS, ALL_TURNS_NS / batches);
     return turn->watched_ns >= (turn->hits ? turn_ns : MIN(turn_ns, QUIET_NS)) ||
-           (turn->hits >= job->hits_per_lock && (!spins || turn->looks >= ENOUGH_LOOKS));
+           (turn->hits >= job->hits_per_lock && (!turn->holders || turn->looks >= ENOUGH_LOOKS));
 }
 
 static void end_turn(Watch *watch, int place)
@@ -97,6 +101,9 @@ static void end_turn(Watch *watch, int place)
     if (watch->session)
         session_unwatch(watch->session, turn->number, &failure);
     check_gdb(watch, failure);
+    if (turn->holders)
+        spin_blame_give(job->capture, turn->lock, turn->holders, turn->rounds);
+    g_clear_pointer(&turn->holders, g_array_unref);
     turn->lock = NULL;
     watch->feed->wanted[place] = (Watchpoint){0};
     progress_say(job->setup->progress, "watched %u of %u locks", ++watch->done, job->locks->len);
@@ -126,22 +133,12 @@ static Stack *show_gdb(Watch *watch, WatchedLock *lock, const Hit *hit, Stack *s
     return with_args ? with_args : stack_ref(stack);
 }
 
-/* All of a spinlock's waiting is shared among its holders, by how often each was found with it. */
-static void blame(const Job *job, const WatchedLock *lock, const Hit *hit, StackId stack)
-{
-    Tally *tally = capture_tally(job->capture, (Resource){RESOURCE_SPIN, lock->pid, lock->word});
-    tally->counts.blamed_ns = tally->counts.wait_ns;
-    capture_add_share(job->capture, tally, SIDE_HOLDERS,
-                      &(Share){hit->tid, stack, hit->looks * NS_PER_MS, hit->looks});
-}
-
 static void take_hit(const Hit *hit, gpointer data)
 {
     Watch *watch = data;
     const Job *job = watch->job;
     Turn *turn = &watch->turns[hit->place];
-    gboolean spins = watch->feed->wanted[hit->place].spins;
-    gboolean releases = spins && hit->looks && access_of(job, hit) == ACCESS_RELEASE;
+    gboolean releases = turn->holders && hit->looks && access_of(job, hit) == ACCESS_RELEASE;
     gboolean counts = turn->hits < job->hits_per_lock &&
                       (!job->setup->reads_only || access_of(job, hit) == ACCESS_READ);
     if (!releases && !counts)
@@ -154,7 +151,8 @@ static void take_hit(const Hit *hit, gpointer data)
         task_read_stat(job->pid, hit->tid, &stat))
         capture_name_thread(job->capture, hit->tid, stat.name);
     if (releases) {
-        blame(job, turn->lock, hit, id);
+        Share holder = {.tid = hit->tid, .stack = id, .samples = hit->looks};
+        g_array_append_val(turn->holders, holder);
         turn->looks += hit->looks;
     }
     if (counts) {
@@ -182,7 +180,8 @@ static gboolean watch_all(Watch *watch, GError **error)
         for (int i = 0; i < feed->places; i++) {
             Turn *turn = &watch->turns[i];
             turn->watched_ns += feed->watched_ns[i];
-            if (turn->lock && is_over(watch, turn, feed->wanted[i].spins))
+            turn->rounds += feed->watched_ns[i] > 0;
+            if (turn->lock && is_over(watch, turn))
                 end_turn(watch, i);
         }
     }
@@ -199,6 +198,8 @@ gboolean job_run(Job *job, FeedFunc new_feed, GError **error)
     if (watch.feed)
         watch_all(&watch, &failure);
     gboolean released = !watch.feed || watch.feed->end(watch.feed, error);
+    for (int i = 0; i < WATCHPOINT_REGISTERS; i++)
+        g_clear_pointer(&watch.turns[i].holders, g_array_unref);
     types_free(watch.types);
     session_free(watch.session);
     if (!released || !failure)
