@@ -7,6 +7,7 @@
 
 #define MAX_STACKS 100
 #define MAX_RELEASE_STACKS 16
+#define NEARLY_ALL 0.9
 #define LINE_SHARE 0.4 /* of the hold, for a line to be named */
 
 static guint hash_doing(gconstpointer data)
@@ -62,10 +63,42 @@ static double scale_of(const GArray *activities, const Activity *own)
                                     : stackless_ns / sampled_ns + (own->state != HOLDER_RUNNING);
 }
 
+static const char *own_function(const Site *site)
+{
+    int own = callsite_index(site->stack);
+    return own < 0 ? NULL : site->stack->frames[own].function;
+}
+
+/* The set of the functions that take the lock, if they are also those that release it. */
+static GHashTable *enclosing_functions(const Lock *lock)
+{
+    g_autoptr(GHashTable) functions = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < lock->waiters->len; i++)
+        g_hash_table_add(functions, (gpointer)own_function(lock->waiters->pdata[i]));
+    g_hash_table_remove(functions, NULL);
+    double all_ns = 0, enclosed_ns = 0;
+    for (guint i = 0; i < lock->holders->len; i++) {
+        const Site *site = lock->holders->pdata[i];
+        all_ns += site->weight_ns;
+        enclosed_ns += g_hash_table_contains(functions, own_function(site)) ? site->weight_ns : 0;
+    }
+    return enclosed_ns > NEARLY_ALL * all_ns ? g_steal_pointer(&functions) : NULL;
+}
+
+/* A tracer sees only the releases that wake a thread, so it may join short holds into one. */
+static gboolean is_between_holds(GHashTable *enclosing, const Stack *stack)
+{
+    for (guint i = 0; enclosing && i < stack->depth_frames; i++)
+        if (g_hash_table_contains(enclosing, stack->frames[i].function))
+            return FALSE;
+    return enclosing && stack->depth_frames && !stack->cut;
+}
+
 static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gint64 *samples)
 {
     GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
     g_autoptr(GHashTable) places = g_hash_table_new_full(hash_doing, doings_equal, g_free, NULL);
+    g_autoptr(GHashTable) enclosing = enclosing_functions(row->lock);
     double total_ns = 0;
     *samples = 0;
     for (guint i = 0; i < row->parts->len; i++) {
@@ -74,7 +107,8 @@ static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gi
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             Doing doing;
-            if (activity->weight_ns <= 0 || !doing_of(state, part, activity, &doing))
+            if (activity->weight_ns <= 0 || !doing_of(state, part, activity, &doing) ||
+                is_between_holds(enclosing, state_call_site(state, activity->stack)->stack))
                 continue;
             *samples += activity->samples;
             doing.share *= scale_of(activities, activity);

@@ -21,15 +21,35 @@ static int exit_index(const Stack *stack, int index, const char *module)
     return index;
 }
 
+static gboolean passes_through(const Stack *stack, const char *function)
+{
+    for (guint i = 0; function && i < stack->depth_frames; i++)
+        if (stack->frames[i].function == function)
+            return TRUE;
+    return FALSE;
+}
+
+static double cpu_share_under(const Capture *capture, const char *function)
+{
+    double all_ns = 1, under_ns = 0;
+    GHashTableIter stretches;
+    const Stretch *stretch;
+    g_hash_table_iter_init(&stretches, capture->stretches);
+    while (g_hash_table_iter_next(&stretches, (gpointer *)&stretch, NULL)) {
+        double weight_ns = stretch->state == STRETCH_RUNNING ? stretch->weight_ns : 0;
+        all_ns += weight_ns;
+        under_ns +=
+            passes_through(capture_stack(capture, stretch->stack), function) ? weight_ns : 0;
+    }
+    return under_ns / all_ns;
+}
+
 static gboolean is_common(const Lock *lock, const Frame *frame)
 {
     gint64 sum_ns = 0;
-    for (guint i = 0; frame->function && i < lock->waiters->len; i++) {
+    for (guint i = 0; i < lock->waiters->len; i++) {
         const Site *site = lock->waiters->pdata[i];
-        guint j = 0;
-        while (j < site->stack->depth_frames && site->stack->frames[j].function != frame->function)
-            j++;
-        sum_ns += j < site->stack->depth_frames ? site->weight_ns : 0;
+        sum_ns += passes_through(site->stack, frame->function) ? site->weight_ns : 0;
     }
     return sum_ns >= NEARLY_ALL * lock->wait_ns;
 }
@@ -73,6 +93,7 @@ void library_find(const Analysis *state, Lock *lock)
     if (library->per_object)
         return;
     library->inner = library->outer = stack->frames[i].function;
+    library->cpu_share = cpu_share_under(state->capture, library->inner);
     for (; i < outside; i = callsite_next_index(stack, i + 1))
         if (is_common(lock, &stack->frames[i]))
             library->outer = stack->frames[i].function;

@@ -12,6 +12,7 @@
 #define MIN_ACTIVITY_SAMPLES 3
 #define MAJORITY 0.5 /* of a lock's waiting, for a cause */
 #define CULPRIT 0.6  /* of the blame, for a function to be named */
+#define LITTLE_SERIAL 0.1
 #define LONG_HOLD_NS (100 * NS_PER_US)
 #define SLOW_HANDOFF_NS (200 * NS_PER_US) /* a wake-up with a CPU free takes a tenth of this */
 #define WORTH_SHARDING 1.15               /* a gain that needs no more CPUs */
@@ -120,9 +121,8 @@ static void judge(Analysis *state, const Row *row, const GArray *doings)
     Evidence evidence = weigh(state, row, doings);
     gboolean slow_handoff = evidence.handoff_ns >= SLOW_HANDOFF_NS;
     double starved = evidence.runnable + (slow_handoff ? evidence.handoff : 0);
-    double churn = evidence.running + (slow_handoff ? 0 : evidence.handoff);
-    gboolean brisk = evidence.hold_ns + evidence.handoff_ns > 0 &&
-                     evidence.hold_ns < LONG_HOLD_NS && !slow_handoff;
+    double churn = evidence.running + evidence.runnable + evidence.handoff;
+    gboolean brisk = evidence.hold_ns + evidence.handoff_ns > 0 && evidence.hold_ns < LONG_HOLD_NS;
 
     Finding *finding = &lock->finding;
     finding->culprit = evidence.culprit;
@@ -132,6 +132,12 @@ static void judge(Analysis *state, const Row *row, const GArray *doings)
     gboolean own_remedy = lock->kind == KIND_LIBC || lock->kind == KIND_FILE ||
                           lock->kind == KIND_KERNEL || lock->kind == KIND_SPIN ||
                           lock->kind == KIND_SEMAPHORE || lock->kind == KIND_POOL;
+    if (!own_remedy && lock->kind != KIND_MALLOC)
+        library_find(state, lock);
+    /* Users that crowd out their own holder would meet at the lock on more CPUs too. */
+    gboolean crowded_out = starved >= MAJORITY && lock->gain.low < WORTH_SHARDING &&
+                           !finding->library.module &&
+                           (lock->gain.busy < MAJORITY || lock->gain.serial < LITTLE_SERIAL);
     if (lock->kind == KIND_MALLOC) {
         finding->cause = CAUSE_ALLOCATOR;
     } else if (evidence.blocked >= MAJORITY && evidence.block) {
@@ -140,18 +146,17 @@ static void judge(Analysis *state, const Row *row, const GArray *doings)
     } else if (evidence.nested >= MAJORITY && evidence.nest) {
         finding->cause = CAUSE_NESTED;
         follow_chain(state, lock, evidence.nest->row);
-    } else if ((evidence.running >= MAJORITY || serial) && has_long_holds(lock, &evidence)) {
+    } else if ((evidence.running >= MAJORITY || serial) && lock->kind != KIND_LIBC &&
+               has_long_holds(lock, &evidence)) {
         finding->cause = CAUSE_COMPUTATION;
         inside_find_line(lock, 1U << HOLDER_RUNNING | 1U << HOLDER_RUNNABLE);
     } else if (own_remedy) {
         finding->cause = CAUSE_SHARED;
-    } else if (starved >= MAJORITY && !serial && lock->gain.low < WORTH_SHARDING) {
+    } else if (crowded_out) {
         finding->cause = CAUSE_CPU_SHORTAGE;
     } else if (starved >= MAJORITY || (brisk && churn >= MAJORITY)) {
         finding->cause = CAUSE_CONVOY;
     }
-    if (!own_remedy && lock->kind != KIND_MALLOC)
-        library_find(state, lock);
 }
 
 static gboolean matters(const Analysis *state, gint64 wait_ns)

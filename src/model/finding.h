@@ -37,6 +37,7 @@ typedef struct {
     const char *module;        /* NULL if the lock is the program's own */
     gboolean per_object;       /* it seems to belong to something that the callers pass in */
     const char *inner, *outer; /* otherwise the first and the last of the library's functions */
+    double cpu_share;          /* of the target's CPU time, under `inner` */
     Frame caller;              /* outside the library; without a function if there are several */
 } Library;
 
