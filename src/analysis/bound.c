@@ -10,7 +10,6 @@
 
 #define NOTABLE_LOCK_SHARE 0.2 /* of the time that threads were not idle */
 #define SATURATED 0.7          /* of one thread's time, or of the CPUs' */
-#define LITTLE_GAIN 1.25
 #define MOSTLY_SERIAL 0.5
 
 #define STATE(name) (1u << STRETCH_##name)
@@ -73,8 +72,7 @@ static gboolean cpus_run_out(const Capture *capture, const Report *report, doubl
     const Lock *group = report->groups->len ? report->groups->pdata[0] : NULL;
     if (group && (!lock || group->wait_ns > lock->wait_ns))
         lock = group;
-    return lock && wanted_cpus >= SATURATED * capture->allowed_cpus && lock->gain.high > 0 &&
-           lock->gain.high < LITTLE_GAIN && lock->gain.serial < MOSTLY_SERIAL;
+    return lock && wanted_cpus >= SATURATED * capture->allowed_cpus && gain_is_little(&lock->gain) && lock->gain.serial < MOSTLY_SERIAL;
 }
 
 /* Whether some thread, or the CPUs, had no time to spare. */

@@ -153,6 +153,22 @@ static int compare_times(gconstpointer left, gconstpointer right)
     return (a->share < b->share) - (a->share > b->share);
 }
 
+/* A holder is preempted where it runs. Takes what it can place out of *share. */
+static void spread_preemption(GArray *inside, double *share)
+{
+    double running = 0;
+    guint count = inside->len;
+    for (guint i = 0; i < count; i++)
+        if (g_array_index(inside, HolderTime, i).state == HOLDER_RUNNING)
+            running += g_array_index(inside, HolderTime, i).share;
+    for (guint i = 0; *share > 0 && i < count; i++) {
+        HolderTime time = g_array_index(inside, HolderTime, i);
+        if (time.state == HOLDER_RUNNING)
+            add_time(inside, &(Doing){HOLDER_RUNNABLE, -1, NULL, time.stack, *share * time.share / running});
+    }
+    *share = running > 0 ? 0 : *share;
+}
+
 void inside_give(Analysis *state, const Row *row)
 {
     Lock *lock = row->lock;
@@ -171,6 +187,7 @@ void inside_give(Analysis *state, const Row *row)
         else
             rest[doing->state] += doing->share;
     }
+    spread_preemption(lock->inside, &rest[HOLDER_RUNNABLE]);
     for (guint i = 0; lock->inside->len && i < G_N_ELEMENTS(rest); i++)
         if (rest[i] > 0)
             add_time(lock->inside, &(Doing){i, -1, NULL, none, rest[i]});

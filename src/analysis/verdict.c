@@ -156,6 +156,8 @@ static void judge(Analysis *state, const Row *row, const GArray *doings)
         finding->cause = CAUSE_CPU_SHORTAGE;
     } else if (starved >= MAJORITY || (brisk && churn >= MAJORITY)) {
         finding->cause = CAUSE_CONVOY;
+    } else if (finding->library.module) {
+        finding->cause = CAUSE_SHARED;
     }
 }
 
@@ -172,7 +174,9 @@ void verdict_give(Analysis *state, const Report *report, const GPtrArray *rows)
         if (!lock)
             break;
         inside_give(state, row);
-        if (i >= MAX_VERDICTS || !matters(state, lock->wait_ns + MAX(lock->burnt_ns, 0)))
+        /* A fight on the CPUs also slows the code around it, which no sample shows as waiting. */
+        gint64 cpu_ns = MAX(lock->spin_ns, 0) + MAX(lock->burnt_ns, 0);
+        if (i >= MAX_VERDICTS || !matters(state, lock->wait_ns + (i ? 1 : 4) * cpu_ns))
             continue;
         gain_give(state, report, row);
         gint64 samples;

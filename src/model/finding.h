@@ -70,6 +70,12 @@ typedef struct {
     double busy;          /* the share of the target's CPU time that its users have */
 } Gain;
 
+/* Whether it is known, and too little to be worth a change. */
+static inline gboolean gain_is_little(const Gain *gain)
+{
+    return gain->high > 0 && gain->low * gain->high < 1.2 * 1.2;
+}
+
 /* What holds the whole target back. */
 typedef enum {
     BOUND_UNKNOWN,

@@ -8,8 +8,8 @@
 
 #include <math.h>
 
-#define LITTLE_GAIN 1.25
 #define LEAST_SERIAL 0.02 /* a smaller share is a handful of samples */
+#define NOTABLE_CPU_SHARE 0.2
 #define STANDOUT_NS (20 * NS_PER_MS)
 #define STANDOUT_FACTOR 10 /* over the median, or over the 99th percentile of many waits */
 #define MANY_WAITS 200
@@ -90,9 +90,11 @@ static const char *library_remedy(const Library *library)
         g_string_append_printf(text, " < %s", view_call(library->outer));
     if (caller)
         g_string_append_printf(text, " < %s", caller);
-    return intern_printf("%s: get there less often, as by keeping a result, or look for a setting "
-                         "that shards the lock or turns that work off",
-                         text->str);
+    if (library->cpu_share >= NOTABLE_CPU_SHARE)
+        g_string_append_printf(text, ", where about %s of the CPU time goes", units_share(library->cpu_share, 1).text);
+    const char *avoid = "get there less often, as by keeping a result";
+    const char *configure = "look for a setting that shards the lock or turns that work off";
+    return intern_printf("%s: %s, or %s", text->str, caller ? avoid : configure, caller ? configure : avoid);
 }
 
 /* How a sentence about the cause ends. */
@@ -246,11 +248,8 @@ static const char *with_more_cpus(const Gain *gain)
     if (gain->serial <= 0)
         return "";
     if (gain->serial < LEAST_SERIAL)
-        return " Little of the work is done under it, so more CPUs would help.";
-    return intern_printf(
-        " About %s of the work is done under it, so with more CPUs it would be the "
-        "limit: its threads can keep %s busy at most.",
-        units_share(gain->serial, 1).text, factor(1 / gain->serial));
+        return " Little of the work is under it, so more CPUs would help.";
+    return intern_printf(" With more than %s CPUs it would be the limit, as about %s of the work is under it.", factor(1 / gain->serial), units_share(gain->serial, 1).text);
 }
 
 const char *wording_gain(const Lock *lock)
@@ -259,11 +258,8 @@ const char *wording_gain(const Lock *lock)
     if (gain->high <= 0)
         return NULL;
     const char *low = factor(gain->low), *high = factor(gain->high);
-    if (gain->high < LITTLE_GAIN)
-        return intern_printf("Removing its contention would gain little here, %s times the "
-                             "throughput at most%s%s",
-                             high, gain->cpu_limited ? ": the CPUs are the limit." : ".",
-                             gain->cpu_limited ? with_more_cpus(gain) : "");
+    if (gain_is_little(gain))
+        return intern_printf("Without its contention, expect little gain (%s times the throughput at most)%s%s", high, gain->cpu_limited ? ": the CPUs are the limit." : ".", gain->cpu_limited ? with_more_cpus(gain) : "");
     return intern_printf("Without its contention, %s %s %s times the throughput%s.",
                          low == high ? "expect" : intern_printf("expect %s", low),
                          low == high ? "about" : "to", high,

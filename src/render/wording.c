@@ -6,6 +6,7 @@
 #include "render/stall_words.h"
 #include "render/units.h"
 #include "render/view.h"
+#include "runtimes/callsite.h"
 
 /* Threads in a state, on average, below which that state is little. */
 #define NOTABLE_THREADS 0.1
@@ -68,10 +69,12 @@ static const char *word_top_stack(const Report *report, const char *of_what)
     const TopStack *top = (const TopStack *)report->top_stacks->data;
     if (!report->top_stacks->len || !top->stack->depth_frames)
         return NULL;
+    int named = callsite_named_index(top->stack);
+    g_autoptr(Stack) stack = stack_slice(top->stack, MAX(named, 0), G_MAXUINT);
     return intern_printf("About %s of %s is in %s: %s%s%s.", units_share(top->share, 1).text,
-                         of_what, view_call(stack_frame_label(view_own_frame(top->stack))),
+                         of_what, view_call(stack_frame_label(view_own_frame(stack))),
                          top->syscall ? top->syscall : "", top->syscall ? " < " : "",
-                         word_stack(top->stack));
+                         word_stack(stack));
 }
 
 /* The most telling idle wait: a full queue, or else the largest that some thread keeps ending. */
@@ -140,6 +143,8 @@ GPtrArray *wording_finding(const Report *report)
         if (first && wording_gain(first)) {
             report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
             add(sentences, wording_gain(first));
+            if (first->gain.serial >= MATTERING_SHARE || first->finding.library.cpu_share >= MATTERING_SHARE)
+                add(sentences, wording_verdict(first));
         }
     } else if (first && !report->hangs->len && wording_verdict(first)) {
         report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
@@ -152,14 +157,14 @@ GPtrArray *wording_finding(const Report *report)
 const char *wording_longest(const Report *report)
 {
     const Lock *top = NULL;
+    gint64 longest_ns = report->stall ? 4 * report->stall->wait_ns : 0; /* that one has been told */
     for (guint i = 0; !report->hangs->len && i < report->locks->len; i++) {
         const Lock *lock = report->locks->pdata[i];
+        longest_ns = MAX(longest_ns, lock->max_wait_ns);
         if ((!top || lock->max_wait_ns > top->max_wait_ns) && wording_standout(report, lock))
             top = lock;
     }
-    if (top && report->stall && top->max_wait_ns < 2 * report->stall->wait_ns)
-        return NULL;
-    return top ? wording_standout(report, top) : NULL;
+    return top && 2 * top->max_wait_ns >= longest_ns ? wording_standout(report, top) : NULL;
 }
 
 /* A subcommand on the same target. One that has ended has to be started again. */
