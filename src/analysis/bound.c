@@ -72,7 +72,8 @@ static gboolean cpus_run_out(const Capture *capture, const Report *report, doubl
     const Lock *group = report->groups->len ? report->groups->pdata[0] : NULL;
     if (group && (!lock || group->wait_ns > lock->wait_ns))
         lock = group;
-    return lock && wanted_cpus >= SATURATED * capture->allowed_cpus && gain_is_little(&lock->gain) && lock->gain.serial < MOSTLY_SERIAL;
+    return lock && wanted_cpus >= SATURATED * capture->allowed_cpus &&
+           gain_is_little(&lock->gain) && lock->gain.serial < MOSTLY_SERIAL;
 }
 
 /* Whether some thread, or the CPUs, had no time to spare. */

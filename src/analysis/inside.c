@@ -164,7 +164,8 @@ static void spread_preemption(GArray *inside, double *share)
     for (guint i = 0; *share > 0 && i < count; i++) {
         HolderTime time = g_array_index(inside, HolderTime, i);
         if (time.state == HOLDER_RUNNING)
-            add_time(inside, &(Doing){HOLDER_RUNNABLE, -1, NULL, time.stack, *share * time.share / running});
+            add_time(inside, &(Doing){HOLDER_RUNNABLE, -1, NULL, time.stack,
+                                      *share * time.share / running});
     }
     *share = running > 0 ? 0 : *share;
 }

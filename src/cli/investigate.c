@@ -102,7 +102,7 @@ static gboolean parse_flags(Flags *flags, gboolean records, int argc, char **arg
                    .entries = entries,
                    .more_entries = records ? NULL : of_reports,
                    .target = &flags->target,
-.reads_cores = !records};
+                   .reads_cores = !records};
     return options_parse(&usage, argc, argv, error);
 }
 
@@ -113,8 +113,8 @@ static gboolean check_combination(const Flags *flags, const char *watcher, GErro
         return error_set(error, ERROR_USAGE,
                          "-f takes the place of tracing: it does not go with -d, --tracer, "
                          "--buffer, --trigger or a command");
-    if (flags->target.core && (flags->file || flags->tracer || flags->duration || flags->buffer || flags->trigger ||
-                               (flags->watcher && !g_str_equal(watcher, "none"))))
+    if (flags->target.core && (flags->file || flags->tracer || flags->duration || flags->buffer ||
+                               flags->trigger || (flags->watcher && !g_str_equal(watcher, "none"))))
         return error_set(error, ERROR_USAGE,
                          "--core does not go with -f, nor with the options of a trace or a watch");
     if ((flags->rwatch || flags->args) && !g_str_has_prefix(watcher, "gdb"))
@@ -183,7 +183,10 @@ static gboolean check_output(const Flags *flags, gboolean records, MainJob *job,
         return FALSE;
     if (job->each_incident)
         return output_make_directory(flags->output, error);
-    return overwrite_check(flags->output, (char *[]){flags->file ? flags->file : flags->target.core, flags->target.exe, NULL}, error) &&
+    return overwrite_check(
+               flags->output,
+               (char *[]){flags->file ? flags->file : flags->target.core, flags->target.exe, NULL},
+               error) &&
            output_check(flags->output, error) &&
            output_check_format(flags->output,
                                records ? &(Format){"a capture", .binary = TRUE} : job->format,
@@ -197,7 +200,8 @@ static int run(gboolean records, int argc, char **argv, GError **error)
     if (!parse_flags(&flags, records, argc, argv, error) || !make_job(&flags, &job, error) ||
         !check_output(&flags, records, &job, error))
         return STATUS_FAILED;
-    const char *warning = job.each_incident || flags.target.core ? NULL : watcher_warning(job.watch.watcher);
+    const char *warning =
+        job.each_incident || flags.target.core ? NULL : watcher_warning(job.watch.watcher);
     if (warning)
         output_warn("%s", warning);
     return main_job_run(&job, error) ? STATUS_DONE : STATUS_FAILED;

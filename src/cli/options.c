@@ -93,7 +93,8 @@ static gboolean check_target(const TargetOptions *target, GError **error)
     if (!!target->pid + !!target->match + !!target->container + !!target->command > 1)
         return error_set(error, ERROR_USAGE,
                          "give only one of -p, --match, --container and -- COMMAND");
-    if (target->core && (target->children || target->pid || target->match || target->container || target->command))
+    if (target->core &&
+        (target->children || target->pid || target->match || target->container || target->command))
         return error_set(error, ERROR_USAGE, "--core does not go with a live target or --children");
     if ((target->exe || target->sysroot) && !target->core)
         return error_set(error, ERROR_USAGE, "--exe and --sysroot go with --core");
@@ -189,7 +190,8 @@ gboolean options_choice(const char *flag, const char *text, const char *const *c
 
 gboolean options_name_target(const TargetOptions *options)
 {
-    return options->pid || options->match || options->container || options->command || options->core;
+    return options->pid || options->match || options->container || options->command ||
+           options->core;
 }
 
 /* With fewer, reads of /proc and of libraries could fail in ways that look like a quiet target. */

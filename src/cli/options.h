@@ -29,7 +29,7 @@ typedef struct {
     SymbolsOptions *symbols;          /* for one that takes no target, but debug files */
     gboolean attaches_only;           /* its target cannot be a COMMAND */
     gboolean reads_cores;
-    char ***operands;                 /* where the other arguments go; NULL if there may be none */
+    char ***operands; /* where the other arguments go; NULL if there may be none */
 } Usage;
 
 /* --help prints and exits here. Every failure is a usage error. */

@@ -116,7 +116,9 @@ GArray *breakdown_side(const Report *report, const Lock *lock, Side side, gboole
         add_remainder(lines, lock->handoff_ns, least_ns,
                       "hand-off: released, but the woken thread had yet to run");
         add_remainder(lines, lock->unattributed_ns, least_ns,
-                      lock->spin_ns > lock->wait_ns / 2 ? "unattributed: spinning, with no holder seen" : "unattributed: the holder is not known");
+                      lock->spin_ns > lock->wait_ns / 2
+                          ? "unattributed: spinning, with no holder seen"
+                          : "unattributed: the holder is not known");
     }
     for (guint i = 0; i < lines->len; i++) {
         BreakdownLine *line = &g_array_index(lines, BreakdownLine, i);

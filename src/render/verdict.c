@@ -91,10 +91,12 @@ static const char *library_remedy(const Library *library)
     if (caller)
         g_string_append_printf(text, " < %s", caller);
     if (library->cpu_share >= NOTABLE_CPU_SHARE)
-        g_string_append_printf(text, ", where about %s of the CPU time goes", units_share(library->cpu_share, 1).text);
+        g_string_append_printf(text, ", where about %s of the CPU time goes",
+                               units_share(library->cpu_share, 1).text);
     const char *avoid = "get there less often, as by keeping a result";
     const char *configure = "look for a setting that shards the lock or turns that work off";
-    return intern_printf("%s: %s, or %s", text->str, caller ? avoid : configure, caller ? configure : avoid);
+    return intern_printf("%s: %s, or %s", text->str, caller ? avoid : configure,
+                         caller ? configure : avoid);
 }
 
 /* How a sentence about the cause ends. */
@@ -249,7 +251,9 @@ static const char *with_more_cpus(const Gain *gain)
         return "";
     if (gain->serial < LEAST_SERIAL)
         return " Little of the work is under it, so more CPUs would help.";
-    return intern_printf(" With more than %s CPUs it would be the limit, as about %s of the work is under it.", factor(1 / gain->serial), units_share(gain->serial, 1).text);
+    return intern_printf(
+        " With more than %s CPUs it would be the limit, as about %s of the work is under it.",
+        factor(1 / gain->serial), units_share(gain->serial, 1).text);
 }
 
 const char *wording_gain(const Lock *lock)
@@ -259,7 +263,10 @@ const char *wording_gain(const Lock *lock)
         return NULL;
     const char *low = factor(gain->low), *high = factor(gain->high);
     if (gain_is_little(gain))
-        return intern_printf("Without its contention, expect little gain (%s times the throughput at most)%s%s", high, gain->cpu_limited ? ": the CPUs are the limit." : ".", gain->cpu_limited ? with_more_cpus(gain) : "");
+        return intern_printf(
+            "Without its contention, expect little gain (%s times the throughput at most)%s%s",
+            high, gain->cpu_limited ? ": the CPUs are the limit." : ".",
+            gain->cpu_limited ? with_more_cpus(gain) : "");
     return intern_printf("Without its contention, %s %s %s times the throughput%s.",
                          low == high ? "expect" : intern_printf("expect %s", low),
                          low == high ? "about" : "to", high,

@@ -143,7 +143,8 @@ GPtrArray *wording_finding(const Report *report)
         if (first && wording_gain(first)) {
             report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
             add(sentences, wording_gain(first));
-            if (first->gain.serial >= MATTERING_SHARE || first->finding.library.cpu_share >= MATTERING_SHARE)
+            if (first->gain.serial >= MATTERING_SHARE ||
+                first->finding.library.cpu_share >= MATTERING_SHARE)
                 add(sentences, wording_verdict(first));
         }
     } else if (first && !report->hangs->len && wording_verdict(first)) {

@@ -212,7 +212,8 @@ static gboolean read_core(Core *core, const char *path, GError **error)
     if (fstat(core->fd, &file) != 0 || !read_at(core, 0, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return error_set(error, ERROR_FAILED, "%s is %s", path,
-                         lseek(core->fd, 0, SEEK_END) ? "not a core file" : "empty, or not a core file");
+                         lseek(core->fd, 0, SEEK_END) ? "not a core file"
+                                                      : "empty, or not a core file");
     if (header.e_type != ET_CORE)
         return error_set(error, ERROR_FAILED,
                          "%s is a program or library, not a core file; it goes after --exe", path);
