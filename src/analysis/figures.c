@@ -154,6 +154,36 @@ static void add_waiters(Analysis *state, const Row *row, const Detail *detail, L
     sites_write(sites, lock->wait_ns, detail->sites, detail->threads, lock->waiters);
 }
 
+/* A thread gives up the GIL wherever it happens to be, which may be well after its long work. So
+ * its blame goes to the interpreted code that it was seen to run while others waited, if there is
+ * any. */
+static gboolean add_interpreted_work(Analysis *state, const Tally *tally, const Share *release,
+                                     double blamed_ns, Sites *sites)
+{
+    g_autoptr(GPtrArray) ran = g_ptr_array_new();
+    double all_ns = 0;
+    for (guint i = 0; tally->activities && i < tally->activities->len; i++) {
+        const Activity *activity = &g_array_index(tally->activities, Activity, i);
+        Stretch key = {
+            .tid = release->tid, .state = STRETCH_RUNNING, .syscall = -1, .stack = activity->stack};
+        Stretch *stretch = g_hash_table_lookup(state->capture->stretches, &key);
+        const Frame *own = state_call_site(state, activity->stack)->frame;
+        if (stretch && activity->state == HOLDER_RUNNING && own && own->language) {
+            g_ptr_array_add(ran, stretch);
+            all_ns += stretch->weight_ns;
+        }
+    }
+    for (guint i = 0; all_ns > 0 && i < ran->len; i++) {
+        const Stretch *stretch = ran->pdata[i];
+        const CallSite *site = state_call_site(state, stretch->stack);
+        g_autoptr(Stack) stack =
+            stack_slice(site->stack, site->frame - site->stack->frames, G_MAXUINT);
+        sites_add(sites, stack, release->tid, blamed_ns * stretch->weight_ns / all_ns,
+                  i ? 0 : release->samples);
+    }
+    return all_ns > 0;
+}
+
 /* Returns the part's blame, and adds to *seen_ns if there are samples of it. */
 static double add_holders_of(Analysis *state, const Part *part, Sites *sites, double *seen_ns)
 {
@@ -170,7 +200,8 @@ static double add_holders_of(Analysis *state, const Part *part, Sites *sites, do
         double weight_ns =
             share->weight_ns * scale * rows_share_of_waker(state, part, share->stack);
         double own_ns = weight_ns * relay_own_share(state, part->row, share->stack);
-        if (own_ns > 0)
+        if (own_ns > 0 && !(part->row->identity.scope == SCOPE_PROCESS &&
+                            add_interpreted_work(state, tally, share, own_ns, sites)))
             sites_add(sites, state_call_site(state, share->stack)->stack, share->tid, own_ns,
                       share->samples);
         *seen_ns += weight_ns;

@@ -6,6 +6,7 @@
 #include "arch/syscall_name.h"
 #include "runtimes/callsite.h"
 
+#include <math.h>
 #include <string.h>
 
 #define MAX_ROWS 32   /* of each side that are looked into */
@@ -69,13 +70,15 @@ static Spot *add_to_spot(Analysis *state, GPtrArray *spots, GHashTable *known, S
     return spot;
 }
 
-/* Nobody waits for work at a join, a barrier or a future. */
+/* Nobody waits for work at a join, a barrier or a future, or in a language's call to sleep. */
 static gboolean may_bring_work(const Row *row)
 {
     if (!row || !row->identity.idle || row->identity.kind == KIND_JOIN ||
         row->identity.kind == KIND_BARRIER)
         return FALSE;
     const Stack *stack = row->caller ? row->caller->stack : NULL;
+    if (stack && stack->lock.type && g_str_has_suffix(stack->lock.type, ".sleep"))
+        return FALSE;
     for (guint i = 0; stack && i < stack->depth_frames && &stack->frames[i] != row->caller->frame;
          i++)
         if (stack->frames[i].function &&
@@ -182,8 +185,12 @@ static gboolean is_starved(const Survey *survey, const Spot *waiter, Call wait, 
         if ((work.index < 0 || !stack_pair_same(work, wait)) && share_a_thread(spot, waiter))
             besides_ns += spot->weight_ns;
     }
+    /* Samples can miss brief work, but it leaves a gap in the exact total of the waiting. */
+    double waiting = (double)waiter->row->wait_ns / (double)survey->state->duration_ns;
+    double threads = MAX(g_hash_table_size(waiter->tids), ceil(waiting - STARVED_SHARE));
     return stack_pair_frame(wait)->line && stack_pair_after(wake, wait) &&
-           besides_ns < STARVED_SHARE * waiter->weight_ns;
+           besides_ns < STARVED_SHARE * waiter->weight_ns &&
+           waiting > (1 - STARVED_SHARE) * threads;
 }
 
 /* Whether a wake ends a hold that began with one of these waits: the nearest in the code. */

@@ -29,7 +29,7 @@ typedef struct {
 } State;
 
 struct HeldLocks {
-    GHashTable *states; /* "module entry goal" -> State, or NULL if no path gets there */
+    GHashTable *states; /* "module entry goal depth" -> State, or NULL if no path gets there */
 };
 
 typedef struct {
@@ -355,7 +355,8 @@ static void run_flow(Flow *flow, const Range *function, guint64 goal)
 static const State *state_at(HeldLocks *known, Module *module, guint64 entry, guint64 goal,
                              guint depth)
 {
-    char *key = g_strdup_printf("%p %lx %lx", (void *)module, entry, goal);
+    /* What was cut short at one depth must not answer for a shallower call. */
+    char *key = g_strdup_printf("%p %lx %lx %u", (void *)module, entry, goal, depth);
     gpointer result = NULL;
     Range function;
     if (g_hash_table_lookup_extended(known->states, key, NULL, &result) ||
@@ -363,7 +364,6 @@ static const State *state_at(HeldLocks *known, Module *module, guint64 entry, gu
         g_free(key);
         return result;
     }
-    g_hash_table_insert(known->states, g_strdup(key), NULL); /* for a call of itself */
     g_autoptr(GHashTable) states = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(guint64));
     Flow flow = {known, module, depth, states, pending};

@@ -1,5 +1,6 @@
 """Saved reports for tests: the kept one, made-up ones, and real ones from targets."""
 import functools
+import gzip
 import itertools
 import json
 
@@ -39,6 +40,14 @@ def traced(source, *args, flags=(), options=()):
     path = scratch() / f"traced-{next(_serial)}.json"
     with running(build(source, *flags), *args) as target:
         whylock("-p", target.pid, "-d", 1, "-o", path, *options)
+    return path
+
+
+def unsampled(pid, *options):
+    """The path of a capture as a host without CPU samples would make it: it has no top stack."""
+    path = scratch() / f"unsampled-{next(_serial)}.whylock"
+    whylock("record", "-p", pid, "-d", 0.3, "-o", path, *options)
+    path.write_text(json.dumps({**json.loads(gzip.decompress(path.read_bytes())), "stretches": []}))
     return path
 
 

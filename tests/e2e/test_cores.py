@@ -60,7 +60,7 @@ def test_compressed_or_piped(core, packer, tmp_path):
 def test_stacks(core):
     options = ["stacks", "--core", core, "--exe", core.parent / "moved"]
     result = json.loads(whylock(*options, "--format", "json", privileged=False).stdout)
-    states = {row["function"]: row["state"] for row in result["threads"]}
+    states = {row["entry"]: row["state"] for row in result["threads"]}
     assert states["post_entry"] == states["audit"] == "mutex"
     assert "read from a core file" in whylock(*options).stdout
 
@@ -106,7 +106,7 @@ def test_truncated(core, packer, tmp_path):
     (tmp_path / "cut").write_bytes(whole[:len(whole) * 9 // 10])
     result = read(tmp_path / "cut")
     assert any("truncated" in note for note in result["notes"])
-    assert result["target"]["threads"] == 5
+    assert result["target"]["thread_count"] == 5
 
 
 def test_bad_input(core, tmp_path):
@@ -121,7 +121,7 @@ def test_bad_input(core, tmp_path):
         assert "--core" in whylock("--core", core, *words, status=2).stderr
     assert "--core" in whylock("-p", 1, "--exe", core, status=2).stderr
     size = core.stat().st_size
-    whylock("--core", core, "--format", "text", "-o", core, status=1)
+    whylock("--core", core, "--format", "text", "-o", core, status=2)
     assert core.stat().st_size == size
 
 

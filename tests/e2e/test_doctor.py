@@ -22,7 +22,7 @@ def with_programs(directory, *names):
 def test_what_works_for_root(tmp_path):
     checks, target = doctor(env=with_programs(tmp_path, "gdb", "gdbserver"))
     assert [key for key, check in checks.items() if not check["works"]] == [("tracer", "stap")]
-    assert len(checks) == 6 and target is None
+    assert len(checks) == 7 and target is None
 
 
 def test_a_missing_program_gets_its_package(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 import answers
 from harness import WHYLOCK, build, needs_root, running, scratch, whylock
+from saved import unsampled
 
 pytestmark = needs_root
 
@@ -96,8 +97,8 @@ def test_a_stripped_program_gets_distinct_names_and_a_next_step():
 
 
 def test_a_hint_keeps_its_options_and_runs_as_written():
-    with running(build("causes.c"), "healthy") as process:
-        output = whylock("-p", process.pid, "--children", "-d", 0.5, "--format", "json").stdout
+    with running(build("patient.c"), "quiet") as process:
+        output = whylock("report", unsampled(process.pid, "--children"), "--format", "json").stdout
         hint, = json.loads(output)["hints"]
         command = shlex.split(hint.split("'")[1])
         assert "--children" in command

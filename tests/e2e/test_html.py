@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 
 import browser
 from harness import build, needs_root, running, scratch, wait_for, whylock
-from saved import FORMAT1, MS, lock, odd_names, save, stack, traced
+from saved import FORMAT1, MS, lock, odd_names, save, stack, traced, unsampled
 
 LAPTOP, PHONE = (1366, 650), (390, 800)
 
@@ -293,9 +293,7 @@ def test_the_finding_has_the_gain_and_a_wait_that_stands_out(show):
 
 def test_a_quiet_reports_hint_runs_as_written(show):
     with running(build("patient.c"), "quiet") as target:
-        path = scratch() / "quiet.json"
-        whylock("-p", target.pid, "-d", 0.2, "-o", path)
-        page = show(path)
+        page = show(unsampled(target.pid))
         command = re.search(r"'whylock ([^']*)'", page.text("#finding"))[1]
         whylock(*command.split(), "-d", 0.1)
     assert "contention in" not in page.text("h1") and page.all("#finding.quiet")

@@ -220,7 +220,7 @@ def test_wrong_usage(args):
 def test_the_main_report_says_where_the_time_went():
     with manners("hog") as target:
         text = whylock("-p", target.pid, "-d", 1, "--watch", "none").stdout
-    assert re.search(rf"'whylock\s+(cpu|sched)\s+-p\s+{target.pid}'", text)
+    assert re.search(r"Bound by (CPU work|the CPUs)", text) and "CPU time is in hog()" in text
 
 
 def test_the_main_report_counts_the_cpu_time_of_threads_that_exited():

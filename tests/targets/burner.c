@@ -14,12 +14,15 @@ static long long seventy_ns, thirty_ns;
     for (long i = 0; i < (rounds); i++)                                                            \
     sink = sink * 3 + i
 
-NOINLINE void seventy(void)
+/* The same loop runs at different speeds at different alignments. */
+#define ALIGNED __attribute__((aligned(64)))
+
+ALIGNED NOINLINE void seventy(void)
 {
     BURN(700000);
 }
 
-NOINLINE void thirty(void)
+ALIGNED NOINLINE void thirty(void)
 {
     BURN(300000);
 }
