@@ -11,7 +11,7 @@
 #define SLEEP_COST_NS (5 * NS_PER_US) /* two switches and cold caches, which samples don't show */
 /* Samples at a lock's instructions count as lost, though taking even a free lock costs time. So
  * this many CPUs' worth of a target's time is taken to be work, at least and at most. */
-#define LEAST_WORK_CPUS 0.22
+#define LEAST_WORK_CPUS 0.24
 #define MOST_WORK_CPUS 0.4
 #define SAMPLE_NS (10 * NS_PER_MS)
 #define MAX_SITES 32
@@ -252,7 +252,8 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     double queued_ns = MAX(report->time.runnable_ns * shares.users - MAX(lock->handoff_ns, 0), 0);
     double asleep_ns = MAX(all_ns - lost_ns - useful_ns - queued_ns, 0);
     /* Contention also slows the useful work, by moving its cache lines between CPUs. */
-    double lean_ns = MAX(seen_ns - burnt_ns - turns * SLEEP_COST_NS, seen_ns / 1.5);
+    double slowdown = spin_ns > 0 ? 1.5 : 1.25;
+    double lean_ns = MAX(seen_ns - burnt_ns - turns * SLEEP_COST_NS, seen_ns / slowdown);
     lean_ns = MAX(lean_ns, CLAMP(running_ns / 1.5, 1, LEAST_WORK_CPUS * trace_ns));
 
     double spare_low_ns, spare_high_ns;
@@ -271,9 +272,9 @@ void gain_give(Analysis *state, const Report *report, const Row *row)
     lock->gain = (Gain){
         .low = rounded(MIN(low, high) / MARGIN),
         .high = rounded(1 + (high - 1) * MARGIN),
-        .cpu_limited =
-            by_cpus * MARGIN<by_threads, .crowded = spare_high_ns - spare_low_ns> running_ns / 2 &&
-            running_ns + spare_low_ns < by_threads * lean_ns,
+        .cpu_limited = by_threads > by_cpus * MARGIN,
+        .crowded = spare_high_ns - spare_low_ns > running_ns / 2 &&
+                   by_threads * lean_ns > running_ns + spare_low_ns,
         .serial = one_at_a_time ? round(CLAMP(inside_ns / useful_ns, 0, 1) * 1000) / 1000 : 0,
         .busy = shares.users,
     };

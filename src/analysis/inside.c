@@ -69,36 +69,60 @@ static const char *own_function(const Site *site)
     return own < 0 ? NULL : site->stack->frames[own].function;
 }
 
-/* The set of the functions that take the lock, if they are also those that release it. */
-static GHashTable *enclosing_functions(const Lock *lock)
+/* What a stack must show to be inside a hold. */
+typedef struct {
+    GHashTable *takers;  /* the functions that take the lock, if they also release it; or NULL */
+    GHashTable *callers; /* those that lead to them */
+} Enclosure;
+
+static Enclosure enclosure_of(const Lock *lock)
 {
-    g_autoptr(GHashTable) functions = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < lock->waiters->len; i++)
-        g_hash_table_add(functions, (gpointer)own_function(lock->waiters->pdata[i]));
-    g_hash_table_remove(functions, NULL);
+    g_autoptr(GHashTable) takers = g_hash_table_new(NULL, NULL);
+    GHashTable *callers = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < lock->waiters->len; i++) {
+        const Site *site = lock->waiters->pdata[i];
+        g_hash_table_add(takers, (gpointer)own_function(site));
+        int own = callsite_index(site->stack);
+        for (guint j = own + 1; own >= 0 && j < site->stack->depth_frames; j++)
+            g_hash_table_add(callers, (gpointer)site->stack->frames[j].function);
+    }
+    g_hash_table_remove(takers, NULL);
+    g_hash_table_remove(callers, NULL);
     double all_ns = 0, enclosed_ns = 0;
     for (guint i = 0; i < lock->holders->len; i++) {
         const Site *site = lock->holders->pdata[i];
         all_ns += site->weight_ns;
-        enclosed_ns += g_hash_table_contains(functions, own_function(site)) ? site->weight_ns : 0;
+        enclosed_ns += g_hash_table_contains(takers, own_function(site)) ? site->weight_ns : 0;
     }
-    return enclosed_ns > NEARLY_ALL * all_ns ? g_steal_pointer(&functions) : NULL;
+    return (Enclosure){enclosed_ns > NEARLY_ALL * all_ns ? g_steal_pointer(&takers) : NULL,
+                       callers};
 }
 
-/* A tracer sees only the releases that wake a thread, so it may join short holds into one. */
-static gboolean is_between_holds(GHashTable *enclosing, const Stack *stack)
+static void clear_enclosure(Enclosure *enclosure)
 {
-    for (guint i = 0; enclosing && i < stack->depth_frames; i++)
-        if (g_hash_table_contains(enclosing, stack->frames[i].function))
+    g_clear_pointer(&enclosure->takers, g_hash_table_unref);
+    g_hash_table_unref(enclosure->callers);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Enclosure, clear_enclosure)
+
+/* A tracer sees only the releases that wake a thread, so it may join short holds into one. A stack
+ * that was cut is outside if it gets as far as a taker's caller. */
+static gboolean is_between_holds(const Enclosure *enclosure, const Stack *stack)
+{
+    gboolean reaches_caller = !stack->cut;
+    for (guint i = 0; enclosure->takers && i < stack->depth_frames; i++) {
+        if (g_hash_table_contains(enclosure->takers, stack->frames[i].function))
             return FALSE;
-    return enclosing && stack->depth_frames && !stack->cut;
+        reaches_caller |= g_hash_table_contains(enclosure->callers, stack->frames[i].function);
+    }
+    return enclosure->takers && stack->depth_frames && reaches_caller;
 }
 
 static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gint64 *samples)
 {
     GArray *doings = g_array_new(FALSE, FALSE, sizeof(Doing));
     g_autoptr(GHashTable) places = g_hash_table_new_full(hash_doing, doings_equal, g_free, NULL);
-    g_autoptr(GHashTable) enclosing = enclosing_functions(row->lock);
+    g_auto(Enclosure) enclosure = enclosure_of(row->lock);
     double total_ns = 0;
     *samples = 0;
     for (guint i = 0; i < row->parts->len; i++) {
@@ -108,7 +132,7 @@ static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gi
             const Activity *activity = &g_array_index(activities, Activity, j);
             Doing doing;
             if (activity->weight_ns <= 0 || !doing_of(state, part, activity, &doing) ||
-                is_between_holds(enclosing, state_call_site(state, activity->stack)->stack))
+                is_between_holds(&enclosure, state_call_site(state, activity->stack)->stack))
                 continue;
             *samples += activity->samples;
             doing.share *= scale_of(activities, activity);

@@ -288,7 +288,9 @@ const char *wording_standout(const Report *report, const Lock *lock)
                     units_time(wait->wait_ns).text, view_thread(report, wait->tid));
     if (wait->stack && wait->stack->depth_frames)
         g_string_append_printf(text, " in %s", view_frame(view_own_frame(wait->stack)));
-    if (wait->start_ns >= 0)
+    if (wait->start_ns == 0)
+        g_string_append(text, ", from the start of the trace");
+    else if (wait->start_ns > 0)
         g_string_append_printf(text, ", %s into the trace", units_time(wait->start_ns).text);
     if (wait->holder_tid)
         g_string_append_printf(text, ", %s thread %s",

@@ -10,13 +10,13 @@ ROUNDS = 3
 SECONDS = 1
 SLACK = 1.2
 FORMS = ["thinking", "background", "serial", "half", "brief", "spinning", "file", "semaphore",
-         "pool", "sqlite", "rand"]
+         "pool", "sqlite", "openssl", "rand"]
+LOCKBOUND = ["file", "spin", "semaphore", "pool", "inside"]
 
 
 @contextlib.contextmanager
-def form(name, seconds, fixed):
-    with running(build("fixable.c", "-lsqlite3", "-lcrypto"), name, seconds,
-                 *["fixed"] * fixed) as process:
+def form(program, name, seconds, fixed):
+    with running(program, name, seconds, *["fixed"] * fixed) as process:
         yield process.pid, lambda: float(process.communicate(timeout=PATIENCE_S)[0].split()[0])
 
 
@@ -52,7 +52,11 @@ def compare(name, start):
 
 
 def main():
+    fixable = build("fixable.c", "-lsqlite3", "-lcrypto")
     for name in FORMS:
-        compare(name, functools.partial(form, name))
+        compare(name, functools.partial(form, fixable, name))
+    for name in LOCKBOUND:
+        compare(f"lockbound {name}",
+                functools.partial(form, build("lockbound.cc", "-std=c++20"), name))
     for threads in 2, 8:
         compare(f"RocksDB, {threads} threads", functools.partial(rocksdb, threads))

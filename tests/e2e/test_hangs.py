@@ -158,7 +158,8 @@ def test_near_miss_is_none(looks, form):
 @pytest.mark.parametrize("form", ["shared-mutex", "upgrade", "inherit"])
 @pytest.mark.parametrize("privileged", [pytest.param(True, marks=needs_root), False])
 def test_unoptimised_code_whose_stacks_need_registers(form, privileged):
-    with hung(form, program=build("hung.cc", "-O0"), **({} if privileged else unprivileged())) as it:
+    user = {} if privileged else unprivileged()
+    with hung(form, program=build("hung.cc", "-O0"), **user) as it:
         result = report("-p", it.pid, "-d", 0.3, "--watch", "none", privileged=privileged)
     check_deadlock(result, form)
     assert not privileged or not result["longest_pause_ns"]

@@ -8,7 +8,7 @@ import pytest
 from selenium.webdriver import Keys
 
 import browser
-from harness import build, needs_root, running, scratch, wait_for, whylock
+from harness import build, needs_root, running, wait_for, whylock
 from saved import FORMAT1, MS, lock, odd_names, save, stack, traced, unsampled
 
 LAPTOP, PHONE = (1366, 650), (390, 800)

@@ -121,11 +121,11 @@ def test_children_share_one_row(tracer):
     with running(build("prefork.c")) as target:
         args = ("-p", target.pid, "-d", 1, "--tracer", tracer, "--watch", "none")
         by_itself = report(*args, "-d", 0.2)  # since the children do all its work
+        assert "and its children" in whylock(*args, "-d", 0.1).stdout
         result = report(*args, "--children")
         known = truth(target)
     assert len(set(known["addresses"])) == 3
     assert by_itself["locks"][0]["address"] in known["addresses"]
-    assert any("child" in note for note in by_itself["notes"])
     [lock] = result["locks"]
     assert lock["address"] in known["addresses"]
     waiting = {thread["tid"] for site in lock["waiters"] for thread in site["threads"]}

@@ -13,10 +13,15 @@ static int fixed;
 static __thread int worker;
 static __thread volatile long sink;
 
+/* In a register, since a chain through memory runs at an erratic speed on some CPUs. */
 static void compute(int steps)
 {
-    for (int i = 0; i < steps; i++)
-        sink = sink * 3 + i;
+    long value = sink;
+    for (int i = 0; i < steps; i++) {
+        value *= value;
+        __asm__ volatile("" : "+r"(value));
+    }
+    sink = value;
 }
 
 /* Fixed by a state for each thread. */

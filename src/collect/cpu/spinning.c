@@ -17,6 +17,8 @@
                        */
 #define MIN_SPAN_NS (10 * NS_PER_MS)
 
+#define RUNNERS 1024 /* the latest CPU samples, of whatever code */
+#define MIN_SHARED_SAMPLES 4
 #define MIN_HOLDS 4
 #define MIN_BLAMED_SHARE 0.25
 
@@ -40,6 +42,11 @@ typedef struct {
     GArray *held_back;        /* Sighting, of both sides */
 } Suspect;
 
+typedef struct {
+    int tid, cpu;
+    gint64 at_ns;
+} Runner;
+
 struct Spinning {
     Symbols *symbols;
     Capture *capture;
@@ -49,6 +56,8 @@ struct Spinning {
     GHashTable *verdicts; /* StackId -> its last Spin, or NULL for none */
     GHashTable *misses;   /* StackId -> how often in a row it held none of the hot words */
     gint64 credit_ns, credited_ns;
+    guint runner_count;
+    Runner runners[RUNNERS]; /* a ring */
 };
 
 static void free_suspect(gpointer data)
@@ -132,6 +141,24 @@ static gboolean has_rival(const Suspect *suspect, const Sighting *sighting)
     return FALSE;
 }
 
+/* Two samples seldom meet at an atomic that is in no loop, least of all where the fight is over
+ * several words. It is enough that another of the word's users was running on another CPU. */
+static gboolean has_running_user(const Spinning *spinning, const Suspect *suspect,
+                                 const Sighting *sighting)
+{
+    const Span *span = &sighting->sample.span;
+    for (guint i = 0; suspect->recent->len >= MIN_SHARED_SAMPLES && i < RUNNERS; i++) {
+        const Runner *other = &spinning->runners[i];
+        if (other->cpu == sighting->cpu || other->tid == span->tid ||
+            ABS(other->at_ns - span->end_ns) >= span->end_ns - span->start_ns)
+            continue;
+        for (guint j = 0; j < suspect->recent->len; j++)
+            if (g_array_index(suspect->recent, Sighting, j).sample.span.tid == other->tid)
+                return TRUE;
+    }
+    return FALSE;
+}
+
 static Sighting sighting_of(const Glimpse *glimpse, Side side)
 {
     return (Sighting){.sample = {side, glimpse->span, glimpse->weight_ns},
@@ -175,7 +202,9 @@ static void add_waiter(Spinning *spinning, const Glimpse *glimpse, const Spin *s
     Sighting sighting = sighting_of(glimpse, SIDE_WAITERS);
     /* A timer loop sleeps between tries too, so only its holders can prove such a lock. */
     gboolean proves = runs && !suspect->proved && spin->form != SPIN_TO_UPDATE && !spin->sleeps &&
-                      (spin->relaxed || has_rival(suspect, &sighting));
+                      (spin->relaxed || (spin->form == SPIN_AT_ATOMIC
+                                             ? has_running_user(spinning, suspect, &sighting)
+                                             : has_rival(suspect, &sighting)));
     suspect->spin.form = MAX(suspect->spin.form, spin->form);
     suspect->waited_ns += glimpse->weight_ns;
     g_array_append_val(suspect->recent, sighting);
@@ -232,6 +261,9 @@ void spinning_add(Spinning *spinning, const Glimpse *glimpse)
 {
     if (glimpse->span.stack == STACK_NONE)
         return;
+    if (glimpse->state == HOLDER_RUNNING)
+        spinning->runners[spinning->runner_count++ % RUNNERS] =
+            (Runner){glimpse->span.tid, glimpse->cpu, glimpse->span.end_ns};
     gint64 before_ns = clock_own_cpu_ns();
     Spin spin = spin_of(spinning, glimpse);
     if (spin.form)
