@@ -142,9 +142,11 @@ GPtrArray *wording_finding(const Report *report)
         explain_elsewhere(report, sentences);
         if (first && wording_gain(first)) {
             report_say(sentences, "The most waited for: %s.", name_in_sentence(first));
-            add(sentences, wording_gain(first));
-            if (first->gain.serial >= MATTERING_SHARE ||
-                first->finding.library.cpu_share >= MATTERING_SHARE)
+            /* There the remedy saves the work around the lock too, which its gain leaves out. */
+            gboolean costly = first->finding.library.cpu_share >= MATTERING_SHARE;
+            if (!costly || !gain_is_little(&first->gain))
+                add(sentences, wording_gain(first));
+            if (costly || first->gain.serial >= MATTERING_SHARE)
                 add(sentences, wording_verdict(first));
         }
     } else if (first && !report->hangs->len && wording_verdict(first)) {

@@ -182,6 +182,6 @@ def trafficserver(debug=True, seconds=FOREVER_S):
 
 def throughput(output):
     """Operations a second, from what db_bench, sysbench or wrk printed."""
-    found = re.search(r"(\d+) ops/sec|transactions:.*\(([\d.]+) per|Requests/sec: +([\d.]+)",
+    found = re.search(r"(\d+) ops/sec\b|transactions:.*\(([\d.]+) per|Requests/sec: +([\d.]+)",
                       output)
     return float(found[found.lastindex])

@@ -1,4 +1,6 @@
 """Each form of contention gets its own kind, name and verdict."""
+import gzip
+import json
 import os
 
 import pytest
@@ -51,6 +53,20 @@ def test_computation():
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a convoy needs two CPUs")
 def test_convoy():
     assert scene("convoy")["locks"][0]["cause"] == "convoy"
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the race needs two CPUs")
+def test_a_wake_that_overtakes_the_sleep_is_still_seen(tmp_path):
+    with harness.running(harness.build("causes.c"), "convoy") as process:
+        def busiest():
+            harness.whylock("record", "-p", process.pid, "-d", 1, "--watch", "none", "-o", saved)
+            tallies = json.loads(gzip.decompress(saved.read_bytes()))["tallies"]
+            return [tally["counts"] for tally in tallies
+                    if tally.get("counts", {}).get("waits", 0) > 100]
+
+        saved = tmp_path / "convoy.whylock"
+        [counts] = harness.wait_for(busiest, "contention")
+    assert counts["wakes"] > 0.9 * counts["waits"]
 
 
 def test_too_few_cpus():

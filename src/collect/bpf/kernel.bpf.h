@@ -163,6 +163,9 @@ struct task_struct {
     void *stack;
     unsigned int flags;
     unsigned in_iowait : 1;
+    struct {
+        __u32 word; /* 0 while it is free */
+    } pi_lock;
     int pid, tgid;
     char comm[16];
     unsigned long nvcsw, nivcsw;

@@ -124,6 +124,8 @@ struct history {
     __u64 holding_sp;  /* where it has slept with a lock that others wanted */
     __u64 kernel_lock; /* that it is trying to take */
     __u64 interpreted; /* its struct in an interpreter, or 0 */
+    __u64 waker_lock;  /* the fingerprint of what early_waker last waited for */
+    __u32 early_waker; /* who has begun to wake it since it last got a CPU, or 0 */
     __u8 may_retry, sought;
 };
 

@@ -127,7 +127,10 @@ static __always_inline void pause_offer_early(struct thread_state *state, struct
     bool woken_by_peer =
         tally && (state->op & (FUTEX_PRIVATE_FLAG | FUTEX_OP_TIMED)) == FUTEX_PRIVATE_FLAG;
     __u64 guess_ns = tally ? state->past.unreadable_ns[1] : state->past.unreadable_ns[0];
-    if (!woken_by_peer && pause_wins(pause, guess_ns ? guess_ns : FIRST_GUESS_NS))
+    if (pause->woken_ns) /* no later chance will come */
+        guess_ns = state->past.handoff_ns + LEAST_GUESS_NS;
+    if ((!woken_by_peer || pause->woken_ns) &&
+        pause_wins(pause, guess_ns ? guess_ns : FIRST_GUESS_NS))
         pause_copy_stack(pause, task);
 }
 

@@ -65,10 +65,12 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted,
     struct call call = {-1};
     if (!preempted)
         scope_read_call(&call, task->stack);
-    if (preempted || !how || how == TASK_WAKING) {
+    if (preempted || !how) {
         pause_begin_queued(state, task, call.number == __NR_sched_yield, now_ns);
         return;
     }
+    bool woken = how == TASK_WAKING;
+    how = woken ? TASK_INTERRUPTIBLE : how;
     union argument argument = {0};
     __u32 bytes;
     __u64 argument_at = resource_argument_at(&call, &bytes);
@@ -76,8 +78,13 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted,
         bpf_probe_read_user(&argument_at, sizeof argument_at, (void *)argument_at);
     if (argument_at && bytes <= sizeof argument)
         bpf_probe_read_user(&argument, bytes, (void *)argument_at);
-    pause_open(state, kind_of_sleep(task, how), now_ns);
+    /* A waker on another CPU takes the pause for whole as soon as it has a kind. */
+    pause_open(state, PAUSE_NONE, now_ns);
     struct lock_tally *tally = pause_begin_sleep(state, task, how, &call, &argument);
+    barrier();
+    state->pause.kind = kind_of_sleep(task, how);
+    if (woken || wake_is_under_way(state, task))
+        wake_at_once(state, tally);
     if (!state_is_annotated(state) && task->mm)
         pause_offer_early(state, task, tally);
 }
@@ -91,6 +98,7 @@ static __always_inline void switch_in(struct task_struct *task, __u64 now_ns)
     if (state->pause.kind)
         pause_end(state, task, now_ns);
     state->past.running_since_ns = now_ns;
+    state->past.early_waker = 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -112,16 +120,23 @@ int BPF_PROG(pauses_waking, struct task_struct *task)
 {
     struct thread_state *state =
         scope_has(task) && globals.recording ? state_find(task->pid) : NULL;
-    if (!state || state->pause.kind < PAUSE_SLEEP || state->pause.woken_ns)
+    if (!state)
+        return 0;
+    struct thread_state *waker = state_of_current();
+    if (waker)
+        waker->past.may_retry = false;
+    if (state->pause.kind == PAUSE_NONE) {
+        state->past.waker_lock = waker ? fingerprint(&waker->id) : 0;
+        state->past.early_waker = current_tid();
+        return 0;
+    }
+    if (state->pause.woken_ns)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
     state->pause.woken_ns = now_ns;
     if (state_is_annotated(state))
         return 0;
     pause_offer_late(state, task, now_ns);
-    struct thread_state *waker = state_of_current();
-    if (waker)
-        waker->past.may_retry = false;
     if (state->waiting)
         wake_waiter(ctx, state, task, waker, now_ns);
     return 0;

@@ -93,6 +93,47 @@ static __always_inline bool wakes_futex(const void *context, struct thread_state
     return true;
 }
 
+static __always_inline __u32 current_tid(void)
+{
+    return scope.level ? scope_tid((struct task_struct *)bpf_get_current_task()) : CURRENT(pid);
+}
+
+static __always_inline void count_wake(struct lock_tally *tally, bool by_waiter)
+{
+    if (by_waiter)
+        ADD(tally->wakes[1], 1);
+    else
+        ADD(tally->wakes[0], 1);
+}
+
+/* Whether a thread that is leaving its CPU is being woken at this moment. With short holds most
+ * wakes come that early. The waker has the thread's pi_lock until it has left, which tells this
+ * from an earlier wake that kept it from sleeping at all. */
+static __always_inline bool wake_is_under_way(const struct thread_state *state,
+                                              struct task_struct *task)
+{
+    __u32 locked = 0;
+    if (state->past.early_waker)
+        bpf_probe_read_kernel(&locked, sizeof locked, &task->pi_lock);
+    return locked;
+}
+
+/* All of such a wait is hand-off. Nobody slept ahead of it, so the waker has nothing to answer for.
+ */
+static __always_inline void wake_at_once(struct thread_state *state, struct lock_tally *tally)
+{
+    struct pause *pause = &state->pause;
+    if (pause->woken_ns)
+        return;
+    pause->woken_ns = pause->start_ns;
+    if (!tally)
+        return;
+    pause->released = true;
+    pause->releaser = state->past.early_waker;
+    count_wake(tally, state->past.waker_lock == fingerprint(&state->id));
+    blame_wake(&tally->blame, 1, pause->start_ns);
+}
+
 static __always_inline void release(struct thread_state *state, struct task_struct *task,
                                     struct thread_state *waker, __u64 now_ns)
 {
@@ -100,10 +141,7 @@ static __always_inline void release(struct thread_state *state, struct task_stru
     if (!tally)
         return;
     state->pause.released = true;
-    if (waker && tally_ids_equal(&waker->id, &state->id))
-        ADD(tally->wakes[1], 1);
-    else
-        ADD(tally->wakes[0], 1);
+    count_wake(tally, waker && tally_ids_equal(&waker->id, &state->id));
     struct blame_hold hold = blame_release(&tally->blame, 1, now_ns);
     if (waker) {
         if (waker->past.signalled_ns > tally->signalled_ns)
@@ -116,13 +154,13 @@ static __always_inline void release(struct thread_state *state, struct task_stru
     }
     bool sampled = hold.charge_ns && sample_offer(waker, tally, RECORD_HOLD, hold.start_ns, now_ns,
                                                   hold.charge_ns, state_random(state, now_ns));
-    __u64 current = bpf_get_current_task();
-    state->pause.releaser = scope.level ? scope_tid((struct task_struct *)current) : CURRENT(pid);
+    state->pause.releaser = current_tid();
     if (!pause_is_long(tally, pause_call_ns(state, now_ns)))
         return;
     pause_copy_if_long(&state->pause, task);
     if (!sampled)
-        budget_spend(&globals.budgets[BUDGET_LONGEST], sample_stack(current, now_ns));
+        budget_spend(&globals.budgets[BUDGET_LONGEST],
+                     sample_stack(bpf_get_current_task(), now_ns));
 }
 
 /* The running thread, or an interrupt, wakes a thread that waits for a lock. */
