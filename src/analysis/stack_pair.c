@@ -31,8 +31,8 @@ static const char *callee_of(Call call)
 /* One call through a pointer, to different functions. */
 static gboolean are_alternatives(Call a, Call b)
 {
-    return stack_pair_frame(a)->offset == stack_pair_frame(b)->offset &&
-           callee_of(a) != callee_of(b);
+    const Frame *x = stack_pair_frame(a), *y = stack_pair_frame(b);
+    return x->offset == y->offset && x->tail_call == y->tail_call && callee_of(a) != callee_of(b);
 }
 
 gboolean stack_pair_part(const Stack *a, const Stack *b, Call *in_a, Call *in_b)
@@ -60,5 +60,7 @@ gboolean stack_pair_same(Call a, Call b)
 gboolean stack_pair_after(Call a, Call b)
 {
     const Frame *x = stack_pair_frame(a), *y = stack_pair_frame(b);
+    if (x->tail_call != y->tail_call) /* it comes last, and its place may be a guess */
+        return x->tail_call;
     return x->line && y->line ? x->line > y->line : x->offset > y->offset;
 }

@@ -9,8 +9,9 @@ from harness import PATIENCE_S, build, report, running
 ROUNDS = 3
 SECONDS = 1
 SLACK = 1.2
+# Not "openssl", whose fix saves work as well as contention.
 FORMS = ["thinking", "background", "serial", "half", "brief", "spinning", "file", "semaphore",
-         "pool", "sqlite", "openssl", "rand"]
+         "pool", "sqlite", "rand"]
 LOCKBOUND = ["file", "spin", "semaphore", "pool", "inside"]
 
 

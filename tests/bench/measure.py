@@ -24,10 +24,15 @@ def cpu_seconds(pid):
                for task in pathlib.Path(f"/proc/{pid}/task").iterdir()) / 1e9
 
 
+def resident_mib(pid, field="VmRSS"):
+    status = pathlib.Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
 def memory_mib(pid):
     """The peak resident size, and the kernel's memory behind the process's BPF maps."""
     process = pathlib.Path(f"/proc/{pid}")
-    total = int((process / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    total = resident_mib(pid, "VmHWM") * 2**20
     for entry in (process / "fdinfo").iterdir():
         with contextlib.suppress(OSError):
             if "map_type:" in (info := entry.read_text()):

@@ -4,11 +4,27 @@ import gzip
 import itertools
 import json
 
-from harness import DATA, build, running, scratch, whylock
+import jsonschema
+
+from harness import DATA, ROOT, build, running, scratch, whylock
 
 FORMAT1 = DATA / "reports" / "format1.json"
 MS = 1_000_000
 _serial = itertools.count(1)
+
+
+def validate(report):
+    """Against the published schema, closed so that an undocumented field fails too."""
+    def close(node):
+        if "$ref" in node and "properties" in node:  # it extends that definition
+            base = definitions[node.pop("$ref").split("/")[-1]]
+            node["properties"].update(base["properties"])
+            node["required"] += base["required"]
+        return {**node, "additionalProperties": False} if "required" in node else node
+
+    schema = (ROOT / "docs" / "report.schema.json").read_text()
+    definitions = json.loads(schema)["$defs"]
+    jsonschema.validate(report, json.loads(schema, object_hook=close))
 
 
 def stack(*functions):

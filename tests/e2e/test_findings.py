@@ -103,3 +103,15 @@ def test_a_hint_keeps_its_options_and_runs_as_written():
         command = shlex.split(hint.split("'")[1])
         assert "--children" in command
         subprocess.run([WHYLOCK, *command[1:], "-d", "0.1"], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("case, kind, holder", [
+    ("file", "file", "append_journal"), ("address-space", "kernel", "load_table"),
+    ("spin", "spin", "update_routes"), ("semaphore", "semaphore", "write_device"),
+    ("pool", "pool", "run_query"), ("inside", "mutex", "rebuild_index"),
+    ("wrapper", "mutex", "find_session")])
+def test_each_lockbound_case_with_default_options(case, kind, holder):
+    with running(build("lockbound.cc", "-std=c++20"), case, 600) as process:
+        output = whylock("-p", process.pid, "-d", 1.5, "--format", "json").stdout
+    lock = json.loads(output)["locks"][0]
+    assert (lock["kind"], lock["held_by"]["function"]) == (kind, holder)

@@ -7,11 +7,10 @@ import re
 import subprocess
 import termios
 
-import jsonschema
 import pytest
 
-from harness import ROOT, WHYLOCK, needs_root, scratch, whylock
-from saved import FORMAT1, MS, lock, odd_names, save, stack, total, traced
+from harness import WHYLOCK, needs_root, scratch, whylock
+from saved import FORMAT1, MS, lock, odd_names, save, stack, total, traced, validate
 
 KEPT = json.loads(FORMAT1.read_text())
 
@@ -32,15 +31,6 @@ def on_terminal(columns, *args, **variables):
                 output += terminal.read(4096)
     assert process.returncode == 0
     return output.decode()
-
-
-def validate(report):
-    """Against the published schema, closed so that an undocumented field fails too."""
-    def close(node):
-        return {**node, "additionalProperties": False} if "required" in node else node
-
-    schema = (ROOT / "docs" / "report.schema.json").read_text()
-    jsonschema.validate(report, json.loads(schema, object_hook=close))
 
 
 def test_the_kept_report_answers_on_the_first_screen():
