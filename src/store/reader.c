@@ -59,12 +59,13 @@ static guint64 read_address(Reader *reader, const char *key, const json_t *value
 
 static guint read_named(Reader *reader, const Field *field, const json_t *value)
 {
+    gboolean has_default = !*field->names[0];
     for (guint i = 0; field->names[i]; i++)
         if (g_strcmp0(json_string_value(value), field->names[i]) == 0)
             return i;
-    if (!*field->names[0] && json_is_string(value))
+    if (has_default && json_is_string(value))
         return 0;
-    g_autofree char *names = g_strjoinv(" or ", (char **)field->names + !*field->names[0]);
+    g_autofree char *names = g_strjoinv(" or ", (char **)field->names + has_default);
     reader_fail(reader, field->key, names);
     return 0;
 }

@@ -115,7 +115,7 @@ static gboolean copy_out(Stream *stream, int packed, int fd)
         stream->out = out;
         stream->out_bytes = READ_BYTES;
         while (more && stream->out_bytes) {
-            if (!stream->in_bytes && !ended) {
+            if (!step || (!stream->in_bytes && !ended)) {
                 gssize bytes = read(packed, in, READ_BYTES);
                 ended = bytes <= 0;
                 stream->in = in;

@@ -19,7 +19,7 @@ def validate(report):
         if "$ref" in node and "properties" in node:  # it extends that definition
             base = definitions[node.pop("$ref").split("/")[-1]]
             node["properties"].update(base["properties"])
-            node["required"] += base["required"]
+            node.update(type="object", required=node["required"] + base["required"])
         return {**node, "additionalProperties": False} if "required" in node else node
 
     schema = (ROOT / "docs" / "report.schema.json").read_text()

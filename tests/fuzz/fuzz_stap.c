@@ -6,7 +6,7 @@
 
 static Resource plain_key(G_GNUC_UNUSED gpointer data, int pid, guint64 address)
 {
-    return resource_futex(.address = address, .pid = pid);
+    return resource_futex(pid, address);
 }
 
 static void read_snapshot(G_GNUC_UNUSED gpointer data, G_GNUC_UNUSED Resource key, Sample *sample,
