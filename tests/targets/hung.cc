@@ -587,7 +587,8 @@ int main(int argc, char **argv)
     setvbuf(stdout, nullptr, _IONBF, 0);
     static sem_t work;
     sem_init(&work, 0, 0);
-    for (int i = 0; i < 2 && strcmp(argv[1], "pipe") && strcmp(argv[1], "all-blocked"); i++)
+    for (int i = 0; i < 2 && strcmp(argv[1], "pipe") != 0 && strcmp(argv[1], "all-blocked") != 0;
+         i++)
         start([] { sem_wait(&work); });
     await_sleepers(forms.at(argv[1])());
     truth_serve();

@@ -39,6 +39,7 @@ static __always_inline void look_for_code(struct task_struct *task, __u64 now_ns
 
 static __always_inline enum pause_kind kind_of_sleep(struct task_struct *task, __u32 task_state)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
     return task_state & TASK_UNINTERRUPTIBLE || BPF_CORE_READ_BITFIELD(task, in_iowait)
                ? PAUSE_DISK
                : PAUSE_SLEEP;
