@@ -19,7 +19,7 @@ install(FILES packaging/whylock.bash RENAME whylock
 # Under /usr, Debian's zsh looks in vendor-completions only. The prefix is known only when installing.
 install(CODE "
   set(functions site-functions)
-  if(CMAKE_INSTALL_PREFIX MATCHES \"/usr$\" AND NOT CMAKE_INSTALL_PREFIX MATCHES \"/RPM/\"
+  if(CMAKE_INSTALL_PREFIX MATCHES \"/usr$\" AND NOT \"\$ENV{DESTDIR}\" MATCHES \"/RPM/\"
      AND EXISTS /etc/debian_version)
     set(functions vendor-completions)
   endif()

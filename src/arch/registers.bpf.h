@@ -38,14 +38,14 @@ static __always_inline void arch_read_call(struct call *call, __u64 regs)
     *call = (struct call){r.orig_ax, {r.di, r.si, r.dx, r.r10, r.r8, r.r9}, r.sp};
 }
 
-/* In DWARF's order. */
+/* In DWARF's order, and one by one: a copy of all would take a third of a program's stack. */
 static __always_inline void arch_read_registers(__u64 *to, __u64 regs)
 {
-    struct pt_regs r;
-    bpf_probe_read_kernel(&r, sizeof r, (void *)regs);
-    to[0] = r.ax, to[1] = r.dx, to[2] = r.cx, to[3] = r.bx, to[4] = r.si, to[5] = r.di;
-    to[6] = r.bp, to[7] = r.sp, to[8] = r.r8, to[9] = r.r9, to[10] = r.r10, to[11] = r.r11;
-    to[12] = r.r12, to[13] = r.r13, to[14] = r.r14, to[15] = r.r15, to[16] = r.ip;
+    const struct pt_regs *r = (void *)regs;
+#define NEXT(name) bpf_probe_read_kernel(to++, sizeof *to, &r->name)
+    NEXT(ax), NEXT(dx), NEXT(cx), NEXT(bx), NEXT(si), NEXT(di), NEXT(bp), NEXT(sp), NEXT(r8);
+    NEXT(r9), NEXT(r10), NEXT(r11), NEXT(r12), NEXT(r13), NEXT(r14), NEXT(r15), NEXT(ip);
+#undef NEXT
 }
 
 #elif defined(__TARGET_ARCH_arm64)

@@ -41,7 +41,7 @@ def top_lock(name):
 
 
 @SCOPES
-@pytest.mark.parametrize("tracer", ["bpf", "perf", "stap"])
+@pytest.mark.parametrize("tracer", ["sched", "bpf", "perf", "stap"])
 def test_lock_call_site_culprit_and_total(tracer, scope):
     name = f"{tracer}-{scope}"
     top = top_lock(name)

@@ -41,13 +41,14 @@ static __always_inline struct record_stack *copy_stack(__u64 base, __u64 pages, 
 
 /* Copies the stack of a task in the running thread's address space, and returns what that cost in
  * units of a budget. It is a global function so that the verifier checks it once, not once per path
- * that leads to it. */
+ * that leads to it. Older kernels give it, its callees and its caller 512 bytes of stack in all. */
 __noinline int sample_stack(__u64 task_address, __u64 at_ns)
 {
     struct task_struct *task = (struct task_struct *)task_address;
-    struct call call;
-    scope_read_call(&call, BPF_CORE_READ(task, stack));
-    __u64 base = call.sp & -TRACER_PAGE_BYTES;
+    const struct pt_regs *registers = BPF_CORE_READ(task, stack) + scope.registers_at;
+    __u64 base;
+    bpf_probe_read_kernel(&base, sizeof base, &registers->sp);
+    base &= -TRACER_PAGE_BYTES;
     __u64 pages = scope_has_tgid(BPF_CORE_READ(task, tgid)) ? pages_in_use(task, base) : 0;
     runtime_copy_chain(task_address, at_ns);
     struct record_stack *stack = pages <= 4    ? copy_stack(base, pages, 4)

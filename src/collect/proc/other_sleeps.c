@@ -182,7 +182,8 @@ static void visit(OtherSleeps *sleeps, ThreadId thread)
     stretches_add(setup->capture->stretches,
                   &(Stretch){thread.tid, sleep_kinds_tell(sleeps->kinds, &sleep), sleep.syscall,
                              span.stack, sleeps->weight_ns, 1});
-    Snapshot snapshot = {.pid = thread.pid, .known = 1u << SNAPSHOT_SP | 1u << SNAPSHOT_PC};
+    Snapshot snapshot = {.pid = thread.pid,
+                         .known = REGISTER_BIT(SNAPSHOT_SP) | REGISTER_BIT(SNAPSHOT_PC)};
     snapshot.registers[SNAPSHOT_SP] = call.sp;
     snapshot.registers[SNAPSHOT_PC] = call.pc;
     spinning_add(setup->spinning, &(Glimpse){.snapshot = &snapshot,
