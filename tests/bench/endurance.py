@@ -44,7 +44,9 @@ def drain(terminal):
 def memory(minutes):
     reader, terminal = os.openpty()
     threading.Thread(target=drain, args=[reader], daemon=True).start()
-    with running(build("rare_stall.c"), "churn") as server, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(running(build("rare_stall.c"), "churn", env={
+            **os.environ, "TRUTH_SECONDS": str(minutes * 60 + PATIENCE_S)}))
         tools = {}
         for name, words in {"--trigger": ["--trigger", "60000"], "top": ["top"]}.items():
             tools[name] = stack.enter_context(subprocess.Popen(
