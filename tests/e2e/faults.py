@@ -8,6 +8,7 @@ import random
 import signal
 import sys
 import time
+import traceback
 from typing import NamedTuple
 
 from harness import PATIENCE_S, build, wait_for
@@ -104,7 +105,7 @@ def inflict_all(faults, seeds, at_once):
         try:
             return fault, inflict(fault, seed)
         except Exception as error:
-            return fault, f"seed {seed}, {fault}: {error!r}"
+            return fault, f"seed {seed}, {fault}: {''.join(traceback.format_exception(error))}"
 
     build("patient.c")
     with concurrent.futures.ThreadPoolExecutor(at_once) as pool:

@@ -147,7 +147,7 @@ def watching(target, *args, **options):
         try:
             yield run
             wait_for(lambda: not run.processes(), "whylock's processes to end")
-            assert not os.listdir(directory)
+            assert not os.listdir(directory), os.listdir(directory)
         finally:
             run.send(signal.SIGKILL, *run.processes())
 

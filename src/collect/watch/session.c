@@ -103,6 +103,8 @@ static gboolean connect_gdb(Session *session, GError **error)
     g_autofree char *architecture =
         g_strconcat("-gdb-set architecture ", watchpoint_gdb_architecture, NULL);
     const char *const commands[] = {
+        /* It can hit one when whylock is killed, and its core would hold the target's stacks. */
+        "-interpreter-exec console \"maint set internal-error corefile no\"",
         architecture,
         "-gdb-set language c++",
         "-gdb-set breakpoint always-inserted on",
