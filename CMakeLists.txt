@@ -58,6 +58,7 @@ target_link_libraries(whylock PRIVATE whylock_core)
 find_package(Threads REQUIRED)
 add_executable(shop examples/shop.c)
 target_compile_definitions(shop PRIVATE _GNU_SOURCE)
+target_compile_options(shop PRIVATE -g)
 target_link_libraries(shop PRIVATE Threads::Threads)
 
 include(cmake/Embed.cmake)

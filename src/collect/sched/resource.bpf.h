@@ -50,6 +50,13 @@ static __always_inline struct dentry *dentry_of(struct inode *inode)
     return (void *)(alias - FIELD_AT(0, struct dentry___older, d_u));
 }
 
+/* The compiler would drop a bound that it can prove and an older verifier cannot. */
+static __always_inline char *path_at(struct record_place *record, __u64 used)
+{
+    barrier_var(used);
+    return &record->path[used % TRACER_PATH_BYTES];
+}
+
 /* As the task sees it. Of a bare inode the mount is unknown, unless it is the root's. */
 static __always_inline void write_path(struct record_place *record, struct task_struct *task,
                                        struct file *file, struct inode *inode)
@@ -81,14 +88,13 @@ static __always_inline void write_path(struct record_place *record, struct task_
         }
         if (parent == dentry && (used || !file))
             break;
-        long bytes =
-            bpf_probe_read_kernel_str(&record->path[used % TRACER_PATH_BYTES], TRACER_NAME_BYTES,
-                                      BPF_CORE_READ(dentry, d_name.name));
+        long bytes = bpf_probe_read_kernel_str(path_at(record, used), TRACER_NAME_BYTES,
+                                               BPF_CORE_READ(dentry, d_name.name));
         /* Through memory, so that the verifier does not follow each possible length. */
         used = address_of((void *)(used + bytes));
         if (bytes <= 0 || used >= TRACER_PATH_BYTES)
             break;
-        record->path[used % TRACER_PATH_BYTES] = 0;
+        *path_at(record, used) = 0;
         dentry = parent;
     }
 }
