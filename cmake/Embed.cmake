@@ -30,6 +30,6 @@ foreach(program ${programs})
             -c ${program} -o ${stem}.o
     COMMAND ${BPFTOOL} gen object ${stem}.bpf.o ${stem}.o
     COMMAND ${BPFTOOL} gen skeleton ${stem}.bpf.o > ${stem}.skel.h
-    DEPENDS ${program} ${bpf_headers})
+    DEPENDS ${programs} ${bpf_headers})
   target_sources(whylock_core PRIVATE ${stem}.skel.h)
 endforeach()

@@ -13,6 +13,11 @@ struct {
     __type(value, struct lock_id);
 } aliases SEC(".maps");
 
+#ifdef WITHOUT_CALLBACKS
+#define FIND_BY_FILE(task, address, id) (-1)
+#else
+#define FIND_BY_FILE(task, address, id) bpf_find_vma(task, address, name_by_file, id, 0)
+
 static long name_by_file(struct task_struct *task, struct vm_area_struct *area, struct lock_id *id)
 {
     if (BPF_CORE_READ(area, vm_flags) & VM_MAYSHARE) {
@@ -22,6 +27,7 @@ static long name_by_file(struct task_struct *task, struct vm_area_struct *area, 
     }
     return 0;
 }
+#endif
 
 static __always_inline bool tally_ids_equal(const struct lock_id *a, const struct lock_id *b)
 {
@@ -36,7 +42,7 @@ static __always_inline struct lock_id tally_futex_id(struct task_struct *task,
         return own;
     /* The search gives up rather than wait for the mappings' lock: then the last answer serves. */
     struct lock_id key = own, found = own, *known = bpf_map_lookup_elem(&aliases, &key);
-    if (bpf_find_vma(task, call->address, name_by_file, &found, 0) != 0)
+    if (FIND_BY_FILE(task, call->address, &found) != 0)
         return known ? *known : own;
     if (!known || !tally_ids_equal(known, &found))
         bpf_map_update_elem(&aliases, &key, &found, BPF_ANY);

@@ -3,6 +3,7 @@
 
 #include <bpf/btf.h>
 #include <pauses.skel.h>
+#include <pauses_plain.skel.h>
 
 static const guint32 quotas[BUDGET_KINDS] = {
     [BUDGET_LOCK_WAITS] = 25,  [BUDGET_LOCK_HOLDS] = 30, [BUDGET_OTHER_WAITS] = 15,
@@ -24,23 +25,45 @@ static void free_tracer(gpointer state)
     g_free(tracer);
 }
 
-static gboolean has_contention_tracepoints(void)
+typedef struct {
+    gboolean contention_tracepoints, find_vma;
+} Features;
+
+static Features find_features(void)
 {
     struct btf *kernel = btf__load_vmlinux_btf();
-    gboolean found = kernel && btf__find_by_name(kernel, "btf_trace_contention_begin") > 0;
+    Features features = {kernel && btf__find_by_name(kernel, "btf_trace_contention_begin") > 0,
+                         kernel && btf__find_by_name(kernel, "bpf_find_vma") > 0};
     btf__free(kernel);
-    return found;
+    return features;
+}
+
+/* Both objects have the same maps and programs, so one skeleton serves for either. */
+static struct pauses_bpf *open_plain(void)
+{
+    struct pauses_bpf *skeleton = g_new0(struct pauses_bpf, 1);
+    if (pauses_bpf__create_skeleton(skeleton) == 0) {
+        struct bpf_object_skeleton *parts = skeleton->skeleton;
+        parts->data = pauses_plain_bpf__elf_bytes(&parts->data_sz);
+        if (bpf_object__open_skeleton(parts, NULL) == 0)
+            return skeleton;
+    }
+    pauses_bpf__destroy(skeleton);
+    return NULL;
 }
 
 static gpointer start(const TraceSetup *setup, GError **error)
 {
-    struct pauses_bpf *skeleton = SKELETON_OPEN(pauses_bpf, error);
+    skeleton_set_log();
+    Features features = find_features();
+    struct pauses_bpf *skeleton =
+        skeleton_opened(features.find_vma ? pauses_bpf__open() : open_plain(), error);
     if (!skeleton)
         return NULL;
     SchedTracer *tracer = g_new(SchedTracer, 1);
     *tracer = (SchedTracer){
         skeleton, reader_new(setup, READER_PARTS(skeleton, pauses, pauses_switch, pauses_waking))};
-    gboolean told = has_contention_tracepoints();
+    gboolean told = features.contention_tracepoints;
     bpf_program__set_autoload(skeleton->progs.pauses_contend, told);
     bpf_program__set_autoload(skeleton->progs.pauses_contended, told);
     if (!SKELETON_START(skeleton, setup->target, error) ||
@@ -50,6 +73,10 @@ static gpointer start(const TraceSetup *setup, GError **error)
     }
     setup->capture->sleeps_only = TRUE;
     setup->capture->seen_classes |= 1 << RESOURCE_FILE | 1 << RESOURCE_KERNEL | 1 << RESOURCE_SYSV;
+    if (!features.find_vma && target_follows_children(setup->target))
+        capture_note(setup->capture,
+                     "This kernel has no bpf_find_vma (Linux 5.17): a lock in shared memory has a "
+                     "row for each process, and may lack its holders.");
     if (!told)
         capture_note(setup->capture,
                      "This kernel has no lock:contention_begin tracepoint (Linux 5.19): of its own "
