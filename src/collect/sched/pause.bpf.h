@@ -106,7 +106,7 @@ pause_begin_sleep(struct thread_state *state, struct task_struct *task, __u32 ta
         blame_join(&tally->blame, pause->start_ns);
         pause->budget = sample_budget(tally, RECORD_WAIT);
         if (state->op == TRACER_OP_LOCK && !tally->labelled)
-            resource_label(tally, task, &owner, pause->syscall);
+            tally->labelled = resource_label(task, &owner);
     }
     state->waiting = true;
     return tally;

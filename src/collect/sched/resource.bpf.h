@@ -99,21 +99,34 @@ static __always_inline void write_path(struct record_place *record, struct task_
     }
 }
 
-static __always_inline void resource_label(struct lock_tally *tally, struct task_struct *task,
-                                           const struct owner *owner, int syscall)
+/* Tells whylock what the task's lock belongs to, and returns whether it could. It is global, with
+ * no more arguments than that allows, since Linux 5.10 would otherwise take many seconds to verify
+ * the loop over a path. `object` is the address of a file, or of an inode with 1 added. */
+__noinline int resource_send_place(__u64 task_address, __u64 object, __u32 place, __s64 first,
+                                   __s64 last)
 {
-    struct record_place *record = bpf_ringbuf_reserve(&records, sizeof *record, 0);
+    struct task_struct *task = (struct task_struct *)task_address;
+    const struct thread_state *state = state_find(BPF_CORE_READ(task, pid));
+    struct record_place *record = state ? bpf_ringbuf_reserve(&records, sizeof *record, 0) : NULL;
     if (!record)
-        return;
-    tally->labelled = true;
+        return false;
     record->kind = RECORD_PLACE;
-    record->place = owner->place;
-    record->name = tally->name;
-    record->first = owner->first;
-    record->last = owner->last;
-    record->syscall = syscall;
-    write_path(record, task, owner->file, owner->inode);
+    record->place = place;
+    record->name = state->name;
+    record->first = first;
+    record->last = last;
+    record->syscall = state->pause.syscall;
+    struct file *file = object & 1 ? NULL : (struct file *)object;
+    write_path(record, task, file, file ? BPF_CORE_READ(file, f_inode) : (void *)(object & ~1ull));
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return true;
+}
+
+static __always_inline bool resource_label(struct task_struct *task, const struct owner *owner)
+{
+    return resource_send_place(address_of(task),
+                               owner->file ? (__u64)owner->file : (__u64)owner->inode + 1,
+                               owner->place, owner->first, owner->last);
 }
 
 static __always_inline __u64 mix(__u64 hash, __u64 value)
