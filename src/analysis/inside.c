@@ -42,7 +42,8 @@ static gboolean doing_of(Analysis *state, const Part *part, const Activity *acti
     if (activity->state != HOLDER_ON_FUTEX)
         return TRUE;
     const Word *word = g_hash_table_lookup(state->words, &activity->futex);
-    doing->row = word && word->row && word->row->lock ? word->row : NULL;
+    Row *row = word ? rows_of_wait(state, word, activity->stack) : NULL;
+    doing->row = row && row->lock ? row : NULL;
     return !word || !relay_is_same_lock(state, part->row, word);
 }
 

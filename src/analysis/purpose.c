@@ -193,9 +193,9 @@ static gboolean is_starved(const Survey *survey, const Spot *waiter, Call wait, 
            waiting > (1 - STARVED_SHARE) * threads;
 }
 
-/* Whether a wake ends a hold that began with one of these waits: the nearest in the code. */
-static gboolean gives_back(const Survey *survey, const GPtrArray *waiters, const Spot *waker,
-                           double share)
+/* The wait that began the hold which a wake ends: the nearest in the code. NULL if it ends none. */
+static const Spot *given_back(const Survey *survey, const GPtrArray *waiters, const Spot *waker,
+                              double share)
 {
     Call wait = {0}, wake = {0}, in_wait, in_wake;
     const Spot *waiter = NULL;
@@ -211,12 +211,12 @@ static gboolean gives_back(const Survey *survey, const GPtrArray *waiters, const
     if (!waiter || !(share_a_thread(waiter, waker) || is_starved(survey, waiter, wait, wake)) ||
         held_ns(survey, waker->row, wait, wake) <
             MIN_HELD_SHARE * share * contended_ns(survey->state, waker->row))
-        return FALSE;
+        return NULL;
     g_array_append_val(survey->helpers, ((Helpers){waker->id, wake.index}));
     if (wait.index && wake.index &&
         stack_pair_frame(wait)[-1].function == stack_pair_frame(wake)[-1].function)
         g_array_append_val(survey->helpers, ((Helpers){waiter->id, wait.index}));
-    return TRUE;
+    return waiter;
 }
 
 static gboolean is_shared_among_peers(const Survey *survey, const Row *row)
@@ -226,12 +226,19 @@ static gboolean is_shared_among_peers(const Survey *survey, const Row *row)
     double all_ns = 0, peers_ns = 0;
     for (guint i = 0; i < wakers->len; i++)
         all_ns += ((const Spot *)wakers->pdata[i])->weight_ns;
+    gboolean is_peer[MAX_STACKS] = {0};
     for (guint i = 0; i < wakers->len; i++) {
         const Spot *waker = wakers->pdata[i];
-        peers_ns +=
-            gives_back(survey, waiters, waker, waker->weight_ns / all_ns) ? waker->weight_ns : 0;
+        const Spot *taker = given_back(survey, waiters, waker, waker->weight_ns / all_ns);
+        peers_ns += taker ? waker->weight_ns : 0;
+        for (guint j = 0; taker && j < waiters->len; j++)
+            is_peer[j] |= waiters->pdata[j] == taker || share_a_thread(waiters->pdata[j], waker);
     }
-    return all_ns > 0 && peers_ns >= NEARLY_ALL * all_ns;
+    /* A server thread may wait for work at the condition where its clients wait for replies. */
+    double excess_ns = 0;
+    for (guint j = 0; j < waiters->len; j++)
+        excess_ns += ((const Spot *)waiters->pdata[j])->weight_ns * (is_peer[j] ? 1 : -1);
+    return all_ns > 0 && peers_ns >= NEARLY_ALL * all_ns && excess_ns > 0;
 }
 
 static gboolean may_be_pool(const Row *row)
