@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import answers
-from harness import WHYLOCK, build, needs_root, running, scratch, whylock
+from harness import WHYLOCK, build, functions, needs_root, running, scratch, whylock
 from saved import unsampled
 
 pytestmark = needs_root
@@ -44,9 +44,14 @@ def test_wrappers_are_never_the_answer(form, level):
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_the_table_by_function_has_no_wrapper(level):
-    functions = {row["function"] for row in wrapped(level)["samples"]} - {None}
-    assert "split" in functions
-    assert not {name for name in functions - {"split"} if not name.startswith(("quick_", "slow_"))}
+    names = {row["function"] for row in wrapped(level)["samples"]} - {None}
+    assert "split" in names
+    assert not {name for name in names - {"split"} if not name.startswith(("quick_", "slow_"))}
+
+
+def test_a_function_that_gcc_has_split_is_one_frame():
+    stacks = [functions(site) for lock in wrapped("-O2")["locks"] for site in lock["waiters"]]
+    assert {stack.count("split") for stack in stacks} == {0, 1}
 
 
 def test_the_threads_totals_add_up():
