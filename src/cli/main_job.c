@@ -61,6 +61,7 @@ static gboolean run_live(const MainJob *job, GError **error)
     g_autoptr(Pipeline) pipeline = pipeline_new(target, &job->target->symbols);
     const Capture *capture = pipeline->setup.capture;
     pipeline->setup.buffer_bytes = job->buffer_bytes;
+    pipeline->setup.duration_ns = job->duration_ns;
     if (!pipeline_start(pipeline, job->tracer, error) || !target_release(target, error))
         return FALSE;
     if (job->each_incident)

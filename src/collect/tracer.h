@@ -12,6 +12,7 @@ typedef struct {
     Symbols *symbols;
     Capture *capture;
     gsize buffer_bytes; /* of the kernel's buffer; 0 for the tracer's default */
+    gint64 duration_ns; /* of a trace that makes one report; UNKNOWN if open-ended; else 0 */
     ProgressFunc progress;
     gboolean no_cpu_samples;
 

@@ -239,14 +239,11 @@ static int keep_row(void *data, void *row, size_t bytes, unw_word_t start, unw_w
 }
 
 /* unw_step() has a cache too, but its lock makes two syscalls per frame: most of a walk's cost. */
-static gpointer row_at(EhFrame *table, guint64 address, const unw_cursor_t *cursor)
+static gpointer read_row(EhFrame *table, guint64 address, unw_cursor_t cursor)
 {
     RowSearch search = {.ip = FILE_BASE + address};
-    if (!g_hash_table_lookup_extended(table->rows, GSIZE_TO_POINTER(address), NULL, &search.row)) {
-        unw_cursor_t scratch = *cursor;
-        unw_reg_states_iterate(&scratch, keep_row, &search);
-        g_hash_table_insert(table->rows, GSIZE_TO_POINTER(address), search.row);
-    }
+    unw_reg_states_iterate(&cursor, keep_row, &search);
+    g_hash_table_insert(table->rows, GSIZE_TO_POINTER(address), search.row);
     return search.row;
 }
 
@@ -266,15 +263,19 @@ static Step step_with_libdw(EhFrame *table, guint64 address, Registers *register
 Step ehframe_step(EhFrame *table, guint64 address, Registers *registers, StackReader *stack)
 {
     Range function;
-    if (!ehframe_function_at(table, address, &function))
+    gpointer row = NULL;
+    gboolean seen =
+        g_hash_table_lookup_extended(table->rows, GSIZE_TO_POINTER(address), NULL, &row);
+    if (!seen && !ehframe_function_at(table, address, &function))
         return STEP_NO_RULE;
     if (!table->space)
         table->space = create_space();
     Context context = {table, registers, stack, address, 0};
     unw_cursor_t cursor;
-    gpointer row = unw_init_remote(&cursor, table->space, &context) < 0
-                       ? NULL
-                       : row_at(table, address, &cursor);
+    if (unw_init_remote(&cursor, table->space, &context) < 0)
+        row = NULL;
+    else if (!seen)
+        row = read_row(table, address, cursor);
     if (!row)
         return step_with_libdw(table, address, registers, stack);
     int result = unw_apply_reg_state(&cursor, row);

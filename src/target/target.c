@@ -17,7 +17,7 @@
 
 #define TID_SEARCH_GAP_NS (50 * NS_PER_MS)
 #define CHILD_SEARCH_GAP_NS (200 * NS_PER_MS)
-#define CHILD_SEARCH_COST_DIVISOR 100 /* it reads every process on the host */
+#define CHILD_SEARCH_COST_DIVISOR 1000 /* it reads every process on the host */
 
 struct Target {
     int pid, pidfd;

@@ -1,6 +1,9 @@
-"""The throughput that real servers lose while traced, in windows that alternate on one server."""
+"""The throughput that real servers lose while traced, on one server that is traced again and
+again. A virtual machine drifts in speed by the second, so each pair is the last moment of a
+trace and the first one after it."""
 import contextlib
 import pathlib
+import random
 import statistics
 import subprocess
 import time
@@ -8,9 +11,10 @@ import time
 import servers
 from measure import cpu_seconds, margin, perf_peers, tracing
 
-WINDOW_S = 0.4
-SETTLE_S = 0.3  # past the first unwinding of each library
-SECONDS = 110  # for whylock on each server, and up to twice that while the margin is too wide
+WINDOW_S = 0.2
+SETTLE_S = 1  # on average; the first unwinding in each library is over by then
+FREEING_S = 0.1  # for the kernel to free the maps
+SECONDS = 110  # for whylock on each server, and up to three times that while the margin is too wide
 PEER_SECONDS = 15
 WIDEST_MARGIN = 2
 
@@ -45,17 +49,17 @@ def rate(count):
 
 def compare(name, pid, count, attach, seconds, widest):
     began = time.monotonic()
-    plain, gaps, own = [rate(count)], [], []
-    while len(gaps) < 3 or time.monotonic() - began < seconds * (
-            1 + (100 * margin(gaps) / statistics.mean(plain) >= widest)):
+    plain, gaps, own = [], [], []
+    while len(gaps) < 10 or time.monotonic() - began < seconds * (
+            1 + 2 * (100 * margin(gaps) / statistics.mean(plain) >= widest)):
         with attach(pid) as tracer:
-            time.sleep(SETTLE_S)
+            time.sleep(SETTLE_S * random.uniform(0.5, 1.5))
             before = cpu_seconds(tracer.pid)
             traced = rate(count)
             own.append(100 * (cpu_seconds(tracer.pid) - before) / WINDOW_S)
-        time.sleep(0.1)  # while the kernel frees the maps
+        time.sleep(FREEING_S)
         plain.append(rate(count))
-        gaps.append(statistics.mean(plain[-2:]) - traced)
+        gaps.append(plain[-1] - traced)
     percent = 100 / statistics.mean(plain)
     lost = f"{name} {percent * statistics.mean(gaps):.1f}% ± {percent * margin(gaps):.1f}"
     print(f"  {lost} over {len(gaps)} pairs; own CPU {statistics.mean(own):.1f}% of one; "

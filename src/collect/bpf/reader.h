@@ -31,7 +31,7 @@ typedef struct Reader Reader;
 Reader *reader_new(const TraceSetup *setup, ReaderParts parts);
 void reader_free(Reader *reader);
 
-/* Once it has started. The quotas are stacks per BUDGET_PERIOD_NS. */
+/* Once it has started. The quotas are stacks per BUDGET_PERIOD_NS in a short trace. */
 gboolean reader_begin(Reader *reader, const guint32 quotas[BUDGET_KINDS], GError **error);
 
 /* As in TracerBackend. */

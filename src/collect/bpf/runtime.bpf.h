@@ -35,6 +35,8 @@ static __always_inline __u64 user_word(__u64 address)
 
 static __always_inline const struct chain_recipe *runtime_recipe(struct task_struct *task)
 {
+    if (!globals.has_recipes)
+        return NULL;
     __u32 pid = scope_pid(task);
     return bpf_map_lookup_elem(&recipes, &pid);
 }

@@ -4,15 +4,18 @@
 
 struct Runtimes {
     Symbols *symbols;
+    struct tracer_globals *globals;
     const struct bpf_map *recipes, *sites;
     GHashTable *roots;  /* pid -> the root of the recipe that the probes have */
     GHashTable *chains; /* tid -> struct record_chain */
 };
 
-Runtimes *runtimes_new(const struct bpf_object *object, Symbols *symbols)
+Runtimes *runtimes_new(const struct bpf_object *object, struct tracer_globals *globals,
+                       Symbols *symbols)
 {
     Runtimes *runtimes = g_new(Runtimes, 1);
     *runtimes = (Runtimes){.symbols = symbols,
+                           .globals = globals,
                            .recipes = bpf_object__find_map_by_name(object, "recipes"),
                            .sites = bpf_object__find_map_by_name(object, "sites"),
                            .roots = g_hash_table_new(NULL, NULL),
@@ -34,6 +37,7 @@ void runtimes_look(Runtimes *runtimes, int pid)
     gboolean has_one = g_hash_table_lookup_extended(runtimes->roots, key, NULL, &told);
     if (recipe && (!has_one || told != root)) {
         bpf_map_update_elem(bpf_map__fd(runtimes->recipes), &pid, recipe, BPF_ANY);
+        runtimes->globals->has_recipes = TRUE;
         g_hash_table_insert(runtimes->roots, key, root);
     } else if (!recipe && has_one) {
         bpf_map_delete_elem(bpf_map__fd(runtimes->recipes), &pid);

@@ -9,8 +9,9 @@
 
 typedef struct Runtimes Runtimes;
 
-/* Borrows both. */
-Runtimes *runtimes_new(const struct bpf_object *object, Symbols *symbols);
+/* Borrows all. */
+Runtimes *runtimes_new(const struct bpf_object *object, struct tracer_globals *globals,
+                       Symbols *symbols);
 void runtimes_free(Runtimes *runtimes);
 
 /* Cheap unless the process's runtime has changed. */

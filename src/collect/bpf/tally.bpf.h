@@ -172,6 +172,14 @@ static __always_inline bool tally_count_wait(struct lock_tally *tally, __s64 wai
     return true;
 }
 
+static __always_inline void tally_count_wake(struct lock_tally *tally, bool by_waiter)
+{
+    if (by_waiter)
+        ADD(tally->wakes[1], 1);
+    else
+        ADD(tally->wakes[0], 1);
+}
+
 /* The running thread's wait has ended. */
 static __always_inline void tally_end_wait(struct thread_state *state, struct lock_tally *tally,
                                            __u64 start_ns, __u64 now_ns)
@@ -188,10 +196,7 @@ static __always_inline void tally_release(struct thread_state *state, const stru
     struct lock_tally *tally = tally_find(id);
     if (!tally)
         return;
-    if (tally_ids_equal(&state->id, id))
-        ADD(tally->wakes[1], 1);
-    else
-        ADD(tally->wakes[0], 1);
+    tally_count_wake(tally, tally_ids_equal(&state->id, id));
     struct blame_hold hold = blame_release(&tally->blame, to_wake, now_ns);
     if (hold.charge_ns)
         sample_offer(state, tally, RECORD_HOLD, hold.start_ns, now_ns, hold.charge_ns,

@@ -260,9 +260,9 @@ enum budget_kind {
     BUDGET_OTHER_HOLDS,
     BUDGET_SLEEPS,
     BUDGET_HOLDER_SLEEPS,
-    BUDGET_LONGEST,
     BUDGET_QUEUED,
     BUDGET_BACKOFFS, /* yields and short timers, which may be turns of a loop that wants a lock */
+    BUDGET_LONGEST,  /* from here on they are for single findings, not for shares */
     BUDGET_STALLS,   /* sleepers, while a lock is stuck: one of them may hold it */
     BUDGET_FIRSTS,   /* one sample per lock and side, however small, to tell what it is */
     BUDGET_KINDS,
@@ -271,6 +271,7 @@ enum budget_kind {
 struct tracer_globals {
     __u64 start_ns;
     __u32 recording;
+    __u32 has_recipes;   /* some process runs a language */
     __u64 wait_event_at; /* WaitEvents.pointer_at, if the target is PostgreSQL */
     __u64 salt;          /* keeps the kernel's addresses out of captures */
     __u64 stalled_ns;    /* when a long wait for a lock was last seen */

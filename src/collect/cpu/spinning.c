@@ -24,7 +24,7 @@
 
 /* Reading code takes this part of the time at most, after a start that fills the cache. */
 #define COST_DIVISOR 200
-#define HOT_COST_DIVISOR 40 /* while a lock is spun on, which wastes far more */
+#define HOT_COST_DIVISOR 40 /* and this part of the time that one thread is seen to spin */
 #define MAX_CREDIT_NS (60 * NS_PER_MS)
 
 typedef struct {
@@ -55,7 +55,7 @@ struct Spinning {
     GPtrArray *hot;       /* Suspect */
     GHashTable *verdicts; /* StackId -> its last Spin, or NULL for none */
     GHashTable *misses;   /* StackId -> how often in a row it held none of the hot words */
-    gint64 credit_ns, credited_ns;
+    gint64 credit_ns, credited_ns, spun_ns; /* the last since credited_ns */
     guint runner_count;
     Runner runners[RUNNERS]; /* a ring */
 };
@@ -207,6 +207,7 @@ static void add_waiter(Spinning *spinning, const Glimpse *glimpse, const Spin *s
                                              : has_rival(suspect, &sighting)));
     suspect->spin.form = MAX(suspect->spin.form, spin->form);
     suspect->waited_ns += glimpse->weight_ns;
+    spinning->spun_ns += spin->form == SPIN_AT_ATOMIC ? 0 : glimpse->weight_ns;
     g_array_append_val(suspect->recent, sighting);
     keep(spinning, suspect, &sighting, proves);
     if (spin->form != SPIN_AT_ATOMIC && spin->word != DRY_RUN_SOMEWHERE &&
@@ -331,10 +332,11 @@ static gboolean settle(Spinning *spinning, Suspect *suspect, gint64 now_ns, gint
 void spinning_settle(Spinning *spinning, gboolean all)
 {
     gint64 now_ns = clock_now_ns();
-    spinning->credit_ns =
-        MIN(spinning->credit_ns + (now_ns - spinning->credited_ns) /
-                                      (spinning->hot->len ? HOT_COST_DIVISOR : COST_DIVISOR),
-            MAX_CREDIT_NS);
+    gint64 passed_ns = now_ns - spinning->credited_ns;
+    gint64 earned_ns =
+        passed_ns / COST_DIVISOR + MIN(spinning->spun_ns, passed_ns) / HOT_COST_DIVISOR;
+    spinning->credit_ns = MIN(spinning->credit_ns + earned_ns, MAX_CREDIT_NS);
+    spinning->spun_ns = CLAMP(spinning->spun_ns - passed_ns, 0, MEMORY_NS);
     spinning->credited_ns = now_ns;
     dry_run_forget_memory(spinning->cache);
     GHashTableIter suspects;

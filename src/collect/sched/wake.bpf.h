@@ -98,14 +98,6 @@ static __always_inline __u32 current_tid(void)
     return scope.level ? scope_tid((struct task_struct *)bpf_get_current_task()) : CURRENT(pid);
 }
 
-static __always_inline void count_wake(struct lock_tally *tally, bool by_waiter)
-{
-    if (by_waiter)
-        ADD(tally->wakes[1], 1);
-    else
-        ADD(tally->wakes[0], 1);
-}
-
 /* Whether a thread that is leaving its CPU is being woken at this moment. With short holds most
  * wakes come that early. The waker has the thread's pi_lock until it has left, which tells this
  * from an earlier wake that kept it from sleeping at all. */
@@ -130,7 +122,7 @@ static __always_inline void wake_at_once(struct thread_state *state, struct lock
         return;
     pause->released = true;
     pause->releaser = state->past.early_waker;
-    count_wake(tally, state->past.waker_lock == fingerprint(&state->id));
+    tally_count_wake(tally, state->past.waker_lock == fingerprint(&state->id));
     blame_wake(&tally->blame, 1, pause->start_ns);
 }
 
@@ -141,7 +133,7 @@ static __always_inline void release(struct thread_state *state, struct task_stru
     if (!tally)
         return;
     state->pause.released = true;
-    count_wake(tally, waker && tally_ids_equal(&waker->id, &state->id));
+    tally_count_wake(tally, waker && tally_ids_equal(&waker->id, &state->id));
     struct blame_hold hold = blame_release(&tally->blame, 1, now_ns);
     if (waker) {
         if (waker->past.signalled_ns > tally->signalled_ns)
