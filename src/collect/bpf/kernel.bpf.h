@@ -148,7 +148,7 @@ struct sched_info {
 };
 
 struct sched_entity {
-    __u64 sum_exec_runtime;
+    __u64 sum_exec_runtime, prev_sum_exec_runtime;
 };
 
 struct restart_block {

@@ -45,6 +45,16 @@ static __always_inline enum pause_kind kind_of_sleep(struct task_struct *task, _
                : PAUSE_SLEEP;
 }
 
+/* Some kernels drop a few switches. The fair scheduler knows how long the thread has run since, and
+ * it cannot have begun before its wake. */
+static __always_inline __u64 missed_return_ns(const struct pause *pause, struct task_struct *task,
+                                              __u64 now_ns)
+{
+    __u64 earliest_ns = pause->woken_ns ? pause->woken_ns : pause->start_ns;
+    __u64 ran_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+    return ran_ns < now_ns - earliest_ns ? now_ns - ran_ns : earliest_ns;
+}
+
 static __always_inline void switch_out(struct task_struct *task, bool preempted, __u64 now_ns)
 {
     __u32 how = task_state(task);
@@ -52,11 +62,10 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted,
     if (!state)
         return;
     state->origin = THREAD_FOLLOWED;
-    /* Its return to a CPU was missed, which some kernels do. It cannot have been before its wake.
-     */
-    if (state->pause.kind)
-        pause_end(state, task,
-                  state->pause.woken_ns ? state->pause.woken_ns : state->pause.start_ns);
+    if (state->pause.kind) {
+        state->past.running_since_ns = missed_return_ns(&state->pause, task, now_ns);
+        pause_end(state, task, state->past.running_since_ns);
+    }
     if (how == TASK_DEAD) {
         state_forget(task->pid);
         return;
