@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define MIN_GAP_NS (5 * NS_PER_MS)
-#define COST_DIVISOR 100 /* samples take this part of one CPU at most */
+#define COST_DIVISOR 100 /* counts take this part of one CPU at most, and so do stacks */
 #define SAMPLES_PER_UNLOCKER 3
 #define RECENT_NS (250 * NS_PER_MS) /* a word is remembered for so long after its last waiter */
 #define MAX_WORDS_PER_QUEUE 4096
@@ -55,6 +55,11 @@ typedef struct {
     guint64 chosen;          /* one of those waiters */
 } Word;
 
+/* Of work that is done from time to time. Each time stands for the period since the last. */
+typedef struct {
+    gint64 last_ns, due_ns, cost_ns;
+} Pace;
+
 struct Queues {
     const Process *process;
     const GoLayout *layout;
@@ -62,7 +67,8 @@ struct Queues {
     GHashTable *words;            /* address -> Word */
     Queue idle[QUEUE_COUNT];      /* each as it was when it last held no lock's waiter */
     guint64 busiest[QUEUE_COUNT]; /* each one's latest word of a lock */
-    gint64 sampled_ns, due_ns;
+    Pace counts, stacks;
+    gint64 stacks_cost_ns; /* since they were last taken */
     guint samples;
 };
 
@@ -244,13 +250,7 @@ static void add_waiting(Queues *queues, Word *word, gint64 period_ns, const Runt
     gint64 wait_ns = (gint64)((word->waiting + count_woken(queues, word)) * (double)period_ns);
     if (wait_ns <= 0)
         return;
-    StackId stack = word->waiting > 0 ? stack_of(queues, word, poll) : STACK_NONE;
-    if (!tell_kind(word, poll->name(poll->symbols, stack)))
-        stack = STACK_NONE;
-    if (!word->kind)
-        return;
-    Capture *capture = poll->capture;
-    Tally *tally = capture_tally(capture, lock_of(queues, word));
+    Tally *tally = capture_tally(poll->capture, lock_of(queues, word));
     tally->estimated = TRUE;
     tally->kind = tally->kind == KIND_RWLOCK ? KIND_RWLOCK : word->kind;
     tally->runtime = intern_text("go");
@@ -258,12 +258,19 @@ static void add_waiting(Queues *queues, Word *word, gint64 period_ns, const Runt
     tally->counts.wait_ns += wait_ns;
     tally->counts.blamed_ns += blamed_ns;
     tally->counts.handoff_ns += wait_ns - blamed_ns;
-    if (stack == STACK_NONE)
+}
+
+static void add_waiter(Queues *queues, Word *word, gint64 period_ns, const RuntimePoll *poll)
+{
+    StackId stack = stack_of(queues, word, poll);
+    if (!tell_kind(word, poll->name(poll->symbols, stack)) || !word->kind)
         return;
     /* A goroutine that waits is on no thread, and nothing tells when it began to. */
-    Sample sample = {SIDE_WAITERS, {0, stack, poll->now_ns, poll->now_ns}, wait_ns};
-    capture_add_sample(capture, tally, &sample);
-    capture->quality.stacks++;
+    Sample sample = {SIDE_WAITERS,
+                     {0, stack, poll->now_ns, poll->now_ns},
+                     (gint64)(word->waiting * (double)period_ns)};
+    capture_add_sample(poll->capture, capture_tally(poll->capture, lock_of(queues, word)), &sample);
+    poll->capture->quality.stacks++;
 }
 
 /* While a writer waits for readers to leave, all others wait for those readers too. */
@@ -274,10 +281,10 @@ static const Word *blocking_word(const Queues *queues, const Word *word)
     return word->kind == KIND_RWLOCK && writer && writer->waiting > 0 ? writer : word;
 }
 
-static void sample(Queues *queues, const Queue *table, gint64 period_ns, const RuntimePoll *poll)
+static void count(Queues *queues, const Queue *table, gint64 period_ns, const RuntimePoll *poll)
 {
     GHashTableIter words;
-    Word *word, *drawn = NULL;
+    Word *word;
     g_hash_table_iter_init(&words, queues->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
         word->waiting = 0;
@@ -285,21 +292,41 @@ static void sample(Queues *queues, const Queue *table, gint64 period_ns, const R
         if (table[i].tree &&
             (table[i].tree != queues->idle[i].tree || table[i].waiting != queues->idle[i].waiting))
             read_queue(queues, i, &table[i], poll);
+    g_hash_table_iter_init(&words, queues->words);
+    while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word))
+        if (word->kind)
+            add_waiting(queues, word, period_ns, poll);
+}
 
+/* Takes in the releases that were expected, and gives up those that will not come. */
+static void tidy(Queues *queues, const RuntimePoll *poll)
+{
     unlockers_collect(queues->unlockers, poll);
-    double held_up = 0;
+    GHashTableIter words;
+    const Word *word;
     g_hash_table_iter_init(&words, queues->words);
     while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word)) {
         if (word->waiting <= 0)
             unlockers_forget(queues->unlockers, word->address);
-        if (word->waiting <= 0 && poll->now_ns - word->seen_ns > RECENT_NS) {
+        if (word->waiting <= 0 && poll->now_ns - word->seen_ns > RECENT_NS)
             g_hash_table_iter_remove(&words);
-        } else if (word->kind) {
-            add_waiting(queues, word, period_ns, poll);
-            held_up += word->held_up;
-            if (word->kind && g_random_double() * held_up < word->held_up)
-                drawn = word;
-        }
+    }
+}
+
+static void take_stacks(Queues *queues, gint64 period_ns, const RuntimePoll *poll)
+{
+    GHashTableIter words;
+    Word *word, *drawn = NULL;
+    double held_up = 0;
+    g_hash_table_iter_init(&words, queues->words);
+    while (g_hash_table_iter_next(&words, NULL, (gpointer *)&word)) {
+        if (word->kind && word->waiting > 0)
+            add_waiter(queues, word, period_ns, poll);
+        if (!word->kind)
+            continue;
+        held_up += word->held_up;
+        if (g_random_double() * held_up < word->held_up)
+            drawn = word;
     }
     /* The release after a random moment is found in proportion to the waiting that it ends. */
     if (drawn && queues->samples++ % SAMPLES_PER_UNLOCKER == 0)
@@ -308,18 +335,39 @@ static void sample(Queues *queues, const Queue *table, gint64 period_ns, const R
                          (gint64)(held_up * (double)period_ns), poll);
 }
 
+static gint64 pace_period(const Pace *pace, const RuntimePoll *poll)
+{
+    return pace->last_ns ? poll->now_ns - pace->last_ns : poll->period_ns;
+}
+
+/* The first times also read symbols, and say nothing of what the next will cost. Gaps are of uneven
+ * length, or samples could keep step with a target that works by the clock. */
+static void pace_on(Pace *pace, gint64 cost_ns, gint64 now_ns)
+{
+    pace->cost_ns = MIN(cost_ns, 2 * MAX(pace->cost_ns, MIN_GAP_NS / COST_DIVISOR));
+    double gap_ns = CLAMP(pace->cost_ns * COST_DIVISOR, MIN_GAP_NS, RECENT_NS);
+    pace->last_ns = now_ns;
+    pace->due_ns = now_ns + (gint64)(gap_ns * g_random_double_range(0.5, 1.5));
+}
+
+/* Counts are cheap, and keep their pace however long stacks take. */
 void queues_poll(Queues *queues, const RuntimePoll *poll)
 {
     Queue table[QUEUE_COUNT];
-    gint64 cpu_ns = clock_own_cpu_ns();
-    if (!queues->sampled_ns)
-        queues->sampled_ns = poll->now_ns - poll->period_ns;
-    if (poll->now_ns < queues->due_ns ||
+    gint64 began_ns = clock_own_cpu_ns();
+    if (poll->now_ns < queues->counts.due_ns ||
         !reader_bytes(queues->process, queues->layout->queues, table, sizeof table))
         return;
-    sample(queues, table, poll->now_ns - queues->sampled_ns, poll);
-    queues->sampled_ns = poll->now_ns;
-    /* Of uneven length, or samples could keep step with a target that works by the clock. */
-    double gap_ns = CLAMP((clock_own_cpu_ns() - cpu_ns) * COST_DIVISOR, MIN_GAP_NS, RECENT_NS);
-    queues->due_ns = poll->now_ns + (gint64)(gap_ns * g_random_double_range(0.5, 1.5));
+    count(queues, table, pace_period(&queues->counts, poll), poll);
+    gint64 counted_ns = clock_own_cpu_ns();
+    pace_on(&queues->counts, counted_ns - began_ns, poll->now_ns);
+    tidy(queues, poll);
+    gboolean due = poll->now_ns >= queues->stacks.due_ns;
+    if (due)
+        take_stacks(queues, pace_period(&queues->stacks, poll), poll);
+    queues->stacks_cost_ns += clock_own_cpu_ns() - counted_ns;
+    if (due) {
+        pace_on(&queues->stacks, queues->stacks_cost_ns, poll->now_ns);
+        queues->stacks_cost_ns = 0;
+    }
 }
