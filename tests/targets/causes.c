@@ -93,6 +93,7 @@ static int dawdle(struct dl_phdr_info *module, size_t size, void *unused)
 NOINLINE void list_modules(void)
 {
     dl_iterate_phdr(dawdle, NULL);
+    truth_sleep_us(200); /* or one thread could keep it for good */
     turns++;
 }
 
