@@ -1,6 +1,7 @@
-"""The throughput that real servers lose while traced, on one server that is traced again and
-again. A virtual machine drifts in speed by the second, so each pair is the last moment of a
-trace and the first one after it."""
+"""The throughput that real servers lose while traced.
+
+One server is traced again and again. A virtual machine drifts in speed by the second, so each pair
+is the last moment of a trace and the first one after it."""
 import contextlib
 import pathlib
 import random
