@@ -142,8 +142,7 @@ def test_a_spinlocks_holder_is_found_by_its_watchpoint():
     assert unwatched["kind"] == "spin" and unwatched["unattributed_ns"] > unwatched["wait_ns"] / 2
     for lock in watched:
         assert lock["name"] == "routes" and lock["held_by"]["function"] == "reload_routes"
-    # The blame is a lower bound, and a low one through gdbserver on busy CPUs.
-    assert watched[0]["unattributed_ns"] < watched[0]["wait_ns"] / 2
+        assert lock["unattributed_ns"] < lock["wait_ns"] / 2
 
 
 @needs_root

@@ -89,12 +89,7 @@ class TestGuest:
 
     @pytest.mark.parametrize("name", ["gdbserver", "reads"])
     def test_other_watches(self, name):
-        top = report(name)["locks"][0]
-        if name == "reads" and "Booting Linux on physical CPU" in text("dmesg.out"):
-            # arm64 traps before an atomic, so one that will fail is not known to be only a read.
-            assert top["watched"] or top["watch_note"].startswith("no read")
-        else:
-            check_hits(top)
+        check_hits(report(name)["locks"][0])
 
     def test_its_files_open_here(self):
         assert text("capture.status").strip() == "0", text("capture.err")

@@ -10,6 +10,7 @@
  *   throng     it has 5,000 more
  *   passing    the first lock is used only by threads that live for a few microseconds
  *   fragile    threads wait in epoll_wait, semop and a timed read, and count their EINTRs
+ *   skittish   it execs itself, without arguments, when ptrace first interrupts it
  *   hot        like quiet, but one thread takes the first lock without a rest, and counts
  *   headless   its main thread exits, and another carries on in its place
  *   taken      like busy, but perf breakpoints of its own hold all the debug registers
@@ -168,6 +169,14 @@ static void *fragile(void *which)
         interrupted_calls += result < 0 && errno == EINTR;
     }
     return NULL;
+}
+
+static void *skittish(void *unused)
+{
+    struct epoll_event event;
+    epoll_wait(epoll_create1(0), &event, 1, -1);
+    execl("/proc/self/exe", arguments[0], NULL);
+    return unused;
 }
 
 static void *churner(void *unused)
@@ -368,6 +377,8 @@ int main(int argc, char **argv)
         semaphore = semget(IPC_PRIVATE, 1, 0600);
     for (long i = 0; is("fragile") && i < 3; i++)
         truth_thread("fragile", fragile, (void *)i);
+    if (is("skittish"))
+        truth_thread("skittish", skittish, NULL);
     if (is("churn"))
         threads[count++] = truth_thread("churner", churner, NULL);
     if (is("uring"))

@@ -14,11 +14,13 @@
 
 #define PATIENCE_NS (2 * NS_PER_S)
 #define POLL_US 100
+#define REAP_US 1000
 
 typedef struct {
     int pid, count, gdbserver_pid;
     gint64 pause_ns;
     GError **error;
+    gint finished; /* atomic */
 } Visit;
 
 /* The signal that the stop has taken from the thread, and that it must get back. */
@@ -98,13 +100,31 @@ static gboolean visit_threads(int pid, Visit *visit, GError **error)
 static gpointer run_tracer(gpointer data)
 {
     Visit *visit = data;
-    return GINT_TO_POINTER(visit_threads(visit->pid, visit, visit->error));
+    gboolean visited = visit_threads(visit->pid, visit, visit->error);
+    g_atomic_int_set(&visit->finished, TRUE);
+    return GINT_TO_POINTER(visited);
+}
+
+/* An exec waits until the seized threads that it killed are reaped, and a seize waits for the exec.
+ * So the tracer cannot be left to reap them. */
+static void reap_until_finished(const Visit *visit)
+{
+    while (!g_atomic_int_get(&visit->finished)) {
+        siginfo_t info = {0};
+        waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
+        if (info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
+            waitpid(info.si_pid, NULL, __WALL | WNOHANG);
+        else
+            g_usleep(REAP_US);
+    }
 }
 
 /* ptrace cannot let go of a thread that has not stopped yet, but the exit of its tracer does. */
 static gboolean visit_all(Visit *visit)
 {
     GThread *tracer = g_thread_try_new("tracer", run_tracer, visit, visit->error);
+    if (tracer)
+        reap_until_finished(visit);
     return tracer && g_thread_join(tracer);
 }
 

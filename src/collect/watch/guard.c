@@ -28,6 +28,9 @@ typedef struct {
     Watchpoint watchpoints[GUARD_WATCHPOINTS];
     int hits_left[GUARD_WATCHPOINTS]; /* in this round; none between rounds */
     int looks[GUARD_WATCHPOINTS];     /* the rounds that have begun since the last hit */
+    /* A round's first hit, where it came after the round's end. Dropping it would lose the long
+     * holds. It has no looks while there is none. */
+    GuardHit late[GUARD_WATCHPOINTS];
 } Guard;
 
 static gboolean has_ended(const Guard *guard)
@@ -59,10 +62,10 @@ static void record_hit(gpointer data, int tid, guint64 address)
     if (left <= 1)
         gdbserver_arm(guard->server, guard->watchpoints[place], FALSE);
     GdbRegisters registers;
-    if (left == 0 || !gdbserver_registers(guard->server, tid, &registers))
+    if ((left == 0 && looks == 0) || !gdbserver_registers(guard->server, tid, &registers))
         return;
-    guard->hits_left[place]--;
-    GuardHit *kept = &board->hits[board->hit_count++];
+    guard->hits_left[place] = MAX(left - 1, 0);
+    GuardHit *kept = left ? &board->hits[board->hit_count++] : &guard->late[place];
     kept->hit = (Hit){.tid = tid,
                       .place = place,
                       .address = address,
@@ -164,6 +167,10 @@ static void run_round(Guard *guard)
             gdbserver_new(board->pid, GUARD_FD_PIDFD, &board->longest_pause_ns, record_hit, guard);
         gdbserver_attach(guard->server);
         board->attached = TRUE;
+        if (gdbserver_ending(guard->server)) {
+            release(guard);
+            return;
+        }
     }
     for (int i = 0; i < board->places; i++)
         if (guard->watchpoints[i].address != board->wanted[i].address)
@@ -173,6 +180,11 @@ static void run_round(Guard *guard)
         guard->looks[i] = same ? guard->looks[i] + 1 : 1;
         guard->watchpoints[i] = board->wanted[i];
         guard->hits_left[i] = board->wanted[i].address ? GUARD_HITS_PER_ROUND : 0;
+        if (same && guard->hits_left[i] && guard->late[i].hit.looks) {
+            board->hits[board->hit_count++] = guard->late[i];
+            guard->hits_left[i]--;
+        }
+        guard->late[i].hit.looks = 0;
         if (board->wanted[i].address)
             gdbserver_arm(guard->server, board->wanted[i], TRUE);
     }

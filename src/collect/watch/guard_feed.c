@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define TICK_MS 100
+#define EXEC_US 100000     /* from the end of a program's threads until it loses its memory */
 #define PATIENCE_TICKS 200 /* counted rather than timed, so that our own suspension is no hang */
 
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     GuardBoard *board;
     GPid guard;
     int link;
+    gboolean started; /* its first round is over */
 } GuardFeed;
 
 /* Whether the guard sent a byte or closed its end. It is woken if someone has suspended it. */
@@ -49,10 +51,23 @@ static gboolean run_round(Feed *feed, HitFunc on_hit, gpointer data, GError **er
         kept->hit.snapshot.stack = kept->stack + kept->hit.red_zone_bytes;
         on_hit(&kept->hit, data);
     }
+    self->started = TRUE;
     feed->places = board->places;
     for (int i = 0; i < feed->places; i++)
         feed->watched_ns[i] = board->round_ns;
     return TRUE;
+}
+
+/* An attach that meets an exec or an exit fails in many ways, of which none is the cause. */
+static gboolean explain_ending(const GuardFeed *self, GError **error)
+{
+    const GuardBoard *board = self->board;
+    if (!self->started && board->ending_code != ERROR_GONE) {
+        g_usleep(EXEC_US);
+        if (!job_check_program(self->job, error))
+            return FALSE;
+    }
+    return error_set(error, board->ending_code, "%s", board->ending);
 }
 
 static gboolean end(Feed *feed, GError **error)
@@ -78,7 +93,7 @@ static gboolean end(Feed *feed, GError **error)
     else if (status != 0)
         error_set(error, ERROR_FAILED, "the guard died; check that the target is still running");
     else
-        ended = !board->ending[0] || error_set(error, board->ending_code, "%s", board->ending);
+        ended = !board->ending[0] || explain_ending(self, error);
     munmap(self->board, sizeof *board);
     close(self->link);
     return ended;

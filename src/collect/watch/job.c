@@ -9,12 +9,14 @@
 #include "os/task.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #define LONGEST_TURN_NS NS_PER_S
 #define SHORTEST_TURN_NS (300 * NS_PER_MS)
 #define ALL_TURNS_NS (900 * NS_PER_MS) /* what the locks share, unless --hits asks for more */
 #define QUIET_NS (500 * NS_PER_MS)     /* after which a lock without a hit is given up */
-#define ENOUGH_LOOKS 60                /* that found a spinlock held */
+#define EXIT_MS 100     /* from a process's losing its memory until it is seen to have exited */
+#define ENOUGH_LOOKS 60 /* that found a spinlock held */
 
 typedef struct {
     WatchedLock *lock; /* NULL in a free place */
@@ -163,6 +165,19 @@ static void take_hit(const Hit *hit, gpointer data)
     }
 }
 
+gboolean job_check_program(const Job *job, GError **error)
+{
+    char byte;
+    gboolean gone = pread(job->memory_fd, &byte, 1, 0) == 0;
+    gboolean exited =
+        poll(&(struct pollfd){.fd = job->pidfd, .events = POLLIN}, 1, gone ? EXIT_MS : 0) > 0 ||
+        (gone && !task_live_tid(job->pid));
+    if (!gone && !exited)
+        return TRUE;
+    return error_set(error, ERROR_GONE, "the target %s",
+                     exited ? "exited" : "started another program");
+}
+
 static gboolean watch_all(Watch *watch, GError **error)
 {
     const Job *job = watch->job;
@@ -170,8 +185,8 @@ static gboolean watch_all(Watch *watch, GError **error)
     while (watch->done < job->locks->len) {
         if (interrupt_pending())
             return error_set(error, ERROR_GONE, "interrupted");
-        if (poll(&(struct pollfd){.fd = job->pidfd, .events = POLLIN}, 1, 0) > 0)
-            return error_set(error, ERROR_GONE, "the target exited");
+        if (!job_check_program(job, error))
+            return FALSE;
         for (int i = 0; i < feed->places && watch->next < job->locks->len; i++)
             if (!watch->turns[i].lock)
                 start_turn(watch, i);
@@ -194,7 +209,8 @@ gboolean job_run(Job *job, FeedFunc new_feed, GError **error)
     if (job->with_gdb)
         start_gdb(&watch);
     g_autoptr(GError) failure = NULL;
-    watch.feed = new_feed(job, &failure);
+    if (job_check_program(job, &failure))
+        watch.feed = new_feed(job, &failure);
     if (watch.feed)
         watch_all(&watch, &failure);
     gboolean released = !watch.feed || watch.feed->end(watch.feed, error);

@@ -9,6 +9,7 @@ typedef struct {
     const WatchSetup *setup;
     Capture *capture;
     int pid, pidfd;
+    int memory_fd;    /* reads nothing once the program has gone */
     GPtrArray *locks; /* WatchedLock, each with a word, in the order of the ranking */
     gint64 hits_per_lock;
     gboolean with_gdb; /* until it fails, which the capture then tells */
@@ -21,6 +22,9 @@ Feed *guard_feed_new(Job *job, GError **error);
 
 /* Whether whylock may open perf's breakpoints at all. */
 gboolean perf_feed_is_permitted(void);
+
+/* Fails with ERROR_GONE if the target has exited or started another program. */
+gboolean job_check_program(const Job *job, GError **error);
 
 /* ERROR_GONE stands for an early end that is no failure. */
 gboolean job_run(Job *job, FeedFunc new_feed, GError **error);

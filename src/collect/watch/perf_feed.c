@@ -13,7 +13,6 @@
 
 #include <errno.h>
 #include <linux/hw_breakpoint.h>
-#include <poll.h>
 #include <unistd.h>
 
 #define ROUND_US 10000
@@ -24,7 +23,7 @@
 #define PLACES_ON_CPUS 2
 #define STRANGERS_LEAD 8  /* hits of other processes over the target's, to go back to threads */
 #define STARVED_ROUNDS 50 /* without room for any watchpoint */
-#define EXIT_MS 100       /* from a process's losing its memory until it is seen to have exited */
+#define MOST_READS_SKIPPED 5
 #define WHAT "a hardware breakpoint"
 
 typedef struct {
@@ -47,16 +46,21 @@ typedef struct {
     Place places[WATCHPOINT_REGISTERS];
     guint max_shots;
     gsize shot_bytes;
-    int memory_fd; /* reads nothing once the program has gone */
     int starved_rounds;
 } PerfFeed;
 
-static struct perf_event_attr breakpoint_attr(Watchpoint watchpoint)
+static struct perf_event_attr breakpoint_attr(Watchpoint watchpoint, gboolean reads_only)
 {
     struct perf_event_attr attr = perf_ring_attr(PERF_TYPE_BREAKPOINT, 0);
     attr.bp_type = watchpoint.spins ? HW_BREAKPOINT_W : HW_BREAKPOINT_RW;
     attr.bp_addr = watchpoint.address;
     attr.bp_len = WATCHPOINT_BYTES(watchpoint.spins);
+    if (reads_only && WATCHPOINT_TELLS_READS)
+        attr.bp_type = HW_BREAKPOINT_R;
+    /* A thread's first access is an atomic, whose outcome such a trap comes too early to tell. The
+     * plain loads follow it. */
+    if (reads_only && WATCHPOINT_TRAPS_FIRST)
+        attr.sample_period += g_random_int_range(0, MOST_READS_SKIPPED + 1);
     return attr;
 }
 
@@ -64,7 +68,7 @@ gboolean perf_feed_is_permitted(void)
 {
     static int untouched;
     struct perf_event_attr attr =
-        breakpoint_attr((Watchpoint){.address = GPOINTER_TO_SIZE(&untouched)});
+        breakpoint_attr((Watchpoint){.address = GPOINTER_TO_SIZE(&untouched)}, FALSE);
     g_autoptr(GError) failure = NULL;
     int fd = perf_ring_open_event(&attr, 0, -1, WHAT, &failure);
     if (fd >= 0)
@@ -115,8 +119,9 @@ static gboolean cover(PerfFeed *self, Place *place, const GArray *ids, GError **
             continue;
         g_autoptr(GError) failure = NULL;
         Breakpoint added = {
-            .shot = perf_shot_open(breakpoint_attr(place->watchpoint), place->on_cpus ? -1 : id,
-                                   place->on_cpus ? id : -1, self->shot_bytes, WHAT, &failure)};
+            .shot = perf_shot_open(breakpoint_attr(place->watchpoint, self->job->setup->reads_only),
+                                   place->on_cpus ? -1 : id, place->on_cpus ? id : -1,
+                                   self->shot_bytes, WHAT, &failure)};
         int number = errno;
         if (added.shot) {
             g_hash_table_insert(place->breakpoints, GINT_TO_POINTER(id),
@@ -193,14 +198,8 @@ static void collect(PerfFeed *self, int index, HitFunc on_hit, gpointer data)
 static gboolean check_target(const PerfFeed *self, GError **error)
 {
     const Job *job = self->job;
-    char byte;
-    if (pread(self->memory_fd, &byte, 1, 0) == 0)
-        return error_set(error, ERROR_GONE, "the target %s",
-                         poll(&(struct pollfd){.fd = job->pidfd, .events = POLLIN}, 1, EXIT_MS) >
-                                     0 ||
-                                 !task_live_tid(job->pid)
-                             ? "exited"
-                             : "started another program");
+    if (!job_check_program(job, error))
+        return FALSE;
     TaskStat stat;
     return !task_read_stat(job->pid, job->pid, &stat) || stat.state != 'T' ||
            error_set(error, ERROR_GONE, "the target is stopped");
@@ -249,8 +248,6 @@ static gboolean end(Feed *feed, G_GNUC_UNUSED GError **error)
         g_hash_table_unref(self->places[i].breakpoints);
     thread_choice_free(self->threads);
     g_array_unref(self->cpus);
-    if (self->memory_fd >= 0)
-        close(self->memory_fd);
     return TRUE;
 }
 
@@ -265,7 +262,6 @@ Feed *perf_feed_new(Job *job, G_GNUC_UNUSED GError **error)
         .cpus = perf_ring_cpus(),
         .max_shots = MAX(descriptors / 2, descriptors - SPARE_DESCRIPTORS),
         .shot_bytes = PERF_SHOT_MAX_BYTES,
-        .memory_fd = task_open(job->pid, task_live_tid(job->pid), "mem"),
     };
     for (int i = 0; i < WATCHPOINT_REGISTERS; i++)
         self->places[i].breakpoints = g_hash_table_new_full(NULL, NULL, NULL, free_breakpoint);

@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/interrupt.h"
 #include "collect/watch/job.h"
+#include "os/task.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,7 +50,10 @@ static gboolean watch_process(Job *job, FeedFunc new_feed, GError **error)
     if (job->pidfd < 0)
         return error_set(error, ERROR_GONE, "the target exited");
     progress_say(job->setup->progress, "watching %u locks", job->locks->len);
+    job->memory_fd = task_open(job->pid, task_live_tid(job->pid), "mem");
     gboolean watched = job_run(job, new_feed, error);
+    if (job->memory_fd >= 0)
+        close(job->memory_fd);
     close(job->pidfd);
     return watched;
 }
