@@ -23,14 +23,19 @@
 #define TICK_MS 5
 
 typedef struct {
+    Watchpoint watchpoint;
+    int hits_left;                  /* until the next round */
+    int looks;                      /* the rounds that have begun since the last one with a hit */
+    int tids[GUARD_HITS_PER_ROUND]; /* that have hit since this round began, up to the first 0 */
+    /* Hits that come between rounds go with the next. Dropping them would lose the long holds. */
+    int hit_count;
+    GuardHit hits[GUARD_HITS_PER_ROUND];
+} Place;
+
+typedef struct {
     GuardBoard *board;
     Gdbserver *server; /* NULL while detached */
-    Watchpoint watchpoints[GUARD_WATCHPOINTS];
-    int hits_left[GUARD_WATCHPOINTS]; /* in this round; none between rounds */
-    int looks[GUARD_WATCHPOINTS];     /* the rounds that have begun since the last hit */
-    /* A round's first hit, where it came after the round's end. Dropping it would lose the long
-     * holds. It has no looks while there is none. */
-    GuardHit late[GUARD_WATCHPOINTS];
+    Place places[GUARD_WATCHPOINTS];
 } Guard;
 
 static gboolean has_ended(const Guard *guard)
@@ -48,31 +53,40 @@ static void end_watch(Guard *guard, GError *reason)
     g_clear_error(&reason);
 }
 
+/* For each thread's first hit, since gdbserver reports those that come together in any order. */
+static int take_looks(Place *place, int tid)
+{
+    int *slot = place->tids;
+    while (*slot && *slot != tid)
+        slot++;
+    int looks = *slot ? 0 : place->looks;
+    *slot = tid;
+    return looks;
+}
+
 static void record_hit(gpointer data, int tid, guint64 address)
 {
     Guard *guard = data;
-    GuardBoard *board = guard->board;
-    int place = 0;
-    while (place < GUARD_WATCHPOINTS && guard->watchpoints[place].address != address)
-        place++;
-    if (place == GUARD_WATCHPOINTS)
+    int index = 0;
+    while (index < GUARD_WATCHPOINTS && guard->places[index].watchpoint.address != address)
+        index++;
+    if (index == GUARD_WATCHPOINTS)
         return;
-    int left = guard->hits_left[place], looks = guard->looks[place];
-    guard->looks[place] = 0;
-    if (left <= 1)
-        gdbserver_arm(guard->server, guard->watchpoints[place], FALSE);
+    Place *place = &guard->places[index];
+    if (place->hits_left <= 1)
+        gdbserver_arm(guard->server, place->watchpoint, FALSE);
     GdbRegisters registers;
-    if ((left == 0 && looks == 0) || !gdbserver_registers(guard->server, tid, &registers))
+    if (place->hits_left == 0 || !gdbserver_registers(guard->server, tid, &registers))
         return;
-    guard->hits_left[place] = MAX(left - 1, 0);
-    GuardHit *kept = left ? &board->hits[board->hit_count++] : &guard->late[place];
+    place->hits_left--;
+    GuardHit *kept = &place->hits[place->hit_count++];
     kept->hit = (Hit){.tid = tid,
-                      .place = place,
+                      .place = index,
                       .address = address,
                       .flags = registers.flags,
-                      .looks = looks,
+                      .looks = take_looks(place, tid),
                       .red_zone_bytes = WATCHPOINT_RED_ZONE_BYTES,
-                      .snapshot = {.pid = board->pid, .known = SNAPSHOT_ALL_KNOWN}};
+                      .snapshot = {.pid = guard->board->pid, .known = SNAPSHOT_ALL_KNOWN}};
     Snapshot *snapshot = &kept->hit.snapshot;
     watchpoint_from_gdb(&registers, snapshot->registers);
     gsize bytes =
@@ -84,7 +98,8 @@ static void record_hit(gpointer data, int tid, guint64 address)
 static void release(Guard *guard)
 {
     GError *reason = NULL;
-    memset(guard->watchpoints, 0, sizeof guard->watchpoints);
+    for (int i = 0; i < GUARD_WATCHPOINTS; i++)
+        guard->places[i].watchpoint = (Watchpoint){0};
     if (guard->server)
         gdbserver_release(guard->server, &reason);
     guard->server = NULL;
@@ -146,6 +161,18 @@ static gboolean serve(Guard *guard, gint64 end_ns)
     return fds[0].revents != 0;
 }
 
+static void begin_round(Guard *guard, Place *place, Watchpoint wanted)
+{
+    if (place->watchpoint.address != wanted.address)
+        place->hit_count = place->looks = 0;
+    place->looks = place->tids[0] ? 1 : place->looks + 1;
+    memset(place->tids, 0, sizeof place->tids);
+    place->watchpoint = wanted;
+    place->hits_left = wanted.address ? GUARD_HITS_PER_ROUND - place->hit_count : 0;
+    if (place->hits_left)
+        gdbserver_arm(guard->server, wanted, TRUE);
+}
+
 static void run_round(Guard *guard)
 {
     GuardBoard *board = guard->board;
@@ -173,23 +200,14 @@ static void run_round(Guard *guard)
         }
     }
     for (int i = 0; i < board->places; i++)
-        if (guard->watchpoints[i].address != board->wanted[i].address)
-            gdbserver_arm(guard->server, guard->watchpoints[i], FALSE);
-    for (int i = 0; i < board->places && !has_ended(guard); i++) {
-        gboolean same = guard->watchpoints[i].address == board->wanted[i].address;
-        guard->looks[i] = same ? guard->looks[i] + 1 : 1;
-        guard->watchpoints[i] = board->wanted[i];
-        guard->hits_left[i] = board->wanted[i].address ? GUARD_HITS_PER_ROUND : 0;
-        if (same && guard->hits_left[i] && guard->late[i].hit.looks) {
-            board->hits[board->hit_count++] = guard->late[i];
-            guard->hits_left[i]--;
-        }
-        guard->late[i].hit.looks = 0;
-        if (board->wanted[i].address)
-            gdbserver_arm(guard->server, board->wanted[i], TRUE);
-    }
+        if (guard->places[i].watchpoint.address != board->wanted[i].address)
+            gdbserver_arm(guard->server, guard->places[i].watchpoint, FALSE);
+    for (int i = 0; i < board->places && !has_ended(guard); i++)
+        begin_round(guard, &guard->places[i], board->wanted[i]);
     serve(guard, clock_now_ns() + board->round_ns);
-    memset(guard->hits_left, 0, sizeof guard->hits_left);
+    for (Place *place = guard->places; place < guard->places + board->places; place++)
+        while (place->hit_count)
+            board->hits[board->hit_count++] = place->hits[--place->hit_count];
 }
 
 /* gdbserver inherits all of this. */
@@ -224,20 +242,21 @@ gboolean guard_run(GError **error)
     if (board == MAP_FAILED)
         return error_set(error, ERROR_FAILED, "the guard is started by whylock, not by hand");
     harden();
-    Guard guard = {.board = board};
-    while (!has_ended(&guard)) {
+    g_autofree Guard *guard = g_new0(Guard, 1);
+    guard->board = board;
+    while (!has_ended(guard)) {
         char request;
-        if (!serve(&guard, clock_now_ns() + SILENCE_NS)) {
-            release(&guard);
+        if (!serve(guard, clock_now_ns() + SILENCE_NS)) {
+            release(guard);
             continue;
         }
         if (read(GUARD_FD_LINK, &request, 1) != 1)
             break;
-        run_round(&guard);
-        if (has_ended(&guard) || write(GUARD_FD_LINK, &request, 1) != 1)
+        run_round(guard);
+        if (has_ended(guard) || write(GUARD_FD_LINK, &request, 1) != 1)
             break;
     }
-    release(&guard);
+    release(guard);
     munmap(board, sizeof *board);
     return TRUE;
 }
