@@ -105,9 +105,10 @@ static gboolean is_synchronizer_class(Jvm *jvm, guint64 klass)
     return FALSE;
 }
 
-static gboolean has_left(const Jvm *jvm, guint64 address, guint64 klass)
+/* ZGC leaves no mark on the old copy, so there any object may have. */
+static gboolean may_have_left(const Jvm *jvm, guint64 address, guint64 klass)
 {
-    return (reader_word(&jvm->process, address) & MARK_BITS) == MARK_FORWARDED ||
+    return jvm->layout.zgc || (reader_word(&jvm->process, address) & MARK_BITS) == MARK_FORWARDED ||
            jvm_class_of(jvm, address) != klass;
 }
 
@@ -132,7 +133,7 @@ static const Synchronizer *synchronizer_at(Jvm *jvm, guint64 address, const char
         if (known->moved || known->klass != klass || known->site != site)
             continue;
         tries++;
-        if (has_left(jvm, GPOINTER_TO_SIZE(was_at), klass)) {
+        if (may_have_left(jvm, GPOINTER_TO_SIZE(was_at), klass)) {
             known->moved = TRUE;
             found.id = known->id;
             break;
