@@ -17,7 +17,8 @@ static gboolean identify(const Analysis *state, Word *word)
         slept_on->identity.kind = KIND_MUTEX;
         slept_on->identity.idle = FALSE;
     }
-    if (slept_on && slept_on->identity.scope != SCOPE_THREAD) {
+    gboolean is_languages = word->caller && word->caller->stack->lock.role == ROLE_WAITS;
+    if (slept_on && (slept_on->identity.scope != SCOPE_THREAD || is_languages)) {
         word->identity = slept_on->identity;
         return !word->identity.idle;
     }

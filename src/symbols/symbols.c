@@ -285,6 +285,15 @@ StackRole symbols_role(const Symbols *symbols, StackId id)
     return ((const Trace *)symbols->traces->pdata[id])->lock.role;
 }
 
+const Frame *symbols_statement(const Symbols *symbols, StackId id)
+{
+    const Trace *trace = symbols->traces->pdata[id];
+    for (guint i = 0; i < trace->count; i++)
+        if (trace->entries[i].frame)
+            return trace->entries[i].frame;
+    return NULL;
+}
+
 gboolean symbols_is_cut(const Symbols *symbols, StackId id)
 {
     const Trace *trace = symbols->traces->pdata[id];

@@ -60,6 +60,8 @@ StackId symbols_intern_named(Symbols *symbols, Stack *stack);
 /* Whether outer frames are missing. Unlike symbols_name, it loads nothing. */
 gboolean symbols_is_cut(const Symbols *symbols, StackId id);
 StackRole symbols_role(const Symbols *symbols, StackId id);
+/* The innermost frame in a language, or NULL. Equal frames have one address. */
+const Frame *symbols_statement(const Symbols *symbols, StackId id);
 
 /* The stack with inlined frames and tail callers put back. Borrowed, cached, and never NULL:
  * STACK_NONE gives an empty one. */

@@ -4,9 +4,11 @@
 #include "base/intern.h"
 #include "collect/bpf/hold_time.h"
 #include "collect/bpf/tallies.h"
+#include "collect/bpf/yields.h"
 #include "collect/sleep_kind.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 
 #define GENERATION_STACKS 32768
 #define KEPT_COPIES 256
@@ -34,6 +36,7 @@ struct Samples {
     Runtimes *runtimes;
     GHashTable *recent, *older; /* sets of Moment */
     SleepKinds *kinds;
+    Yields *yields;
     gint64 cut_ns;
     Copy copies[KEPT_COPIES];
     guint next_copy;
@@ -64,6 +67,7 @@ Samples *samples_new(const TraceSetup *setup, Runtimes *runtimes)
     samples->older = new_moments();
     samples->runtimes = runtimes;
     samples->kinds = sleep_kinds_new(setup->target);
+    samples->yields = yields_new(setup->symbols, setup->capture);
     return samples;
 }
 
@@ -72,6 +76,7 @@ void samples_free(Samples *samples)
     g_hash_table_unref(samples->recent);
     g_hash_table_unref(samples->older);
     sleep_kinds_free(samples->kinds);
+    yields_free(samples->yields);
     g_free(samples);
 }
 
@@ -223,6 +228,7 @@ static void add_wait(Samples *samples, const struct record_pause *record, Span s
     Tally *tally = sample.weight_ns && span.stack != STACK_NONE
                        ? tracer_add_sample(samples->setup, key, &sample)
                        : capture_tally(samples->setup->capture, key);
+    yields_see_wait(samples->yields, key, &span);
     span.start_ns = record->call_start_ns;
     const struct pause *pause = &record->pause;
     Span release = {pause->releaser, recall(samples, pause->releaser, pause->woken_ns, 0),
@@ -256,7 +262,10 @@ void samples_add_pause(Samples *samples, const struct record_pause *record)
         add_wait(samples, record, span, odds);
         return;
     }
-    if (tracer_is_timer(pause->syscall) || pause->kind == PAUSE_QUEUED)
+    gboolean counted =
+        pause->syscall == SYS_sched_yield &&
+        yields_count(samples->yields, &span, (gint64)((span.end_ns - span.start_ns) * odds));
+    if (!counted && (tracer_is_timer(pause->syscall) || pause->kind == PAUSE_QUEUED))
         look_for_spin(samples, pause, span, odds);
     Stretch stretch = {
         .tid = span.tid, .state = STRETCH_QUEUED, .syscall = pause->syscall, .stack = span.stack};
