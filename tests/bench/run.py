@@ -1,8 +1,11 @@
 """Runs the benchmarks that are named, or those of the cost table."""
 import importlib
 import pathlib
+import signal
 import sys
 
+# A shell's background jobs ignore SIGINT, and the tracers that it must end would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 
 TABLE = ["throughput", "storm", "accuracy", "scale"]
