@@ -247,8 +247,10 @@ static Identity identify_glibc(const Analysis *state, const Word *word, Identity
     guint64 address = word->key.id;
     switch (named.kind) {
     case KIND_CONDVAR:
-        /* After its wake-up, a condition wait takes the mutex again. */
-        if (is_lock_call(word))
+        /* After its wake-up, a condition wait takes the mutex again. Up to glibc 2.24 the
+         * condition's own word is a count, which may be 2 as well, but it is not aligned as a mutex
+         * is. */
+        if (is_lock_call(word) && address % 8 == 0)
             return identity_of(KIND_MUTEX, address, "glibc");
         named.start = condvar_start(state, word);
         return named;

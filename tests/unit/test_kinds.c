@@ -204,6 +204,13 @@ static void test_memory_tells_the_layout_of_a_condvar_that_waits_for_0(void **st
     }
 }
 
+static void test_an_old_condvar_whose_count_is_two_is_idle(void **state)
+{
+    Tally *count = script_word(*state, 0x5004, MUTEX_CALL);
+    script_wait(*state, count, 1, "libc:pthread_cond_wait < f", 0, 2);
+    assert_int_equal(only_row(*state, TRUE)->kind, KIND_CONDVAR);
+}
+
 static void test_guessed_names_are_steady(void **state)
 {
     Tally *shared = script_word(*state, 0x5000, MUTEX_CALL);
@@ -291,6 +298,7 @@ int main(void)
         SCRIPTED_TEST(test_the_words_of_an_innodb_latch_are_one_rwlock),
         SCRIPTED_TEST(test_the_words_of_a_condvar_are_one_row_in_either_layout),
         SCRIPTED_TEST(test_memory_tells_the_layout_of_a_condvar_that_waits_for_0),
+        SCRIPTED_TEST(test_an_old_condvar_whose_count_is_two_is_idle),
         SCRIPTED_TEST(test_guessed_names_are_steady),
         SCRIPTED_TEST(test_other_resources_are_rows_as_their_collector_knows_them),
         SCRIPTED_TEST(test_per_thread_words_are_split_by_call_site),
