@@ -97,6 +97,7 @@ def test_other_tracers_go_as_far_as_their_evidence(tracer):
     assert locks["file"]["site"]["function"] == "rotate_spool"
     assert 2 < threads(report, locks["file"]["wait_ns"]) < 3.5
     assert locks["kernel"]["name"] == "address space (mmap_lock)"
+    assert threads(report, locks["kernel"]["wait_ns"]) > 1
     assert [note for note in report["notes"] if "do not show their holders" in note]
     assert ("pool" in locks, "pool" in report["unseen"]) == (tracer == "perf", tracer == "proc")
 

@@ -13,6 +13,7 @@
 #define ROUND_GAP_NS (10 * NS_PER_MS)
 #define COST_DIVISOR 100 /* rounds take this part of one CPU at most */
 #define BATCH_THREADS 64
+#define MEAN_NAP_US 1000
 
 struct OtherSleeps {
     const TraceSetup *setup;
@@ -22,6 +23,15 @@ struct OtherSleeps {
     GHashTable *timeslices; /* tid -> how often it had run when it was first seen asleep */
     gint64 round_ns, weight_ns, due_ns, cost_ns, last_cost_ns;
 };
+
+/* What /proc says of a sleeping thread. */
+typedef struct {
+    ThreadId thread;
+    TaskSyscall call;
+    TaskStat stat;
+    gboolean on_kernel_lock;
+    enum place place; /* of that lock */
+} Sleeper;
 
 OtherSleeps *other_sleeps_new(const TraceSetup *setup)
 {
@@ -53,7 +63,7 @@ void other_sleeps_free(OtherSleeps *sleeps)
 }
 
 /* /proc leaves out the functions of the lock itself, so it is known by the one that takes it. */
-static gboolean find_kernel_lock(ThreadId thread, struct record_place *place)
+static gboolean find_kernel_lock(ThreadId thread, enum place *place)
 {
     static const struct {
         const char *taker;
@@ -80,7 +90,7 @@ static gboolean find_kernel_lock(ThreadId thread, struct record_place *place)
     g_autofree char *taker = task_read_file(thread.pid, thread.tid, "wchan");
     for (guint i = 0; taker && i < G_N_ELEMENTS(locks); i++)
         if (fnmatch(locks[i].taker, taker, 0) == 0) {
-            place->place = locks[i].place;
+            *place = locks[i].place;
             return TRUE;
         }
     return FALSE;
@@ -104,9 +114,11 @@ static gboolean find_file_lock(Target *target, int pid, const TaskSyscall *call,
 }
 
 /* Locks go by their names, which is all that is known of them. */
-static gboolean find_lock(Target *target, ThreadId thread, const TaskSyscall *call,
-                          gboolean on_disk, Resource *key, const char **name)
+static gboolean find_lock(Target *target, const Sleeper *sleeper, Resource *key, const char **name)
 {
+    ThreadId thread = sleeper->thread;
+    const TaskSyscall *call = &sleeper->call;
+    gboolean on_disk = sleeper->stat.state == 'D';
     struct sembuf operation;
     if ((call->number == SYS_semop || call->number == SYS_semtimedop) &&
         target_read(target, thread.pid, call->args[1], &operation, sizeof operation)) {
@@ -115,9 +127,8 @@ static gboolean find_lock(Target *target, ThreadId thread, const TaskSyscall *ca
         *name = places_semaphore(key->id);
         return TRUE;
     }
-    struct record_place place = {.syscall = (int)call->number};
-    if (on_disk ? !find_kernel_lock(thread, &place)
-                : !find_file_lock(target, thread.pid, call, &place))
+    struct record_place place = {.syscall = (int)call->number, .place = sleeper->place};
+    if (on_disk ? !sleeper->on_kernel_lock : !find_file_lock(target, thread.pid, call, &place))
         return FALSE;
     g_autofree char *link =
         g_strdup_printf("/proc/%d/task/%d/fd/%d", thread.pid, thread.tid, (int)call->args[0]);
@@ -138,30 +149,42 @@ static void count_wait(OtherSleeps *sleeps, Resource key, const char *name, Span
     tally->estimated = TRUE;
     tally->name = name;
     tally->counts.wait_ns += sleeps->weight_ns;
-    capture_note(sleeps->setup->capture,
-                 "Waits for file, kernel and System V locks are estimated from polls, which do not "
-                 "show their holders. --tracer sched does.");
+    capture_note(
+        sleeps->setup->capture,
+        "Waits for file, kernel and System V locks are estimated from polls, which do not "
+        "show their holders, or the stacks that wait for the address space. --tracer sched does.");
 }
 
-static void visit(OtherSleeps *sleeps, ThreadId thread)
+/* FALSE unless it sleeps on something else than a futex. */
+static gboolean look_at(ThreadId thread, Sleeper *sleeper)
 {
-    const TraceSetup *setup = sleeps->setup;
-    TaskSyscall call;
     FutexCall futex;
     guint64 word;
-    TaskStat stat;
+    *sleeper = (Sleeper){.thread = thread};
+    if (!task_read_syscall(thread.pid, thread.tid, &sleeper->call) || sleeper->call.running ||
+        task_futex_wait(thread.pid, thread.tid, &sleeper->call, &word, &futex) ||
+        !task_read_stat(thread.pid, thread.tid, &sleeper->stat))
+        return FALSE;
+    char state = sleeper->stat.state;
+    sleeper->on_kernel_lock = state == 'D' && find_kernel_lock(thread, &sleeper->place);
+    return state != 'Z' && state != 't';
+}
+
+static void visit(OtherSleeps *sleeps, const Sleeper *sleeper)
+{
+    const TraceSetup *setup = sleeps->setup;
+    ThreadId thread = sleeper->thread;
+    TaskSyscall call = sleeper->call;
+    TaskStat stat = sleeper->stat;
     ThreadStack taken;
-    if (!task_read_syscall(thread.pid, thread.tid, &call) || call.running ||
-        task_futex_wait(thread.pid, thread.tid, &call, &word, &futex))
-        return;
     Resource key;
     const char *name;
-    if (!task_read_stat(thread.pid, thread.tid, &stat) || stat.state == 'Z' || stat.state == 't')
-        return;
-    gboolean locked = find_lock(setup->target, thread, &call, stat.state == 'D', &key, &name);
+    gboolean locked = find_lock(setup->target, sleeper, &key, &name);
     gint64 now_ns = clock_now_ns();
     Span span = {thread.tid, STACK_NONE, now_ns - sleeps->weight_ns, now_ns};
-    if (thread_stack_take(sleeps->taker, thread, STOP_NEVER, NULL, &taken) &&
+    /* By the time that a stack can be read, a wait for the address space is over. */
+    if (sleeper->place != PLACE_ADDRESS_SPACE &&
+        thread_stack_take(sleeps->taker, thread, STOP_NEVER, NULL, &taken) &&
         taken.call.sp == call.sp && taken.call.pc == call.pc)
         span.stack = taken.stack;
     capture_name_thread(setup->capture, thread.tid, stat.name);
@@ -193,25 +216,40 @@ static void visit(OtherSleeps *sleeps, ThreadId thread)
                                              .syscall = sleep.syscall});
 }
 
-static void begin_round(OtherSleeps *sleeps)
+/* It stands for the time from the last round until then. */
+static void begin_round(OtherSleeps *sleeps, gint64 until_ns)
 {
-    gint64 now_ns = clock_now_ns();
     g_array_unref(sleeps->unvisited);
     sleeps->unvisited = target_threads(sleeps->setup->target);
-    sleeps->weight_ns = now_ns - sleeps->round_ns;
-    sleeps->round_ns = now_ns;
+    sleeps->weight_ns = MAX(until_ns - sleeps->round_ns, 1);
+    sleeps->round_ns = until_ns;
     sleeps->last_cost_ns = sleeps->cost_ns;
     sleeps->cost_ns = 0;
     if (g_hash_table_size(sleeps->timeslices) > 2 * sleeps->unvisited->len + BATCH_THREADS)
         g_hash_table_remove_all(sleeps->timeslices);
 }
 
-static void visit_some(OtherSleeps *sleeps, guint count)
+/* A read of the target's memory waits for its address space, and so ends just when that lock is
+ * free. A look that followed at once would miss the waiters. So stacks come last, and a nap first.
+ */
+static void visit_batch(OtherSleeps *sleeps)
 {
-    for (GArray *left = sleeps->unvisited; count > 0 && left->len > 0; count--) {
-        visit(sleeps, g_array_index(left, ThreadId, left->len - 1));
+    Sleeper sleepers[BATCH_THREADS];
+    guint count = 0;
+    GArray *left = sleeps->unvisited;
+    g_usleep(g_random_int_range(MEAN_NAP_US / 2, MEAN_NAP_US * 3 / 2));
+    for (guint i = 0; i < BATCH_THREADS && left->len > 0; i++) {
+        count += look_at(g_array_index(left, ThreadId, left->len - 1), &sleepers[count]);
         g_array_set_size(left, left->len - 1);
     }
+    for (guint i = 0; i < count; i++)
+        visit(sleeps, &sleepers[i]);
+}
+
+static void finish_round(OtherSleeps *sleeps)
+{
+    while (sleeps->unvisited->len)
+        visit_batch(sleeps);
 }
 
 void other_sleeps_poll(OtherSleeps *sleeps)
@@ -220,8 +258,8 @@ void other_sleeps_poll(OtherSleeps *sleeps)
         return;
     gint64 before_ns = clock_own_cpu_ns();
     if (!sleeps->unvisited->len)
-        begin_round(sleeps);
-    visit_some(sleeps, BATCH_THREADS);
+        begin_round(sleeps, clock_now_ns());
+    visit_batch(sleeps);
     sleeps->cost_ns += clock_own_cpu_ns() - before_ns;
     /* One costly round, such as the first to meet a library, is no reason to slow down. An uneven
      * gap cannot fall into step with a periodic target. */
@@ -231,7 +269,7 @@ void other_sleeps_poll(OtherSleeps *sleeps)
 
 void other_sleeps_sync(OtherSleeps *sleeps)
 {
-    visit_some(sleeps, G_MAXUINT);
-    begin_round(sleeps);
-    visit_some(sleeps, G_MAXUINT);
+    finish_round(sleeps);
+    begin_round(sleeps, sleeps->setup->capture->end_ns);
+    finish_round(sleeps);
 }
