@@ -90,6 +90,14 @@ def test_a_dump_cut_anywhere_in_its_last_frame(whole, last, name):
     assert functions(result["stacks"][0]) == ["poll", name] and not result["notes"]
 
 
+def test_a_last_record_that_may_be_cut_off_is_skipped_with_that_cause():
+    whole = (RANKINGS / "perf-script.txt").read_bytes()
+    for data, cut in (whole, False), (whole[:-1], True), (whole[:-2], True):
+        notes = json.loads(run(COMMANDS[RANKINGS], data).stdout)["notes"]
+        assert "Skipped 1 line that is no record: line 1." in notes
+        assert any("last line: it has no newline" in note for note in notes) == cut
+
+
 def test_jstack_gives_states_monitors_and_owners():
     result = clean(JSTACK)
     threads = {row["thread"]: row for row in result["threads"]}

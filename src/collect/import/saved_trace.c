@@ -20,6 +20,7 @@ typedef struct {
     int chosen; /* the form of the first record, or -1 */
     gint64 chosen_line, skipped, first_skipped, lost_chunks;
     guint warnings;
+    gboolean skipped_cut_line;
 } Reader;
 
 /* Passes on what the tool itself said about missing data. */
@@ -96,6 +97,9 @@ static void refuse_as_unknown(Reader *reader, gint64 line_count)
 static void note_omissions(const Reader *reader)
 {
     Capture *result = import_result(reader->import);
+    if (reader->skipped_cut_line)
+        capture_note(result, "Skipped the last line: it has no newline, so it may be cut off. "
+                             "If it is a whole record, add one.");
     if (reader->skipped == 1)
         capture_note(result, "Skipped 1 line that is no record: line %" G_GINT64_FORMAT ".",
                      reader->first_skipped);
@@ -117,8 +121,11 @@ static gboolean read_all(Reader *reader, Lines *lines, GError **error)
     g_autoptr(GError) failure = NULL;
     const char *line;
     while (!import_refusal(reader->import) && (line = lines_next(lines, &failure))) {
-        if (*line && !read_warning(reader, line) && offer(reader, line, lines) == LINE_FOREIGN &&
-            reader->skipped++ == 0)
+        if (!*line || read_warning(reader, line) || offer(reader, line, lines) != LINE_FOREIGN)
+            continue;
+        if (lines_cut(lines))
+            reader->skipped_cut_line = TRUE;
+        else if (reader->skipped++ == 0)
             reader->first_skipped = lines_number(lines);
         if (reader->chosen < 0 && reader->skipped >= MAX_LINES_BEFORE_RECORD)
             break;
