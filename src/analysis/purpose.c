@@ -219,10 +219,36 @@ static const Spot *given_back(const Survey *survey, const GPtrArray *waiters, co
     return waiter;
 }
 
+static const Frame *innermost_statement(const Stack *stack)
+{
+    for (guint i = 0; i < stack->depth_frames; i++)
+        if (stack->frames[i].language)
+            return &stack->frames[i];
+    return NULL;
+}
+
+/* A language's queue may wake its next waiter from inside the very call that waits. That gives
+ * nothing back. */
+static gboolean is_passed_on(const GPtrArray *waiters, const Spot *waker)
+{
+    const Frame *wake = innermost_statement(waker->stack);
+    for (guint i = 0; wake && i < waiters->len; i++) {
+        const Stack *stack = ((const Spot *)waiters->pdata[i])->stack;
+        const Frame *wait = innermost_statement(stack);
+        if (stack->lock.role == ROLE_IDLES && wait && wait->function == wake->function &&
+            wait->line == wake->line)
+            return TRUE;
+    }
+    return FALSE;
+}
+
 static gboolean is_shared_among_peers(const Survey *survey, const Row *row)
 {
     g_autoptr(GPtrArray) waiters = spots_of(survey->state, row, SIDE_WAITERS);
     g_autoptr(GPtrArray) wakers = spots_of(survey->state, row, SIDE_HOLDERS);
+    for (guint i = wakers->len; i-- > 0;)
+        if (is_passed_on(waiters, wakers->pdata[i]))
+            g_ptr_array_remove_index(wakers, i);
     double all_ns = 0, peers_ns = 0;
     for (guint i = 0; i < wakers->len; i++)
         all_ns += ((const Spot *)wakers->pdata[i])->weight_ns;

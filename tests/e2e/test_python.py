@@ -51,6 +51,15 @@ def test_a_lock_is_found_in_workers_among_idle_threads(python):
     check(*managed.investigate(python, SHOP, "lock", "pooled", seconds=2), "Cart.slow")
 
 
+@versions()
+def test_a_busy_executors_queue_stays_idle(python):
+    with managed.shop(python, harness.TARGETS / "executor.py") as process:
+        for _ in range(3):
+            report = answers.trace(process)
+            assert "pool" not in [lock["kind"] for lock in report["locks"]]
+            assert any(answers.waiting(row, "_worker") for row in report["idle"] if row["waiters"])
+
+
 @versions(has_gil)
 def test_the_gil_has_python_frames(python):
     report, lock = managed.investigate(python, SHOP, "gil", harness.build("nap.c", "-shared"))
