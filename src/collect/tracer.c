@@ -11,7 +11,9 @@
 #include "os/task.h"
 
 #define POLL_MS 50
-#define SAMPLING_POLL_MS 5 /* where owners or a runtime are polled */
+#define OWNERS_POLL_MS 5
+#define SHORT_TRACE_NS (2 * NS_PER_S)
+#define MAX_THINNING 5
 
 const TracerBackend *const tracer_backends[] = {&tracer_sched, &tracer_bpf,  &tracer_perf,
                                                 &tracer_stap,  &tracer_proc, NULL};
@@ -23,7 +25,7 @@ struct Tracer {
     Owners *owners;
     OtherSleeps *sleeps;
     gint64 polled_ns; /* when the runtimes last were */
-    gboolean polling; /* one of them wants to be */
+    gint64 due_ns;    /* and when one of them next wants to be */
     TimeSplit *split;
 };
 
@@ -67,6 +69,7 @@ Tracer *tracer_start(const char *name, const TraceSetup *setup, GError **error)
 {
     g_autoptr(Tracer) tracer = g_new0(Tracer, 1);
     tracer->setup = *setup;
+    tracer->setup.began_ns = clock_now_ns();
     tracer->setup.spinning = spinning_new(setup->target, setup->symbols, setup->capture);
     tracer->setup.running =
         cpu_history_new(setup->target, setup->symbols, setup->capture, tracer->setup.spinning);
@@ -111,21 +114,23 @@ static void poll_runtimes(Tracer *tracer)
     gint64 now_ns = clock_now_ns();
     gint64 period_ns = now_ns - MAX(tracer->polled_ns, setup->capture->start_ns);
     tracer->polled_ns = now_ns;
-    tracer->polling = FALSE;
+    tracer->due_ns = G_MAXINT64;
     g_autoptr(GArray) pids = symbols_processes(setup->symbols);
-    for (guint i = 0; i < pids->len; i++)
-        tracer->polling |= symbols_poll_runtimes(setup->symbols, g_array_index(pids, int, i),
-                                                 setup->capture, period_ns);
+    for (guint i = 0; i < pids->len; i++) {
+        gint64 due_ns = symbols_poll_runtimes(setup->symbols, g_array_index(pids, int, i),
+                                              setup->capture, period_ns, tracer_thinning(setup));
+        tracer->due_ns = MIN(tracer->due_ns, due_ns);
+    }
 }
 
 gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error)
 {
     for (;;) {
-        gint64 left_ns = until_ns - clock_now_ns();
-        if (left_ns <= 0 || interrupt_pending() || target_exited(tracer->setup.target))
+        gint64 now_ns = clock_now_ns();
+        if (now_ns >= until_ns || interrupt_pending() || target_exited(tracer->setup.target))
             return TRUE;
-        int timeout_ms = MIN(left_ns / NS_PER_MS + 1,
-                             tracer->owners || tracer->polling ? SAMPLING_POLL_MS : POLL_MS);
+        gint64 left_ns = CLAMP(tracer->due_ns, now_ns, until_ns) - now_ns;
+        int timeout_ms = MIN(left_ns / NS_PER_MS + 1, tracer->owners ? OWNERS_POLL_MS : POLL_MS);
         if (!tracer->backend->poll(tracer->state, timeout_ms, error))
             return FALSE;
         cpu_history_poll(tracer->setup.running);
@@ -159,6 +164,14 @@ gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error)
             capture_name_thread(capture, thread.tid, stat.name);
     }
     return TRUE;
+}
+
+guint tracer_thinning(const TraceSetup *setup)
+{
+    gint64 trace_ns = setup->duration_ns;
+    if (trace_ns == UNKNOWN)
+        trace_ns = clock_now_ns() - setup->began_ns;
+    return CLAMP(trace_ns / SHORT_TRACE_NS, 1, MAX_THINNING);
 }
 
 Tally *tracer_add_sample(const TraceSetup *setup, Resource key, const Sample *sample)

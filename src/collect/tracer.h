@@ -19,6 +19,7 @@ typedef struct {
     /* Set by tracer_start, for the backend. */
     CpuHistory *running;
     Spinning *spinning;
+    gint64 began_ns;
 } TraceSetup;
 
 typedef struct {
@@ -55,6 +56,10 @@ gboolean tracer_run(Tracer *tracer, gint64 until_ns, GError **error);
 
 /* Makes the capture fit for analysis; see TracerBackend.sync. */
 gboolean tracer_sync(Tracer *tracer, gboolean last, GError **error);
+
+/* A share is as precise as its number of samples, so a longer trace takes them this many times less
+ * often. */
+guint tracer_thinning(const TraceSetup *setup);
 
 /* capture_add_sample for live tracers: it also keeps the memory around a futex that is new to it,
  * adds the CPU samples that fell within a hold, and counts the stack. Returns the tally. */

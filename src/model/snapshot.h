@@ -10,7 +10,8 @@
 #define SNAPSHOT_ALL_KNOWN (REGISTER_BIT(SNAPSHOT_REGISTERS) - 1)
 
 typedef struct {
-    int pid; /* whose address space */
+    int pid;         /* whose address space */
+    gint64 taken_ns; /* or 0 */
     guint64 registers[SNAPSHOT_REGISTERS];
     guint64 known;       /* a bit per register; SP and PC at least */
     const guint8 *stack; /* borrowed copy of memory from SP up; NULL to read the live process */

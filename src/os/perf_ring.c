@@ -243,6 +243,7 @@ void perf_ring_decode_sample(const guint64 *word, guint64 type, PerfSample *samp
     }
     if (type & PERF_SAMPLE_REGS_USER)
         decode_snapshot(word, type, sample);
+    sample->snapshot.taken_ns = sample->time_ns;
 }
 
 static void dispatch(PerfRing *ring, const struct perf_event_header *header,

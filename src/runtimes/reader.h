@@ -47,6 +47,7 @@ typedef struct {
 typedef struct {
     Capture *capture;
     gint64 now_ns, period_ns; /* the time since the last poll, which this one stands for */
+    guint thinning;           /* how many times rarer its samples may be than in a short trace */
     StackId (*unwind)(gpointer symbols, const Snapshot *snapshot);
     StackId (*intern)(gpointer symbols, Stack *stack);
     Stack *(*name)(gpointer symbols, StackId id); /* borrowed */
@@ -76,8 +77,8 @@ typedef struct RuntimeReader {
     /* For a server that says what each of its processes sleeps for; or NULL. Borrowed. */
     const struct WaitEvents *(*wait_events)(gpointer state);
 
-    /* Called every few milliseconds of a trace. */
-    void (*poll)(gpointer state, const RuntimePoll *poll);
+    /* Called throughout a trace. Returns when it next wants to be, which may come sooner. */
+    gint64 (*poll)(gpointer state, const RuntimePoll *poll);
     /* The trace is over: it lets go of what polling took, such as debug registers. */
     void (*rest)(gpointer state);
 } RuntimeReader;

@@ -15,6 +15,7 @@
 /* How long a module is trusted to be where it was, before its memory is looked at again. */
 #define TRUST_NS (2 * NS_PER_MS)
 #define STALE_NS NS_PER_S      /* after which the mappings are read again in any case */
+#define MAX_STALE_FACTOR 10    /* among many processes, each has its turn less often */
 #define FINGERPRINT_BYTES 1024 /* the ELF and program headers, and usually the build id */
 
 /* An executable mapping. */
@@ -314,7 +315,8 @@ static gboolean is_current(Spaces *spaces, Space *space, Region *region)
     if (now_ns - region->checked_ns < TRUST_NS || target_core(spaces->target))
         return TRUE;
     region->checked_ns = now_ns;
-    return now_ns - space->refreshed_ns < STALE_NS && looks_unchanged(spaces, space->pid, region);
+    gint64 stale_ns = STALE_NS * MIN(g_hash_table_size(spaces->by_pid), MAX_STALE_FACTOR);
+    return now_ns - space->refreshed_ns < stale_ns && looks_unchanged(spaces, space->pid, region);
 }
 
 gboolean spaces_find_code(Spaces *spaces, int pid, guint64 address, Place *place)

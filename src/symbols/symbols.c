@@ -233,19 +233,18 @@ static Stack *name_for_poll(gpointer symbols, StackId id)
     return symbols_name(symbols, id);
 }
 
-gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns)
+gint64 symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns,
+                             guint thinning)
 {
-    RuntimePoll poll = {capture,         clock_now_ns(), period_ns, unwind_for_poll,
-                        intern_for_poll, name_for_poll,  symbols};
+    RuntimePoll poll = {capture,         clock_now_ns(),  period_ns,     thinning,
+                        unwind_for_poll, intern_for_poll, name_for_poll, symbols};
     const GArray *hosted = symbols->hosts ? hosts_of(symbols->hosts, pid) : NULL;
     for (guint i = 0; hosted && i < hosted->len; i++) {
         const Hosted *each = &g_array_index(hosted, Hosted, i);
-        if (each->reader->poll) {
-            each->reader->poll(each->state, &poll);
-            return TRUE;
-        }
+        if (each->reader->poll)
+            return each->reader->poll(each->state, &poll);
     }
-    return FALSE;
+    return G_MAXINT64;
 }
 
 void symbols_rest_runtimes(Symbols *symbols, int pid)

@@ -47,8 +47,9 @@ const struct chain_recipe *symbols_chain(Symbols *symbols, int pid);
 const struct WaitEvents *symbols_wait_events(Symbols *symbols, int pid);
 
 /* Lets the process's runtime add the waits that never reach the kernel, as `period_ns` of the
- * trace. FALSE if it has none that does. */
-gboolean symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns);
+ * trace. Returns when that is next due: G_MAXINT64 if it has none that does. */
+gint64 symbols_poll_runtimes(Symbols *symbols, int pid, Capture *capture, gint64 period_ns,
+                             guint thinning);
 void symbols_rest_runtimes(Symbols *symbols, int pid); /* after the last poll */
 
 /* Adds what the reader must know of the process's runtimes, such as that a version is not read. */

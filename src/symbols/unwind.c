@@ -1,6 +1,7 @@
 #include "symbols/unwind.h"
 
 #include "arch/context.h"
+#include "base/clock.h"
 #include "symbols/codewalk.h"
 
 #define PAGE_BYTES 4096
@@ -225,6 +226,7 @@ void unwind_walk(Spaces *spaces, Hosts *hosts, Target *target, const Snapshot *s
     Registers registers = {.known = snapshot->known};
     memcpy(registers.values, snapshot->registers, sizeof registers.values);
 
+    gint64 outer_ns = target_reuse_reads(target, snapshot->taken_ns ?: clock_now_ns());
     const GArray *hosted = hosts_of(hosts, snapshot->pid);
     Step result = STEP_DONE;
     gboolean exact = TRUE;
@@ -247,4 +249,5 @@ void unwind_walk(Spaces *spaces, Hosts *hosts, Target *target, const Snapshot *s
             each->reader->finish(each->state, walk);
     }
     walk->reader = NULL;
+    target_reuse_reads(target, outer_ns);
 }

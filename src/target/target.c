@@ -7,6 +7,7 @@
 #include "target/core_file.h"
 #include "target/family.h"
 #include "target/launch.h"
+#include "target/recent_memory.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -28,6 +29,8 @@ struct Target {
     Family *family; /* NULL without --children */
     gboolean has_children;
     gint64 next_child_search_ns;
+    RecentMemory *recent; /* NULL until reads are first reused */
+    gint64 reuse_since_ns;
 
     GHashTable *nested;     /* pid -> 1 + whether it is in a PID namespace below ours */
     GHashTable *outer_tids; /* inner tid -> ThreadId, as of the last search */
@@ -159,6 +162,7 @@ void target_free(Target *target)
     launch_free(target->launch);
     core_free(target->core);
     g_free(target->sysroot);
+    g_free(target->recent);
     family_free(target->family);
     g_hash_table_unref(target->nested);
     g_hash_table_unref(target->outer_tids);
@@ -308,16 +312,33 @@ GArray *target_threads(Target *target)
     return threads;
 }
 
-gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes)
+static gboolean read_process(gpointer data, int pid, guint64 address, void *into, gsize bytes)
 {
-    if (target->core)
-        return core_read(target->core, address, into, bytes);
+    const Target *target = data;
     if (pid == target->pid && target_exited(target))
         return FALSE;
     errno = 0;
     if (task_read_memory(pid, address, into, bytes) == bytes)
         return TRUE;
     return errno == ESRCH && task_read_memory(task_live_tid(pid), address, into, bytes) == bytes;
+}
+
+gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes)
+{
+    if (target->core)
+        return core_read(target->core, address, into, bytes);
+    if (!target->reuse_since_ns || bytes > RECENT_MEMORY_PIECE_BYTES)
+        return read_process(target, pid, address, into, bytes);
+    if (!target->recent)
+        target->recent = recent_memory_new(read_process, target);
+    return recent_memory_read(target->recent, target->reuse_since_ns, pid, address, into, bytes);
+}
+
+gint64 target_reuse_reads(Target *target, gint64 since_ns)
+{
+    gint64 old_ns = target->reuse_since_ns;
+    target->reuse_since_ns = since_ns;
+    return old_ns;
 }
 
 gboolean target_thread_call(Target *target, ThreadId thread, TaskSyscall *call)

@@ -65,6 +65,11 @@ GArray *target_threads(Target *target);
 /* Reads memory of one of those processes without stopping it. All or nothing. */
 gboolean target_read(Target *target, int pid, guint64 address, void *into, gsize bytes);
 
+/* For work on a sample, which any read since its time serves as well as a new one. Until this is
+ * called with 0, a small read may give what one at since_ns or later gave. Returns the old value.
+ */
+gint64 target_reuse_reads(Target *target, gint64 since_ns);
+
 /* What a thread is doing, and whether that is a futex wait: see os/task.h. */
 gboolean target_thread_call(Target *target, ThreadId thread, TaskSyscall *call);
 gboolean target_futex_wait(Target *target, ThreadId thread, const TaskSyscall *call,

@@ -3,7 +3,7 @@
 #include "unit.h"
 
 #include "collect/bpf/map_sizes.h"
-#include "collect/bpf/tracer_abi.h"
+#include "collect/bpf/runtimes.h"
 
 #define MIB (1u << 20)
 
@@ -92,6 +92,33 @@ static void cpus_do_not_multiply_the_maps(G_GNUC_UNUSED void **state)
     assert_true(map_sizes_for(100000, 512).threads >= 200000);
 }
 
+static guint64 root_told(const struct languages *told, guint pid)
+{
+    for (guint i = 0; i < TRACER_RECIPE_TRIES; i++)
+        if (told->pids[(pid + i) % TRACER_RECIPE_SLOTS] == pid)
+            return told->recipes[(pid + i) % TRACER_RECIPE_SLOTS].root;
+    return 0;
+}
+
+static void interpreters_whose_pids_collide_keep_their_recipes(G_GNUC_UNUSED void **state)
+{
+    g_autofree struct languages *told = g_new0(struct languages, 1);
+    const int first = TRACER_RECIPE_SLOTS - 2, step = TRACER_RECIPE_SLOTS;
+    for (int i = 0; i < TRACER_RECIPE_TRIES; i++)
+        runtimes_tell(told, first + i * step, &(struct chain_recipe){.root = 100 + i});
+    for (int i = 0; i < TRACER_RECIPE_TRIES; i++)
+        assert_int_equal(root_told(told, first + i * step), 100 + i);
+    runtimes_tell(told, first, NULL);
+    runtimes_tell(told, first + step, &(struct chain_recipe){.root = 7});
+    assert_int_equal(root_told(told, first), 0);
+    assert_int_equal(root_told(told, first + step), 7);
+    /* A server may start more of them in its life than there are slots. */
+    for (int pid = 1; pid < 100000; pid++) {
+        runtimes_tell(told, pid, &(struct chain_recipe){.root = pid});
+        assert_int_equal(root_told(told, pid), pid);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -100,6 +127,7 @@ int main(void)
         cmocka_unit_test(a_timeout_leaves_its_wait_for_the_next_release),
         cmocka_unit_test(a_requeue_moves_the_time_since_the_signal),
         cmocka_unit_test(weights_add_up_to_the_amount_over_all_lucks),
+        cmocka_unit_test(interpreters_whose_pids_collide_keep_their_recipes),
         cmocka_unit_test(cpus_do_not_multiply_the_maps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,11 +1,13 @@
 #include "unit.h"
 
+#include "base/clock.h"
 #include "collect/lock_owner.h"
 #include "os/maps.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -132,6 +134,41 @@ static void other_futexes_name_no_owner(G_GNUC_UNUSED void **state)
     assert_int_equal(owner_at(stream.words, FUTEX_WAIT, 2), 0);
 }
 
+static void a_read_is_reused_only_for_earlier_samples(G_GNUC_UNUSED void **state)
+{
+    gsize page = getpagesize();
+    guint8 *shared =
+        mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    munmap(shared + page, page);
+    int child = fork();
+    if (!child) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        pause();
+    }
+    g_autoptr(Target) target = target_open(child, NULL);
+    guint64 across = GPOINTER_TO_SIZE(shared) + 254, last = GPOINTER_TO_SIZE(shared) + page - 2;
+    char text[4];
+    memcpy(shared + 254, "old", sizeof text);
+    assert_int_equal(target_reuse_reads(target, clock_now_ns()), 0);
+    assert_true(target_read(target, child, across, text, sizeof text));
+    memcpy(shared + 254, "new", sizeof text);
+    assert_true(target_read(target, child, across, text, sizeof text));
+    assert_string_equal(text, "old");
+    assert_true(target_read(target, child, last, text, 2));
+    assert_false(target_read(target, child, last, text, 3));
+
+    target_reuse_reads(target, clock_now_ns() + 1);
+    assert_true(target_read(target, child, across, text, sizeof text));
+    assert_string_equal(text, "new");
+    target_reuse_reads(target, 0);
+    memcpy(shared + 254, "end", sizeof text);
+    assert_true(target_read(target, child, across, text, sizeof text));
+    assert_string_equal(text, "end");
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    munmap(shared, page);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +176,7 @@ int main(void)
         cmocka_unit_test(restarted_sleep_is_no_futex_wait),
         cmocka_unit_test(replaced_file_is_never_opened),
         cmocka_unit_test(unreleased_command_ends_with_its_parent),
+        cmocka_unit_test(a_read_is_reused_only_for_earlier_samples),
         cmocka_unit_test(every_type_of_mutex_names_its_owner),
         cmocka_unit_test(rwlock_names_only_a_writer),
         cmocka_unit_test(other_futexes_name_no_owner),

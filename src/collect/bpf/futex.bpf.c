@@ -124,7 +124,7 @@ int futex_seed(struct bpf_iter__task *context)
     if (!state || state->origin != THREAD_UNSEEN)
         return 0;
     struct call call;
-    scope_read_call(&call, task->stack);
+    scope_read_call(&call, task);
     bool asleep = task_state(task) & TASK_INTERRUPTIBLE;
     struct futex_meaning futex = tally_futex_call(task, &call);
     bool waits = asleep && futex.role == FUTEX_ROLE_WAIT;

@@ -18,6 +18,7 @@ struct pt_regs___whole {
 enum bpf_func_id___lately {
     BPF_FUNC_get_current_task_btf___lately = 1,
     BPF_FUNC_find_vma___lately,
+    BPF_FUNC_task_pt_regs___lately,
 };
 
 /* Before Linux 5.14. */
@@ -221,11 +222,12 @@ static __always_inline __u32 task_state(struct task_struct *task)
     return ((struct task_struct___older *)task)->state;
 }
 
-/* A pointer as a plain number, which the verifier lets a program compute with. */
+/* A pointer as a plain number, which the verifier lets a program compute with. It forgets what a
+ * register pointed to once that is negated. */
 static __always_inline __u64 address_of(const void *pointer)
 {
-    __u64 address;
-    bpf_probe_read_kernel(&address, sizeof address, &pointer);
+    __u64 address = (__u64)pointer;
+    asm("%0 = -%0; %0 = -%0" : "+r"(address));
     return address;
 }
 

@@ -14,8 +14,6 @@
 #include <errno.h>
 #include <poll.h>
 
-#define SHORT_TRACE_NS (2 * NS_PER_S)
-#define MAX_THINNING 5
 #define MIN_LOOK_PERIOD_NS (40 * NS_PER_MS)
 #define NOTABLE_OWN_SHARE 0.05 /* of one thread's time */
 #define LOOK_REST_FACTOR 100   /* a look may visit every task of the host */
@@ -51,7 +49,7 @@ Reader *reader_new(const TraceSetup *setup, ReaderParts parts)
     *reader = (Reader){.setup = *setup,
                        .parts = parts,
                        .annotations = annotations_new(parts.object, setup->capture),
-                       .runtimes = runtimes_new(parts.object, parts.globals, setup->symbols),
+                       .runtimes = runtimes_new(&parts.globals->languages, setup->symbols),
                        .tallies = bpftallies_new(setup->capture)};
     reader->samples = samples_new(&reader->setup, reader->runtimes);
     size_maps(reader);
@@ -178,15 +176,11 @@ static void unwind_long_sleeps(Reader *reader, gint64 now_ns)
         samples_stack_of_sleeper(reader->samples, &records[i], TRUE);
 }
 
-/* A share is as precise as its number of stacks, so a longer trace takes them less often. */
 static void renew_budgets(Reader *reader, gint64 now_ns)
 {
     struct tracer_globals *globals = reader->parts.globals;
-    gint64 trace_ns = reader->setup.duration_ns;
-    if (trace_ns == UNKNOWN)
-        trace_ns = now_ns - globals->start_ns;
     reader->next_period_ns = now_ns + BUDGET_PERIOD_NS;
-    if (++reader->periods >= MIN(trace_ns / SHORT_TRACE_NS, MAX_THINNING))
+    if (++reader->periods >= tracer_thinning(&reader->setup))
         reader->periods = 0;
     for (guint i = reader->periods ? BUDGET_LONGEST : 0; i < BUDGET_KINDS; i++)
         budget_renew(&globals->budgets[i]);

@@ -4,24 +4,7 @@
 
 #include "collect/bpf/state.bpf.h"
 
-#define MAX_INTERPRETERS 4096
 #define THREADS_AT_A_TIME 32
-#define MAX_SITES 16384
-
-/* By whylock's pids. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_INTERPRETERS);
-    __type(key, __u32);
-    __type(value, struct chain_recipe);
-} recipes SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, MAX_SITES);
-    __type(key, __u64);
-    __type(value, __u32);
-} sites SEC(".maps");
 
 static __always_inline __u64 user_word(__u64 address)
 {
@@ -33,12 +16,19 @@ static __always_inline __u64 user_word(__u64 address)
 #define chain_read(context, address) user_word(address)
 #include "model/chain_follow.h"
 
+static __always_inline const struct chain_recipe *recipe_of_pid(__u32 pid)
+{
+    for (__u32 i = 0; i < TRACER_RECIPE_TRIES; i++) {
+        __u32 slot = (pid + i) % TRACER_RECIPE_SLOTS;
+        if (globals.languages.pids[slot] == pid)
+            return &globals.languages.recipes[slot];
+    }
+    return NULL;
+}
+
 static __always_inline const struct chain_recipe *runtime_recipe(struct task_struct *task)
 {
-    if (!globals.has_recipes)
-        return NULL;
-    __u32 pid = scope_pid(task);
-    return bpf_map_lookup_elem(&recipes, &pid);
+    return globals.languages.has_recipes ? recipe_of_pid(scope_pid(task)) : NULL;
 }
 
 /* Goes down the interpreter's list, and stops at the thread with that thread pointer, which is or
@@ -96,8 +86,12 @@ static __always_inline void runtime_judge_sleep(struct thread_state *state,
                                                 struct task_struct *task,
                                                 struct futex_meaning *futex)
 {
-    const struct chain_recipe *recipe = runtime_recipe(task);
-    if (!recipe || CURRENT(pid) != task->pid)
+    if (!globals.languages.has_recipes || CURRENT(pid) != task->pid)
+        return;
+    if (!state->past.pid)
+        state->past.pid = scope_pid(task);
+    const struct chain_recipe *recipe = recipe_of_pid(state->past.pid);
+    if (!recipe)
         return;
     if (futex->address - recipe->lock_start < recipe->lock_bytes) {
         futex->op |= FUTEX_OP_MAYBE_LOCK;
@@ -109,13 +103,13 @@ static __always_inline void runtime_judge_sleep(struct thread_state *state,
     __u64 site = state->pause.sp;
     if (state->past.interpreted) {
         __u64 link = chain_first(NULL, recipe, user_word(state->past.interpreted + recipe->top_at));
-        site += user_word(link + recipe->field_at[0]) * GOLDEN_RATIO -
-                BPF_CORE_READ(task, ARCH_THREAD_POINTER);
+        site += user_word(link + recipe->field_at[0]) * GOLDEN_RATIO - task->ARCH_THREAD_POINTER;
     }
     state->pause.site = site;
-    const __u32 *role = bpf_map_lookup_elem(&sites, &site);
-    if (!role || *role == SITE_LOCK)
-        futex->op |= FUTEX_OP_MAYBE_LOCK;
-    else if (*role == SITE_IDLE)
+    __u64 mark = tracer_site_mark(site);
+    __u64 role = globals.languages.sites[mark >> (64 - TRACER_SITE_BITS)] ^ mark;
+    if (role == SITE_IDLE)
         futex->address |= TRACER_IDLE_TAG;
+    else if (role != SITE_NATIVE)
+        futex->op |= FUTEX_OP_MAYBE_LOCK;
 }

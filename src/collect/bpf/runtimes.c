@@ -1,48 +1,52 @@
 #include "collect/bpf/runtimes.h"
 
-#include <bpf/bpf.h>
-
 struct Runtimes {
     Symbols *symbols;
-    struct tracer_globals *globals;
-    const struct bpf_map *recipes, *sites;
-    GHashTable *roots;  /* pid -> the root of the recipe that the probes have */
+    struct languages *told;
     GHashTable *chains; /* tid -> struct record_chain */
 };
 
-Runtimes *runtimes_new(const struct bpf_object *object, struct tracer_globals *globals,
-                       Symbols *symbols)
+Runtimes *runtimes_new(struct languages *told, Symbols *symbols)
 {
-    Runtimes *runtimes = g_new(Runtimes, 1);
-    *runtimes = (Runtimes){.symbols = symbols,
-                           .globals = globals,
-                           .recipes = bpf_object__find_map_by_name(object, "recipes"),
-                           .sites = bpf_object__find_map_by_name(object, "sites"),
-                           .roots = g_hash_table_new(NULL, NULL),
-                           .chains = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    return runtimes;
+    Runtimes runtimes = {symbols, told, g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    return g_memdup2(&runtimes, sizeof runtimes);
 }
 
 void runtimes_free(Runtimes *runtimes)
 {
-    g_hash_table_unref(runtimes->roots);
     g_hash_table_unref(runtimes->chains);
     g_free(runtimes);
 }
 
+/* The one that the process has, or else a free one, or else any: most likely its process is gone.
+ */
+static guint recipe_slot(const struct languages *told, guint pid)
+{
+    const guint owners[] = {pid, 0};
+    for (guint owner = 0; owner < G_N_ELEMENTS(owners); owner++)
+        for (guint i = 0; i < TRACER_RECIPE_TRIES; i++)
+            if (told->pids[(pid + i) % TRACER_RECIPE_SLOTS] == owners[owner])
+                return (pid + i) % TRACER_RECIPE_SLOTS;
+    return (pid + g_random_int_range(0, TRACER_RECIPE_TRIES)) % TRACER_RECIPE_SLOTS;
+}
+
+void runtimes_tell(struct languages *told, int pid, const struct chain_recipe *recipe)
+{
+    guint slot = recipe_slot(told, pid);
+    gboolean has_one = told->pids[slot] == (guint)pid;
+    if (recipe ? has_one && told->recipes[slot].root == recipe->root : !has_one)
+        return;
+    __atomic_store_n(&told->pids[slot], 0, __ATOMIC_SEQ_CST);
+    if (!recipe)
+        return;
+    told->recipes[slot] = *recipe;
+    __atomic_store_n(&told->pids[slot], pid, __ATOMIC_RELEASE);
+    told->has_recipes = TRUE;
+}
+
 void runtimes_look(Runtimes *runtimes, int pid)
 {
-    const struct chain_recipe *recipe = symbols_chain(runtimes->symbols, pid);
-    gpointer key = GINT_TO_POINTER(pid), root = GSIZE_TO_POINTER(recipe ? recipe->root : 0), told;
-    gboolean has_one = g_hash_table_lookup_extended(runtimes->roots, key, NULL, &told);
-    if (recipe && (!has_one || told != root)) {
-        bpf_map_update_elem(bpf_map__fd(runtimes->recipes), &pid, recipe, BPF_ANY);
-        runtimes->globals->has_recipes = TRUE;
-        g_hash_table_insert(runtimes->roots, key, root);
-    } else if (!recipe && has_one) {
-        bpf_map_delete_elem(bpf_map__fd(runtimes->recipes), &pid);
-        g_hash_table_remove(runtimes->roots, key);
-    }
+    runtimes_tell(runtimes->told, pid, symbols_chain(runtimes->symbols, pid));
 }
 
 void runtimes_judge_site(Runtimes *runtimes, guint64 site, StackId stack)
@@ -50,10 +54,12 @@ void runtimes_judge_site(Runtimes *runtimes, guint64 site, StackId stack)
     if (!site || stack == STACK_NONE)
         return;
     StackRole role = symbols_role(runtimes->symbols, stack);
-    __u32 judged = role == ROLE_WAITS ? SITE_LOCK : role == ROLE_IDLES ? SITE_IDLE : SITE_NATIVE;
+    __u64 judged = role == ROLE_WAITS ? SITE_LOCK : role == ROLE_IDLES ? SITE_IDLE : SITE_NATIVE;
+    __u64 mark = tracer_site_mark(site);
+    __u64 *slot = &runtimes->told->sites[mark >> (64 - TRACER_SITE_BITS)];
     /* Two paths may meet at one site. It is then a lock's. */
-    bpf_map_update_elem(bpf_map__fd(runtimes->sites), &site, &judged,
-                        judged == SITE_LOCK ? BPF_ANY : BPF_NOEXIST);
+    if (*slot != (mark | judged) && (judged == SITE_LOCK || (*slot & ~TRACER_SITE_ROLE) != mark))
+        *slot = mark | judged;
 }
 
 void runtimes_add_chain(Runtimes *runtimes, const struct record_chain *record)

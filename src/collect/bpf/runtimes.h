@@ -5,14 +5,14 @@
 #include "collect/bpf/tracer_abi.h"
 #include "symbols/symbols.h"
 
-#include <bpf/libbpf.h>
-
 typedef struct Runtimes Runtimes;
 
 /* Borrows all. */
-Runtimes *runtimes_new(const struct bpf_object *object, struct tracer_globals *globals,
-                       Symbols *symbols);
+Runtimes *runtimes_new(struct languages *told, Symbols *symbols);
 void runtimes_free(Runtimes *runtimes);
+
+/* Gives the probes a process's recipe, or takes it from them for NULL. */
+void runtimes_tell(struct languages *told, int pid, const struct chain_recipe *recipe);
 
 /* Cheap unless the process's runtime has changed. */
 void runtimes_look(Runtimes *runtimes, int pid);

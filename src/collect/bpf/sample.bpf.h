@@ -61,6 +61,7 @@ __noinline int sample_stack(__u64 task_address, __u64 at_ns)
     stack->kind = RECORD_STACK;
     stack->pages = pages;
     stack->at_ns = at_ns;
+    stack->taken_ns = bpf_ktime_get_ns();
     sample_thread(&stack->thread, task);
     /* Waking whylock would take a CPU from the target just as it leaves a critical section. */
     bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >

@@ -135,6 +135,7 @@ static StackId unwind_thread(Samples *samples, const struct record_thread *threa
     runtimes_look(samples->runtimes, snapshot.pid);
     if (copy) {
         gsize below_bytes = snapshot.registers[SNAPSHOT_SP] % TRACER_PAGE_BYTES;
+        snapshot.taken_ns = copy->taken_ns;
         snapshot.stack = (const guint8 *)(copy + 1) + below_bytes;
         snapshot.stack_bytes = copy->pages * TRACER_PAGE_BYTES - below_bytes;
         keep_copy(samples, copy, &snapshot);

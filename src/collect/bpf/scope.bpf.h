@@ -9,17 +9,41 @@
 
 struct scope scope SEC(".data.scope") = {.tgid = SCOPE_NOBODY};
 
-/* The descendants to look for, by whylock's pids, and those found, by the kernel's. */
+/* The descendants to look for, by whylock's pids. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, SCOPE_MAX_PROCESSES);
     __type(key, __u32);
     __type(value, __u8);
-} scope_wanted SEC(".maps"), scope_members SEC(".maps");
+} scope_wanted SEC(".maps");
+
+/* Those found: a byte for each of the kernel's pids. Every context switch on the host looks here,
+ * and an array takes no call. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, __u32);
+    __uint(value_size, SCOPE_ROW_PIDS);
+} scope_members SEC(".maps");
+
+static __always_inline __u8 *scope_member(__u32 tgid)
+{
+    __u8 *row = bpf_map_lookup_elem(&scope_members, &(__u32){tgid / SCOPE_ROW_PIDS});
+    return row ? &row[tgid % SCOPE_ROW_PIDS] : NULL;
+}
+
+static __always_inline void scope_set_member(__u32 tgid, bool is_one)
+{
+    __u8 *member = scope_member(tgid);
+    if (member)
+        *member = is_one;
+}
 
 static __always_inline bool scope_has_tgid(__u32 tgid)
 {
-    return tgid == scope.tgid || (scope.children && bpf_map_lookup_elem(&scope_members, &tgid));
+    if (tgid == scope.tgid)
+        return true;
+    const __u8 *member = scope.children ? scope_member(tgid) : NULL;
+    return member && *member;
 }
 
 static __always_inline bool scope_has(struct task_struct *task)
@@ -48,10 +72,13 @@ static __always_inline int scope_pid(struct task_struct *task)
                             : scope_tid(BPF_CORE_READ(task, group_leader));
 }
 
-/* The syscall that a task is in, given its kernel stack. */
-static __always_inline void scope_read_call(struct call *call, void *stack)
+/* The syscall that a task is in. The task is a probe's argument, or the running one for NULL. */
+static __always_inline void scope_read_call(struct call *call, struct task_struct *task)
 {
-    arch_read_call(call, (__u64)stack + scope.registers_at);
+    if (KERNEL_HAS_HELPER(task_pt_regs))
+        *call = arch_call((void *)bpf_task_pt_regs(task ? task : bpf_get_current_task_btf()));
+    else
+        arch_read_call(call, (__u64)(task ? task->stack : CURRENT(stack)) + scope.registers_at);
 }
 
 /* The registers are at the top of a kernel stack, whose size and padding depend on the kernel's
@@ -79,11 +106,10 @@ int scope_find(struct bpf_iter__task *context)
     scope.own_tgid = CURRENT(tgid);
     scope_find_registers();
     __u32 pid = scope_pid(task), tgid = task->tgid;
-    __u8 yes = 1;
     if (pid == scope.pid)
         scope.tgid = tgid;
     else if (bpf_map_lookup_elem(&scope_wanted, &pid))
-        bpf_map_update_elem(&scope_members, &tgid, &yes, BPF_ANY);
+        scope_set_member(tgid, true);
     return 0;
 }
 
@@ -91,13 +117,7 @@ int scope_find(struct bpf_iter__task *context)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(scope_fork, struct task_struct *parent, struct task_struct *child)
 {
-    __u32 tgid = child->tgid;
-    __u8 yes = 1;
-    if (child->pid != child->tgid)
-        return 0;
-    if (scope_has(parent))
-        bpf_map_update_elem(&scope_members, &tgid, &yes, BPF_ANY);
-    else
-        bpf_map_delete_elem(&scope_members, &tgid);
+    if (child->pid == child->tgid)
+        scope_set_member(child->tgid, scope_has(parent));
     return 0;
 }

@@ -6,6 +6,8 @@
 #define SCOPE_NOBODY 0xffffffffu
 #define SCOPE_READ_BYTES 32768 /* at a time, from an iterator */
 #define SCOPE_MAX_PROCESSES 16384
+#define SCOPE_MAX_PIDS (1 << 22) /* the kernel's PID_MAX_LIMIT */
+#define SCOPE_ROW_PIDS 4096
 
 struct scope {
     __u32 pid;          /* the target's, in whylock's PID namespace */

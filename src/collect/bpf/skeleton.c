@@ -38,6 +38,8 @@ gboolean skeleton_start(struct bpf_object_skeleton *skeleton, struct scope *scop
     scope->pid = target_pid(target);
     scope->children = target_follows_children(target);
     bpf_program__set_autoload(fork, scope->children);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(*skeleton->obj, "scope_members"),
+                             scope->children ? SCOPE_MAX_PIDS / SCOPE_ROW_PIDS : 1);
     if (bpf_object__load_skeleton(skeleton) != 0)
         return skeleton_refused("load a BPF program", error);
     if (bpf_object__attach_skeleton(skeleton) != 0)

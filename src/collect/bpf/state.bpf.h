@@ -60,8 +60,6 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } records SEC(".maps");
 
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ull /* odd, so multiplying by it loses nothing */
-
 static __always_inline struct tracer_cpu *this_cpu(void)
 {
     return bpf_map_lookup_elem(&cpus, &(__u32){0});

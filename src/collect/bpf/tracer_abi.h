@@ -8,6 +8,8 @@
 #include "model/futex_abi.h"
 #include "model/histogram_abi.h"
 
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ull /* odd, so multiplying by it loses nothing */
+
 #define TRACER_RING_BYTES (16 << 20)
 #define TRACER_QUICK_SLOTS 4096
 #define TRACER_STRETCHES 8
@@ -89,6 +91,26 @@ enum site_role {
     SITE_IDLE,
 };
 
+#define TRACER_SITE_BITS 16
+#define TRACER_SITE_ROLE 3ull
+#define TRACER_RECIPE_SLOTS 4096
+#define TRACER_RECIPE_TRIES 4 /* slots in a row where a process's recipe may be */
+
+/* A site's slot holds this and its role. The top bits choose the slot. */
+static inline __u64 tracer_site_mark(__u64 site)
+{
+    return site * GOLDEN_RATIO & ~TRACER_SITE_ROLE;
+}
+
+/* What whylock knows of the target's languages. Most sleeps look here, so these are not hash maps,
+ * which take calls. A newcomer may take another's slot, which is then told again. */
+struct languages {
+    __u32 has_recipes;
+    __u32 pids[TRACER_RECIPE_SLOTS]; /* whylock's, of the recipes */
+    struct chain_recipe recipes[TRACER_RECIPE_SLOTS];
+    __u64 sites[1 << TRACER_SITE_BITS];
+};
+
 /* Added to a futex's address for the tally of its sleeps at idle sites. */
 #define TRACER_IDLE_TAG 1ull
 
@@ -126,6 +148,7 @@ struct history {
     __u64 interpreted; /* its struct in an interpreter, or 0 */
     __u64 waker_lock;  /* the fingerprint of what early_waker last waited for */
     __u32 early_waker; /* who has begun to wake it since it last got a CPU, or 0 */
+    __u32 pid;         /* whylock's for its process, or 0 until that is needed */
     __u8 may_retry, sought;
 };
 
@@ -222,7 +245,7 @@ struct record_thread {
  * some other process has none. */
 struct record_stack {
     __u32 kind, pages;
-    __u64 at_ns;
+    __u64 at_ns, taken_ns; /* a sleeper's is taken up to its wake, but known by the sleep's start */
     struct record_thread thread;
 };
 
@@ -271,7 +294,6 @@ enum budget_kind {
 struct tracer_globals {
     __u64 start_ns;
     __u32 recording;
-    __u32 has_recipes;   /* some process runs a language */
     __u64 wait_event_at; /* WaitEvents.pointer_at, if the target is PostgreSQL */
     __u64 salt;          /* keeps the kernel's addresses out of captures */
     __u64 stalled_ns;    /* when a long wait for a lock was last seen */
@@ -280,6 +302,7 @@ struct tracer_globals {
     __u32 marks; /* threads' stretches come from the scheduler's counters, not from its events */
     struct budget budgets[BUDGET_KINDS] __attribute__((aligned(64)));
     __u64 tallies __attribute__((aligned(64))); /* in the map */
+    struct languages languages __attribute__((aligned(64)));
 };
 
 struct tracer_cpu {

@@ -2,7 +2,7 @@
 
 #include "model/resource.h"
 
-#define CHUNK_BYTES 256 /* never across a page */
+#define PAGE_BYTES 4096
 #define MAX_CACHED_EFFECTS 32768
 #define LOWEST_ADDRESS 4096
 #define STACK_BELOW_BYTES (16 << 10) /* of the sampled stack pointer */
@@ -12,66 +12,39 @@
 
 typedef struct {
     Resource key;
-    gboolean readable;
-    guint8 bytes[CHUNK_BYTES];
-} Chunk;
-
-typedef struct {
-    Resource key;
     gboolean valid;
     Effect effect;
 } Decoded;
 
 struct DryRunCache {
     Target *target;
-    GHashTable *chunks, *effects; /* sets of Chunk and of Decoded */
+    GHashTable *effects; /* set of Decoded */
 };
 
 DryRunCache *dry_run_new_cache(Target *target)
 {
     DryRunCache *cache = g_new(DryRunCache, 1);
     *cache =
-        (DryRunCache){target, g_hash_table_new_full(resource_hash, resource_equal, g_free, NULL),
-                      g_hash_table_new_full(resource_hash, resource_equal, g_free, NULL)};
+        (DryRunCache){target, g_hash_table_new_full(resource_hash, resource_equal, g_free, NULL)};
     return cache;
 }
 
 void dry_run_free_cache(DryRunCache *cache)
 {
-    g_hash_table_unref(cache->chunks);
     g_hash_table_unref(cache->effects);
     g_free(cache);
 }
 
-void dry_run_forget_memory(DryRunCache *cache)
+void dry_run_trim_cache(DryRunCache *cache)
 {
-    g_hash_table_remove_all(cache->chunks);
     if (g_hash_table_size(cache->effects) > MAX_CACHED_EFFECTS)
         g_hash_table_remove_all(cache->effects);
 }
 
-/* Returns how many bytes came before the first hole. */
-static gsize read_memory(const DryRun *run, guint64 address, void *into, gsize bytes)
+static gboolean read_memory(const DryRun *run, guint64 address, void *into, gsize bytes)
 {
-    gsize done = 0;
-    while (done < bytes && address >= LOWEST_ADDRESS) {
-        gsize offset = (address + done) % CHUNK_BYTES;
-        Resource key = {.pid = run->snapshot->pid, .id = address + done - offset};
-        Chunk *chunk = g_hash_table_lookup(run->cache->chunks, &key);
-        if (!chunk) {
-            chunk = g_new(Chunk, 1);
-            chunk->key = key;
-            chunk->readable =
-                target_read(run->cache->target, key.pid, key.id, chunk->bytes, CHUNK_BYTES);
-            g_hash_table_add(run->cache->chunks, chunk);
-        }
-        if (!chunk->readable)
-            break;
-        gsize part = MIN(bytes - done, CHUNK_BYTES - offset);
-        memcpy((guint8 *)into + done, chunk->bytes + offset, part);
-        done += part;
-    }
-    return done;
+    return address >= LOWEST_ADDRESS &&
+           target_read(run->cache->target, run->snapshot->pid, address, into, bytes);
 }
 
 const Effect *dry_run_effect_at(const DryRun *run, guint64 address)
@@ -80,7 +53,11 @@ const Effect *dry_run_effect_at(const DryRun *run, guint64 address)
     Decoded *decoded = g_hash_table_lookup(run->cache->effects, &key);
     if (!decoded) {
         guint8 code[INSTRUCTION_MAX_BYTES];
-        gsize bytes = read_memory(run, address, code, sizeof code);
+        gsize bytes = sizeof code;
+        if (!read_memory(run, address, code, bytes)) {
+            bytes = MIN(bytes, PAGE_BYTES - address % PAGE_BYTES);
+            bytes = read_memory(run, address, code, bytes) ? bytes : 0;
+        }
         decoded = g_new(Decoded, 1);
         decoded->key = key;
         decoded->valid = instruction_effect(code, bytes, address, &decoded->effect);
@@ -168,7 +145,7 @@ static Value load_from_stack(const DryRun *run, const Path *path, guint64 addres
         offset + bytes <= snapshot->stack_bytes)
         memcpy(&value.number, snapshot->stack + offset, bytes);
     else if ((snapshot->stack && (gint64)offset >= 0) ||
-             read_memory(run, address, &value.number, bytes) < bytes)
+             !read_memory(run, address, &value.number, bytes))
         value.certainty = VALUE_UNKNOWN;
     return value;
 }
@@ -204,7 +181,7 @@ Value dry_run_value(const DryRun *run, const Path *path, const Operand *operand)
         return load_from_stack(run, path, place.number, operand->bytes);
     /* Without a held lock only pointers matter, and each read is a syscall. */
     if (!is_held(run, value.origin) && (run->held || operand->bytes == WORD_BYTES) &&
-        read_memory(run, value.origin, &value.number, operand->bytes) == operand->bytes)
+        read_memory(run, value.origin, &value.number, operand->bytes))
         value.certainty = run->held ? VALUE_FIRM : VALUE_PASSING;
     return value;
 }

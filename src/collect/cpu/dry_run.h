@@ -46,12 +46,12 @@ typedef struct {
     } slots[DRY_RUN_SLOTS]; /* what it has written to its stack */
 } Path;
 
-/* Keeps decoded instructions, and memory that was read lately. */
+/* Keeps decoded instructions. */
 typedef struct DryRunCache DryRunCache;
 
 DryRunCache *dry_run_new_cache(Target *target);
 void dry_run_free_cache(DryRunCache *cache);
-void dry_run_forget_memory(DryRunCache *cache);
+void dry_run_trim_cache(DryRunCache *cache);
 
 typedef struct {
     DryRunCache *cache;
@@ -73,7 +73,7 @@ Path dry_run_first_path(const DryRun *run);
 /* Replaces the path with the oldest fork. FALSE when there is none, or no step is left. */
 gboolean dry_run_next_path(DryRun *run, Path *path);
 
-/* NULL if there is no instruction. It lasts until dry_run_forget_memory. */
+/* NULL if there is no instruction. It lasts until dry_run_trim_cache. */
 const Effect *dry_run_effect_at(const DryRun *run, guint64 address);
 
 Value dry_run_value(const DryRun *run, const Path *path, const Operand *operand);

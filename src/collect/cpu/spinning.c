@@ -48,6 +48,7 @@ typedef struct {
 } Runner;
 
 struct Spinning {
+    Target *target;
     Symbols *symbols;
     Capture *capture;
     DryRunCache *cache;
@@ -73,6 +74,7 @@ Spinning *spinning_new(Target *target, Symbols *symbols, Capture *capture)
 {
     Spinning *spinning = g_new(Spinning, 1);
     *spinning = (Spinning){
+        .target = target,
         .symbols = symbols,
         .capture = capture,
         .cache = dry_run_new_cache(target),
@@ -266,11 +268,13 @@ void spinning_add(Spinning *spinning, const Glimpse *glimpse)
         spinning->runners[spinning->runner_count++ % RUNNERS] =
             (Runner){glimpse->span.tid, glimpse->cpu, glimpse->span.end_ns};
     gint64 before_ns = clock_own_cpu_ns();
+    target_reuse_reads(spinning->target, glimpse->snapshot->taken_ns ?: clock_now_ns());
     Spin spin = spin_of(spinning, glimpse);
     if (spin.form)
         add_waiter(spinning, glimpse, &spin);
     if (spin.form <= SPIN_AT_ATOMIC && spinning->hot->len && spinning->credit_ns > 0)
         look_for_hold(spinning, glimpse);
+    target_reuse_reads(spinning->target, 0);
     spinning->credit_ns -= clock_own_cpu_ns() - before_ns;
 }
 
@@ -338,7 +342,7 @@ void spinning_settle(Spinning *spinning, gboolean all)
     spinning->credit_ns = MIN(spinning->credit_ns + earned_ns, MAX_CREDIT_NS);
     spinning->spun_ns = CLAMP(spinning->spun_ns - passed_ns, 0, MEMORY_NS);
     spinning->credited_ns = now_ns;
-    dry_run_forget_memory(spinning->cache);
+    dry_run_trim_cache(spinning->cache);
     GHashTableIter suspects;
     Suspect *suspect;
     g_hash_table_iter_init(&suspects, spinning->suspects);

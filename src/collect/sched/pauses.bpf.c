@@ -74,7 +74,7 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted,
     look_for_code(task, now_ns);
     struct call call = {-1};
     if (!preempted)
-        scope_read_call(&call, task->stack);
+        scope_read_call(&call, task);
     if (preempted || !how) {
         pause_begin_queued(state, task, call.number == __NR_sched_yield, now_ns);
         return;
@@ -193,7 +193,7 @@ int pauses_seed(struct bpf_iter__task *context)
     if (!how)
         return 0;
     struct call call;
-    scope_read_call(&call, task->stack);
+    scope_read_call(&call, task);
     union argument argument = {0};
     __u64 argument_at = resource_argument_at(&call, &bytes);
     if (argument_at) {

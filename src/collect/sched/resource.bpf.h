@@ -91,7 +91,7 @@ static __always_inline void write_path(struct record_place *record, struct task_
         long bytes = bpf_probe_read_kernel_str(path_at(record, used), TRACER_NAME_BYTES,
                                                BPF_CORE_READ(dentry, d_name.name));
         /* Through memory, so that the verifier does not follow each possible length. */
-        used = address_of((void *)(used + bytes));
+        bpf_probe_read_kernel(&used, sizeof used, &(__u64){used + bytes});
         if (bytes <= 0 || used >= TRACER_PATH_BYTES)
             break;
         *path_at(record, used) = 0;

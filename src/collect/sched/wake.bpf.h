@@ -161,7 +161,7 @@ static __always_inline void wake_waiter(const void *context, struct thread_state
                                         __u64 now_ns)
 {
     struct call call;
-    scope_read_call(&call, CURRENT(stack));
+    scope_read_call(&call, NULL);
     bool releases;
     if (state->name.type == LOCK_FUTEX)
         releases = wakes_futex(context, state, task, waker, &call, now_ns);

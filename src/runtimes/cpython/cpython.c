@@ -16,6 +16,7 @@ static gpointer open_python(const Process *process, const LoadedFile *file)
     python.type_type = reader_symbol(file, "PyType_Type", NULL);
     python.version_at = reader_symbol(file, "Py_Version", NULL);
     python.codes = g_hash_table_new_full(NULL, NULL, NULL, python_free_code);
+    python.threads = g_hash_table_new(NULL, NULL);
     python.locks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return g_memdup2(&python, sizeof python);
 }
@@ -24,6 +25,7 @@ static void close_python(gpointer state)
 {
     Python *python = state;
     g_hash_table_unref(python->codes);
+    g_hash_table_unref(python->threads);
     g_hash_table_unref(python->locks);
     g_free(python);
 }

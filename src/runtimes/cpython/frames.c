@@ -264,20 +264,36 @@ static gboolean is_near(guint64 value, gpointer instruction)
     return value - *(const guint64 *)instruction <= 10 * INSTRUCTION_BYTES;
 }
 
-/* Reads the thread's chain as it is now. Unless the thread has not moved, that counts only if the
- * sampled eval loop was working on the same frame, at the same instruction. */
-static gboolean read_live_chain(const Python *python, const Walk *walk, struct chain_copy *chain)
+/* Returns the native frame that runs the chain's first link, or the count if none does. */
+static guint follow_thread(const Python *python, const Walk *walk, guint64 thread,
+                           struct chain_copy *chain)
 {
-    const Snapshot *snapshot = walk->snapshot;
-    guint64 thread = find_thread(python, snapshot->registers[SNAPSHOT_SP]);
     chain_follow((gpointer)&python->process, &python->recipe, thread, chain);
     if (!chain->count)
-        return FALSE;
+        return walk->count;
     guint64 anchors[CHAIN_MAX_LINKS];
     find_anchors(python, walk, chain, anchors);
     guint eval = frame_holding(walk, anchors[0]);
-    if (eval == walk->count || walk->frames[eval].frame.module != python->module)
-        return FALSE;
+    return eval < walk->count && walk->frames[eval].frame.module == python->module ? eval
+                                                                                   : walk->count;
+}
+
+/* Reads the thread's chain as it is now. Unless the thread has not moved, that counts only if the
+ * sampled eval loop was working on the same frame, at the same instruction. */
+static gboolean read_live_chain(Python *python, const Walk *walk, struct chain_copy *chain)
+{
+    const Snapshot *snapshot = walk->snapshot;
+    gpointer base = GSIZE_TO_POINTER(walk->frames[walk->count - 1].registers.values[SNAPSHOT_SP]);
+    guint64 last = GPOINTER_TO_SIZE(g_hash_table_lookup(python->threads, base));
+    guint eval = follow_thread(python, walk, last, chain);
+    if (eval == walk->count) {
+        guint64 thread = find_thread(python, snapshot->registers[SNAPSHOT_SP]);
+        if (g_hash_table_size(python->threads) >= PYTHON_MAX_CACHED)
+            g_hash_table_remove_all(python->threads);
+        g_hash_table_insert(python->threads, base, GSIZE_TO_POINTER(thread));
+        if (thread == last || (eval = follow_thread(python, walk, thread, chain)) == walk->count)
+            return FALSE;
+    }
     guint64 address = chain->links[0].address, at = chain->links[0].fields[FIELD_INSTRUCTION];
     return snapshot->still || !snapshot->stack ||
            (walk_search(walk, eval, eval + 1, is_equal, &address) &&

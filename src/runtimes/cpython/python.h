@@ -36,6 +36,8 @@ typedef struct {
     PythonLayout layout;
     struct chain_recipe recipe;
     GHashTable *codes; /* the address of a code object -> frames.c's Code */
+    GHashTable
+        *threads;      /* the outermost stack pointer of a walk -> its thread's state, last time */
     GHashTable *locks; /* the address of a PyMutex that was waited for -> its StackLock */
 } Python;
 

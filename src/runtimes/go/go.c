@@ -1,9 +1,11 @@
 /* Go: the runtime's own locks are futexes, and the program's are read from its queues. */
+#include "base/clock.h"
 #include "base/intern.h"
 #include "runtimes/go/queues.h"
 #include "runtimes/runtime.h"
 
 #define MAX_TRIES 100 /* the loader may still be relocating a program that has just started */
+#define RETRY_NS (5 * NS_PER_MS)
 
 static const LockRule go_rules[] = {
     LOCKS("runtime.lock2|runtime.unlock2*", "go", KIND_MUTEX, PER_THREAD,
@@ -33,7 +35,7 @@ static gpointer open_go(const Process *process, const LoadedFile *file)
     return go;
 }
 
-static void poll_go(gpointer state, const RuntimePoll *poll)
+static gint64 poll_go(gpointer state, const RuntimePoll *poll)
 {
     Go *go = state;
     if (!go->queues && go->tries < MAX_TRIES) {
@@ -42,7 +44,8 @@ static void poll_go(gpointer state, const RuntimePoll *poll)
         go->queues = go->unreadable ? NULL : queues_new(&go->process, &go->layout);
     }
     if (go->queues)
-        queues_poll(go->queues, poll);
+        return queues_poll(go->queues, poll);
+    return go->tries < MAX_TRIES ? poll->now_ns + RETRY_NS : G_MAXINT64;
 }
 
 static void rest_go(gpointer state)

@@ -9,6 +9,7 @@
 
 #define MIN_GAP_NS (5 * NS_PER_MS)
 #define COST_DIVISOR 100 /* counts take this part of one CPU at most, and so do stacks */
+#define MAX_THINNING 4   /* of counts. Stacks keep their pace, since holders are found among few. */
 #define SAMPLES_PER_UNLOCKER 3
 #define RECENT_NS (250 * NS_PER_MS) /* a word is remembered for so long after its last waiter */
 #define MAX_WORDS_PER_QUEUE 4096
@@ -342,32 +343,35 @@ static gint64 pace_period(const Pace *pace, const RuntimePoll *poll)
 
 /* The first times also read symbols, and say nothing of what the next will cost. Gaps are of uneven
  * length, or samples could keep step with a target that works by the clock. */
-static void pace_on(Pace *pace, gint64 cost_ns, gint64 now_ns)
+static void pace_on(Pace *pace, gint64 cost_ns, guint thinning, gint64 now_ns)
 {
     pace->cost_ns = MIN(cost_ns, 2 * MAX(pace->cost_ns, MIN_GAP_NS / COST_DIVISOR));
-    double gap_ns = CLAMP(pace->cost_ns * COST_DIVISOR, MIN_GAP_NS, RECENT_NS);
+    double gap_ns = MIN(MAX(pace->cost_ns * COST_DIVISOR, MIN_GAP_NS * thinning), RECENT_NS);
     pace->last_ns = now_ns;
     pace->due_ns = now_ns + (gint64)(gap_ns * g_random_double_range(0.5, 1.5));
 }
 
 /* Counts are cheap, and keep their pace however long stacks take. */
-void queues_poll(Queues *queues, const RuntimePoll *poll)
+gint64 queues_poll(Queues *queues, const RuntimePoll *poll)
 {
+    if (poll->now_ns < queues->counts.due_ns)
+        return queues->counts.due_ns;
     Queue table[QUEUE_COUNT];
     gint64 began_ns = clock_own_cpu_ns();
-    if (poll->now_ns < queues->counts.due_ns ||
-        !reader_bytes(queues->process, queues->layout->queues, table, sizeof table))
-        return;
+    if (!reader_bytes(queues->process, queues->layout->queues, table, sizeof table))
+        return G_MAXINT64;
     count(queues, table, pace_period(&queues->counts, poll), poll);
     gint64 counted_ns = clock_own_cpu_ns();
-    pace_on(&queues->counts, counted_ns - began_ns, poll->now_ns);
+    pace_on(&queues->counts, counted_ns - began_ns, MIN(poll->thinning, MAX_THINNING),
+            poll->now_ns);
     tidy(queues, poll);
     gboolean due = poll->now_ns >= queues->stacks.due_ns;
     if (due)
         take_stacks(queues, pace_period(&queues->stacks, poll), poll);
     queues->stacks_cost_ns += clock_own_cpu_ns() - counted_ns;
     if (due) {
-        pace_on(&queues->stacks, queues->stacks_cost_ns, poll->now_ns);
+        pace_on(&queues->stacks, queues->stacks_cost_ns, 1, poll->now_ns);
         queues->stacks_cost_ns = 0;
     }
+    return queues->counts.due_ns;
 }

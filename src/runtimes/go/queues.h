@@ -12,4 +12,5 @@ Queues *queues_new(const Process *process, const GoLayout *layout);
 void queues_free(Queues *queues);
 
 /* Takes a sample if one is due. */
-void queues_poll(Queues *queues, const RuntimePoll *poll);
+/* Returns when it is next due. */
+gint64 queues_poll(Queues *queues, const RuntimePoll *poll);

@@ -132,7 +132,7 @@ int call_list_open(struct bpf_iter__task *context)
     } else {
         record.began_earlier = true;
         struct call call;
-        scope_read_call(&call, task->stack);
+        scope_read_call(&call, task);
         record.number = call.number;
     }
     name_thread(&record, task);
