@@ -234,10 +234,19 @@ static gboolean may_wake(Analysis *state, StackId waker, const Row *row)
     return lock->role == ROLE_RELEASES && !row->identity.idle;
 }
 
+/* A thread's few samples may all be of one lock, though a queue of tasks woke it too. */
+static gboolean is_queues_wake(Analysis *state, const Part *part, StackId waker)
+{
+    return part->word->identity.scope == SCOPE_THREAD &&
+           state_call_site(state, waker)->stack->lock.role == ROLE_IDLES &&
+           g_hash_table_contains(state->woken, GUINT_TO_POINTER(waker));
+}
+
 double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)
 {
     if (part->whole)
-        return 1;
+        return part->row->identity.idle || !is_queues_wake(state, part, stack) ||
+               may_wake(state, stack, part->row);
     if (!part->word->tally->shares[SIDE_WAITERS] || !may_wake(state, stack, part->row))
         return 0;
     /* It is shared among the rows that it woke, as this thread's waiting is. */

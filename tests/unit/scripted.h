@@ -1,6 +1,6 @@
 /* Builds captures by script, for tests of the analysis. A stack is written innermost first, as
  * functions separated by " < ". "libc:NAME" puts a frame in libc, and "libc:" is one without a
- * symbol. */
+ * symbol. A frame called lock.wait, lock.release or queue.* gives the stack a language's role. */
 #pragma once
 
 #include "analysis/analysis.h"
@@ -35,6 +35,12 @@ static inline Stack *script_stack(const char *text)
                        .module = intern_text(in_libc ? "/lib/libc.so.6" : "/srv/shop"),
                        .offset = 0x1000};
         stack_append(stack, &frame);
+        if (g_str_equal(function, "lock.wait"))
+            stack->lock = (StackLock){.role = ROLE_WAITS, .kind = KIND_MUTEX, .id = 0x9000};
+        else if (g_str_equal(function, "lock.release"))
+            stack->lock = (StackLock){.role = ROLE_RELEASES};
+        else if (g_str_has_prefix(function, "queue."))
+            stack->lock = (StackLock){.role = ROLE_IDLES, .kind = KIND_CONDVAR};
     }
     return stack;
 }
