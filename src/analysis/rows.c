@@ -215,12 +215,6 @@ gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack)
     return rows_of_wait(state, part->word, stack) == part->row;
 }
 
-const GArray *rows_activities(const Part *part)
-{
-    const Tally *tally = part->word->tally;
-    return part->ended_ns >= NEARLY_ALL * tally->counts.wait_ns ? tally->activities : NULL;
-}
-
 /* Whether a waker may have ended the waits of a row: by the lock that it is known to release, by
  * the waits that it was seen to end, or else by its releasing some lock. */
 static gboolean may_wake(Analysis *state, StackId waker, const Row *row)
@@ -237,16 +231,32 @@ static gboolean may_wake(Analysis *state, StackId waker, const Row *row)
 /* A thread's few samples may all be of one lock, though a queue of tasks woke it too. */
 static gboolean is_queues_wake(Analysis *state, const Part *part, StackId waker)
 {
-    return part->word->identity.scope == SCOPE_THREAD &&
+    return part->word->identity.scope == SCOPE_THREAD && !part->row->identity.idle &&
            state_call_site(state, waker)->stack->lock.role == ROLE_IDLES &&
-           g_hash_table_contains(state->woken, GUINT_TO_POINTER(waker));
+           g_hash_table_contains(state->woken, GUINT_TO_POINTER(waker)) &&
+           !may_wake(state, waker, part->row);
+}
+
+const GArray *rows_activities(Analysis *state, const Part *part)
+{
+    const Tally *tally = part->word->tally;
+    if (part->ended_ns < NEARLY_ALL * tally->counts.wait_ns)
+        return NULL;
+    if (!tally->shares[SIDE_HOLDERS])
+        return tally->activities;
+    GHashTableIter shares;
+    const Share *share;
+    g_hash_table_iter_init(&shares, tally->shares[SIDE_HOLDERS]);
+    while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
+        if (is_queues_wake(state, part, share->stack))
+            return NULL;
+    return tally->activities;
 }
 
 double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)
 {
     if (part->whole)
-        return part->row->identity.idle || !is_queues_wake(state, part, stack) ||
-               may_wake(state, stack, part->row);
+        return !is_queues_wake(state, part, stack);
     if (!part->word->tally->shares[SIDE_WAITERS] || !may_wake(state, stack, part->row))
         return 0;
     /* It is shared among the rows that it woke, as this thread's waiting is. */

@@ -13,7 +13,7 @@ GPtrArray *rows_ranked(const Analysis *state, gboolean idle);
 Row *rows_of_wait(Analysis *state, const Word *word, StackId stack);
 
 /* What the part's holders did. NULL if unknown, or mixed up with those of other rows. */
-const GArray *rows_activities(const Part *part);
+const GArray *rows_activities(Analysis *state, const Part *part);
 
 /* Whether a wait with this stack belongs to the part. */
 gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack);
