@@ -128,7 +128,8 @@ static GArray *sum_doings(Analysis *state, const Row *row, gboolean by_stack, gi
     *samples = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = &g_array_index(row->parts, Part, i);
-        const GArray *activities = rows_activities(state, part);
+        const GArray *activities =
+            rows_is_mixed_with_queue(state, part) ? NULL : rows_activities(part);
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             Doing doing;

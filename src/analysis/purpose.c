@@ -285,7 +285,7 @@ static double share_for_work(Analysis *state, Row *row)
 {
     double all_ns = 0, work_ns = 0;
     for (guint i = 0; i < row->parts->len; i++) {
-        const GArray *activities = rows_activities(state, &g_array_index(row->parts, Part, i));
+        const GArray *activities = rows_activities(&g_array_index(row->parts, Part, i));
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             const Word *word = activity->state == HOLDER_ON_FUTEX

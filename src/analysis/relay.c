@@ -115,12 +115,12 @@ static void measure_queueing(Analysis *state, const Row *row)
 }
 
 /* The share of the holders' time in which they were themselves waiting for this lock. */
-static double relayed_share(Analysis *state, const Row *row)
+static double relayed_share(const Analysis *state, const Row *row)
 {
     double relayed_ns = 0, total_ns = 0;
     for (guint i = 0; i < row->parts->len; i++) {
         const Part *part = &g_array_index(row->parts, Part, i);
-        const GArray *activities = rows_activities(state, part);
+        const GArray *activities = rows_activities(part);
         for (guint j = 0; activities && j < activities->len; j++) {
             const Activity *activity = &g_array_index(activities, Activity, j);
             const Word *word = activity->state == HOLDER_ON_FUTEX

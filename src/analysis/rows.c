@@ -215,6 +215,12 @@ gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack)
     return rows_of_wait(state, part->word, stack) == part->row;
 }
 
+const GArray *rows_activities(const Part *part)
+{
+    const Tally *tally = part->word->tally;
+    return part->ended_ns >= NEARLY_ALL * tally->counts.wait_ns ? tally->activities : NULL;
+}
+
 /* Whether a waker may have ended the waits of a row: by the lock that it is known to release, by
  * the waits that it was seen to end, or else by its releasing some lock. */
 static gboolean may_wake(Analysis *state, StackId waker, const Row *row)
@@ -237,20 +243,18 @@ static gboolean is_queues_wake(Analysis *state, const Part *part, StackId waker)
            !may_wake(state, waker, part->row);
 }
 
-const GArray *rows_activities(Analysis *state, const Part *part)
+gboolean rows_is_mixed_with_queue(Analysis *state, const Part *part)
 {
     const Tally *tally = part->word->tally;
-    if (part->ended_ns < NEARLY_ALL * tally->counts.wait_ns)
-        return NULL;
-    if (!tally->shares[SIDE_HOLDERS])
-        return tally->activities;
+    if (part->word->identity.scope != SCOPE_THREAD || !tally->shares[SIDE_HOLDERS])
+        return FALSE;
+    double queues_ns = 0;
     GHashTableIter shares;
     const Share *share;
     g_hash_table_iter_init(&shares, tally->shares[SIDE_HOLDERS]);
     while (g_hash_table_iter_next(&shares, (gpointer *)&share, NULL))
-        if (is_queues_wake(state, part, share->stack))
-            return NULL;
-    return tally->activities;
+        queues_ns += is_queues_wake(state, part, share->stack) ? share->weight_ns : 0;
+    return queues_ns > (1 - NEARLY_ALL) * state_sampled_ns(tally, SIDE_HOLDERS);
 }
 
 double rows_share_of_waker(Analysis *state, const Part *part, StackId stack)

@@ -13,7 +13,10 @@ GPtrArray *rows_ranked(const Analysis *state, gboolean idle);
 Row *rows_of_wait(Analysis *state, const Word *word, StackId stack);
 
 /* What the part's holders did. NULL if unknown, or mixed up with those of other rows. */
-const GArray *rows_activities(Analysis *state, const Part *part);
+const GArray *rows_activities(const Part *part);
+
+/* Whether a notable part of those is of threads that only woke it for a task. */
+gboolean rows_is_mixed_with_queue(Analysis *state, const Part *part);
 
 /* Whether a wait with this stack belongs to the part. */
 gboolean rows_has_waiter(Analysis *state, const Part *part, StackId stack);
