@@ -78,8 +78,11 @@ static gboolean load(Annotations *annotations, GError **error)
     struct bpf_map *map, *twin;
     bpf_object__for_each_map (map, skeleton->obj)
         bpf_object__for_each_map (twin, annotations->tracer)
-            if (g_str_equal(shared_name(map), shared_name(twin)))
+            if (g_str_equal(shared_name(map), shared_name(twin))) {
+                /* libbpf maps variables by the one size, and would unmap them by the other. */
+                g_assert(bpf_map__value_size(map) == bpf_map__value_size(twin));
                 bpf_map__reuse_fd(map, bpf_map__fd(twin));
+            }
     if (annotation_bpf__load(skeleton) == 0) {
         annotations->skeleton = skeleton;
         return TRUE;

@@ -9,11 +9,12 @@
 /* The flags of lock:contention_begin. */
 #define LCB_F_SPIN 1
 
-/* How much code each process had when whylock was last told to look at it. */
+/* How much code each process had when whylock was last told to look at it. It is not in .bss,
+ * which must be the same as annotation.bpf.c's. */
 static struct code {
     __u64 pages, told_ns;
     __u32 tgid;
-} code[CODE_SLOTS];
+} code[CODE_SLOTS] SEC(".data.code") = {0};
 
 static __always_inline void tell_of_code(struct task_struct *task)
 {
