@@ -5,9 +5,8 @@
 
 #include <string.h>
 
-#define PIECES                                                                                     \
-    1021 /* a prime, since many threads have their data at one offset in their stacks              \
-          */
+/* A prime, since many threads have their data at one offset in their stacks. */
+#define PIECES 1021
 
 typedef struct {
     Resource start;

@@ -36,7 +36,7 @@ typedef void (*Visit)(BpfTallies *tallies, struct lock_id id, const struct lock_
 static guint hash_id(gconstpointer data)
 {
     const struct lock_id *id = data;
-    return ((id->space + id->offset) * G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)) >> 32;
+    return ((id->space + id->offset) * GOLDEN_RATIO) >> 32;
 }
 
 static gboolean ids_equal(gconstpointer a, gconstpointer b)

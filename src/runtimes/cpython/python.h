@@ -35,10 +35,9 @@ typedef struct {
     gboolean known, free_threaded;
     PythonLayout layout;
     struct chain_recipe recipe;
-    GHashTable *codes; /* the address of a code object -> frames.c's Code */
-    GHashTable
-        *threads;      /* the outermost stack pointer of a walk -> its thread's state, last time */
-    GHashTable *locks; /* the address of a PyMutex that was waited for -> its StackLock */
+    GHashTable *codes;   /* the address of a code object -> frames.c's Code */
+    GHashTable *threads; /* a walk's outermost stack pointer -> its thread's last known state */
+    GHashTable *locks;   /* the address of a PyMutex that was waited for -> its StackLock */
 } Python;
 
 static inline guint python_minor(const Python *python)

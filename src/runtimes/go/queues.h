@@ -11,6 +11,5 @@ typedef struct Queues Queues;
 Queues *queues_new(const Process *process, const GoLayout *layout);
 void queues_free(Queues *queues);
 
-/* Takes a sample if one is due. */
-/* Returns when it is next due. */
+/* Takes a sample if one is due. Returns when the next one is. */
 gint64 queues_poll(Queues *queues, const RuntimePoll *poll);
