@@ -33,7 +33,8 @@ typedef struct Field {
     const char *key;
     gsize offset, member_bytes;
     FieldType type;
-    gboolean rare; /* left out where it is zero */
+    gboolean rare;   /* left out where it is zero */
+    gboolean needed; /* a file without it is damaged */
     const char *cut_key;
     const char *const *names; /* NULL-terminated */
     const struct Field *fields;

@@ -278,7 +278,7 @@ const Field jsonfields_frame[] = {
 
 const Field jsonfields_binary[] = {
     {"pid", AT(Binary, pid, ID)},
-    {"path", AT(Binary, path, TEXT)},
+    {"path", AT(Binary, path, TEXT), .needed = TRUE},
     {"build_id", AT(Binary, build_id, TEXT)},
     {"start", AT(Binary, start, ADDRESS)},
     {"end", AT(Binary, end, ADDRESS)},

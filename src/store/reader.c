@@ -135,7 +135,8 @@ static void read_field(Reader *reader, const Field *field, const json_t *object,
 {
     const char *key = field->key;
     const json_t *value = reader_get(object, key);
-    if (!value && (field->rare || (field->type != FIELD_SUM && field->type != FIELD_STACK))) {
+    gboolean always = field->needed || field->type == FIELD_SUM || field->type == FIELD_STACK;
+    if (!value && (field->rare || !always)) {
         if (field->type == FIELD_FIGURE && json_object_get(object, key))
             *(gint64 *)member = UNKNOWN;
         if (field->type == FIELD_SYSCALL)

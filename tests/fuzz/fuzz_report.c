@@ -1,58 +1,44 @@
-/* Any bytes as a saved report or capture, through every format, both filters and a comparison. */
-#include "analysis/analysis.h"
-#include "render/diff/view.h"
-#include "render/filter.h"
-#include "render/json.h"
-#include "store/saved.h"
+/* Any bytes as a saved report or capture. */
+#include "damage.h"
+#include "saved_file.h"
 
 #include <stdint.h>
 
-static void render_all(const Report *report, const RenderOptions *options)
+size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t max_bytes);
+
+/* One of `field`, or of any if that is 0. */
+static const Place *any_place(GRand *random, const GArray *places, GQuark field)
 {
-    static const char *const names[] = {"text", "json", "html", "pprof", "folded", "perfetto"};
-    for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
-        const Format *format = format_choose(names[i], NULL, NULL);
-        g_autoptr(GString) out = g_string_new(NULL);
-        format->render(report, options, out);
-        g_assert_true(format->binary || g_utf8_validate(out->str, (gssize)out->len, NULL));
-        g_assert_true(format->binary || !strchr(out->str, '\033'));
+    const Place *chosen = NULL;
+    for (guint i = 0, seen = 0; i < places->len; i++) {
+        const Place *place = &g_array_index(places, Place, i);
+        if ((!field || place->field == field) && !g_rand_int_range(random, 0, (int)++seen))
+            chosen = place;
     }
+    return chosen;
+}
+
+/* Changed bytes are seldom JSON, and so seldom reach the analysis: most changes are to one value.
+ */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t max_bytes, unsigned seed)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    json_auto_t *document = json_loadb((const char *)data, bytes, 0, NULL);
+    g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(Place));
+    places_add(places, document, "");
+    if (!places->len || !g_rand_int_range(random, 0, 4))
+        return LLVMFuzzerMutate(data, bytes, max_bytes);
+
+    const Place *place = any_place(random, places, 0);
+    if (g_rand_boolean(random))
+        place_set(place, damaged(place_value(place), g_rand_int_range(random, 0, DAMAGE_COUNT)));
+    else
+        place_set(place, json_deep_copy(place_value(any_place(random, places, place->field))));
+    return MIN(json_dumpb(document, (char *)data, max_bytes, JSON_COMPACT), max_bytes);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    g_autoptr(GError) error = NULL;
-    g_auto(Saved) saved = {0}, resaved = {0};
-    gboolean parsed = saved_parse("input", (const char *)data, bytes, &saved, &error);
-    g_assert_true(!parsed != !error);
-    if (!parsed)
-        return 0;
-    if (saved.capture) {
-        saved.report = analysis_run(saved.capture);
-        analysis_finish(saved.report, ANALYSIS_DEFAULT_FRAMES);
-    }
-    const Report *report = saved.report;
-    RenderOptions options = {
-        .locks = 10, .idle = TRUE, .side = bytes % 2, .width_columns = bytes % 150};
-    render_all(report, &options);
-
-    g_autoptr(GString) out = g_string_new(NULL);
-    jsonwriter_render(report, &options, out);
-    /* The analysis of a made-up capture can have sums that no report may have. */
-    if (!saved_parse("output", out->str, out->len, &resaved, saved.capture ? NULL : &error) &&
-        saved.capture)
-        return 0;
-    g_assert_no_error(error);
-    Report *again = resaved.report;
-
-    options.filtered = TRUE;
-    filter_locks(again, "o", NULL);
-    filter_threads(again, "r", NULL);
-    render_all(again, &options);
-    if (report->duration_ns > 0) {
-        g_autoptr(Comparison) comparison = comparison_new(report, again);
-        diffview_text(comparison, &options, out);
-        diffview_json(comparison, out);
-    }
+    exercise_saved_file((const char *)data, bytes);
     return 0;
 }
