@@ -179,6 +179,22 @@ static int compare_times(gconstpointer left, gconstpointer right)
     return (a->share < b->share) - (a->share > b->share);
 }
 
+/* A report tells other locks apart by their addresses, so those without one have a single share. */
+static void give_holder_time(Lock *lock, const GArray *doings)
+{
+    Doing unplaced = {.state = HOLDER_ON_FUTEX, .syscall = -1};
+    for (guint i = 0; i < doings->len; i++) {
+        const Doing *doing = &g_array_index(doings, Doing, i);
+        if (doing->state == HOLDER_ON_FUTEX && !(doing->row && doing->row->lock->address))
+            unplaced.share = MIN(unplaced.share + doing->share, 1);
+        else
+            add_time(lock->holder_time, doing);
+    }
+    if (unplaced.share > 0)
+        add_time(lock->holder_time, &unplaced);
+    g_array_sort(lock->holder_time, compare_times);
+}
+
 /* A holder is preempted where it runs. Takes what it can place out of *share. */
 static void spread_preemption(GArray *inside, double *share)
 {
@@ -201,8 +217,8 @@ void inside_give(Analysis *state, const Row *row)
     Lock *lock = row->lock;
     gint64 samples;
     g_autoptr(GArray) doings = sum_doings(state, row, FALSE, &samples);
-    for (guint i = 0; lock->holders->len && i < doings->len; i++)
-        add_time(lock->holder_time, &g_array_index(doings, Doing, i));
+    if (lock->holders->len)
+        give_holder_time(lock, doings);
 
     g_autoptr(GArray) stacks = sum_doings(state, row, TRUE, &samples);
     g_autoptr(Stack) none = stack_new();

@@ -1,3 +1,4 @@
+#include "render/breakdown.h"
 #include "render/wording.h"
 #include "scripted.h"
 #include "unit.h"
@@ -169,6 +170,20 @@ static void test_nesting_is_followed_to_its_root(void **state)
     assert_int_equal(g_array_index(lock->holder_time, HolderTime, 0).futex, 0x2000);
     holder_does(root, HOLDER_ON_FUTEX, 0x1000, 1000);
     assert_non_null(strstr(wording_verdict(judged(*state, CAUSE_NESTED)), "start with mu3"));
+}
+
+static void test_waits_for_locks_without_addresses_are_one_share(void **state)
+{
+    Tally *outer = busy_lock(*state, 0x1000, UNLOCK("outer"), 100);
+    holder_does(outer, HOLDER_RUNNING, 0, 40);
+    for (int i = 1; i <= 2; i++) {
+        script_wait(*state, script_word(*state, 0x9000 + i * 0x100, CALL(FUTEX_WAIT_BITSET, 0)), 2,
+                    intern_printf("libc:syscall < absl::Mutex::LockSlow < inner%d", i), 0, 1000);
+        holder_does(outer, HOLDER_ON_FUTEX, 0x9000 + i * 0x100, 30);
+    }
+    const Report *report = script_run(*state);
+    assert_string_equal(breakdown_holder_time(report, report_lock_at(report, 0x1000)),
+                        "~60% waiting for another lock, ~40% running");
 }
 
 static void test_blame_is_not_left_with_a_thread_that_only_passed_the_lock_on(void **state)
@@ -351,6 +366,7 @@ int main(void)
         SCRIPTED_TEST(test_many_short_holds_are_a_convoy),
         SCRIPTED_TEST(test_a_lock_that_costs_little_has_no_verdict),
         SCRIPTED_TEST(test_nesting_is_followed_to_its_root),
+        SCRIPTED_TEST(test_waits_for_locks_without_addresses_are_one_share),
         SCRIPTED_TEST(test_blame_is_not_left_with_a_thread_that_only_passed_the_lock_on),
         SCRIPTED_TEST(test_a_condvar_is_pointed_at_when_its_waiters_wake_each_other),
         SCRIPTED_TEST(test_table_counts_samples_or_else_hits),
