@@ -74,6 +74,14 @@ void walk_add(Walk *walk, const Frame *frame, const Registers *registers)
         walk->frames[walk->count++] = (WalkFrame){.frame = *frame, .registers = *registers};
 }
 
+guint walk_first_statement(const Walk *walk)
+{
+    guint index = 0;
+    while (index < walk->count && !walk->frames[index].frame.language)
+        index++;
+    return index;
+}
+
 guint64 walk_search(const Walk *walk, guint first, guint end, WalkFilter accept, gpointer data)
 {
     guint64 tried[SNAPSHOT_REGISTERS] = {0};

@@ -106,6 +106,9 @@ guint64 walk_word(const Walk *walk, guint64 address);
 /* Adds a language's frame. Past WALK_MAX_FRAMES it does nothing. */
 void walk_add(Walk *walk, const Frame *frame, const Registers *registers);
 
+/* The index of the innermost frame of a language; the count of frames if all are native. */
+guint walk_first_statement(const Walk *walk);
+
 /* Looks for a value that the frames from `first` up to `end` were working with: in the registers
  * that each keeps across calls, innermost first, and then in their stack slots, which may be stale.
  * Returns the first that is accepted, or 0. */

@@ -119,9 +119,7 @@ static StackLock lock_of(Python *python, const Walk *walk, guint innermost, guin
 
 void python_name_lock(Python *python, Walk *walk)
 {
-    guint innermost = 0;
-    while (innermost < walk->count && !walk->frames[innermost].frame.language)
-        innermost++;
+    guint innermost = walk_first_statement(walk);
     /* The GIL is told by its address in _PyRuntime, with or without a stack. */
     guint64 word = walk->snapshot->registers[SNAPSHOT_FIRST_ARGUMENT];
     if (innermost == walk->count || !(walk->snapshot->known >> SNAPSHOT_FIRST_ARGUMENT & 1) ||

@@ -335,9 +335,8 @@ static void describe(Jvm *jvm, Blob *blob, guint64 pc, gboolean releasing, CodeP
  * PcDesc that wakes a thread. */
 static gboolean may_be_releasing(const Walk *walk, gboolean exact)
 {
-    for (guint i = 0; i < walk->count; i++)
-        if (walk->frames[i].frame.language)
-            return FALSE;
+    if (walk_first_statement(walk) < walk->count)
+        return FALSE;
     return !exact && walk->count && walk->frames[0].frame.module &&
            !g_str_has_suffix(walk->frames[0].frame.module, "/libjvm.so");
 }

@@ -239,9 +239,7 @@ static StackLock lock_of(Jvm *jvm, const Walk *walk, guint java)
 
 void jvm_name_lock(Jvm *jvm, Walk *walk)
 {
-    guint java = 0;
-    while (java < walk->count && !walk->frames[java].frame.language)
-        java++;
+    guint java = walk_first_statement(walk);
     if (!is_in_jvm(walk, java))
         return;
     walk->lock = java < walk->count ? lock_of(jvm, walk, java) : own_lock();
