@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import servers
-from harness import ROOT, running, scratch
+from harness import ROOT, TARGETS, running, scratch
 from measure import tracing
 from throughput import WIDEST_MARGIN, compare
 
@@ -41,7 +41,7 @@ def postgresql():
 
 
 RUNTIMES = {"Java": lambda: ledger("/usr/bin/java", HERE / "Ledger.java"),
-            "Python": lambda: ledger("/usr/bin/python3", HERE / "ledger.py"),
+            "Python": lambda: ledger("/usr/bin/python3", TARGETS / "ledger.py"),
             "Go": go, "PostgreSQL": postgresql}
 
 

@@ -53,7 +53,7 @@ def test_a_lock_is_found_in_workers_among_idle_threads(python):
 
 @versions()
 def test_a_busy_executors_queue_stays_idle(python):
-    with managed.shop(python, harness.TARGETS / "executor.py") as process:
+    with managed.shop(python, harness.TARGETS / "ledger.py") as process:
         for _ in range(3):
             report = answers.trace(process)
             assert "pool" not in [lock["kind"] for lock in report["locks"]]

@@ -6,7 +6,7 @@
 
 typedef struct {
     guint threads, tallies; /* entries, besides the quick slots */
-    gsize bytes;            /* of the kernel's memory for all maps, but for the buffer */
+    gsize bytes;            /* of the kernel's memory, but for the buffer and 4 MiB for children */
 } MapSizes;
 
 /* For a target that has so many threads now, on a host that can have so many CPUs. */
